@@ -35,12 +35,14 @@ _EVENTS = {
     ("Limited", "CreateRefused"): ("Warning", "KEDAJobCreateFailed"),
     ("Backoff", "JobsKeepEnding"): ("Warning", "ScaledJobBackoff"),
     ("Stuck", "JobsNotStarting"): ("Warning", "ScaledJobStuck"),
+    ("Stuck", "JobsNotTaking"): ("Warning", "ScaledJobStuck"),
     ("Warning", "CheckSettings"): ("Warning", "ScaledJobWarning"),
 }
 
 
 def conditions(report: Report) -> dict[str, Condition]:
     plan = report.plan
+    only_silent = all(why.reason == "Silent" for _, why in plan.stuck)
     found = {
         "Ready": _ready(report),
         "Active": {
@@ -56,7 +58,7 @@ def conditions(report: Report) -> dict[str, Condition]:
         else ("False", "NotLimited", ""),
         "Backoff": _when("JobsKeepEnding", plan.backoff),
         "Stuck": _when(
-            "JobsNotStarting",
+            "JobsNotTaking" if only_silent else "JobsNotStarting",
             _some(f"Job {name}: {why.reason}: {why.message}" for name, why in plan.stuck),
         ),
         "Warning": _when("CheckSettings", _some(map(str, report.warnings))),

@@ -13,7 +13,7 @@ from jobtide.insight.model import Explanation, Finding, Trigger
 from jobtide.planner.census import count_slots
 from jobtide.planner.decision import Slots
 from jobtide.planner.snapshot import Job
-from jobtide.planner.upkeep import stuck_reason
+from jobtide.planner.stuck import stuck_reason
 from jobtide.spec.groups import KEDA
 from jobtide.spec.model import Manifest, ScaledJob, TriggerSpec
 from jobtide.spec.parse import parse_scaled_job, ref_of

@@ -50,6 +50,7 @@ class Annotations(_Slim):
     generation: str = msgspec.field(default="", name=groups.GENERATION_ANNOTATION)
     revision: str = msgspec.field(default="", name=groups.REVISION_ANNOTATION)
     spared_by: str = msgspec.field(default="", name=groups.SPARED_ANNOTATION)
+    silent: str = msgspec.field(default="", name=groups.SILENT_ANNOTATION)
     adopted_by: str = msgspec.field(default="", name=groups.ADOPTED_ANNOTATION)
 
 
@@ -116,6 +117,7 @@ class JobObject(_Slim):
             revision=sys.intern(marks.revision) if stamped else "",
             generation=int(marks.generation) if stamped else 0,
             spared_by=marks.spared_by,
+            silent=bool(marks.silent),
             trigger=sys.intern(metadata.labels.trigger),
             outcome=None if end is None else "succeeded" if end.type == "Complete" else "failed",
             finished_at=None if end is None else _seconds(end.last_transition_time, created_at),

@@ -13,7 +13,8 @@ from jobtide.planner.decision import Demand, Limit, Plan, earliest
 from jobtide.planner.evidence import evidence_of, needs_includes_held
 from jobtide.planner.quiet import Quiet, inputs_of, is_quiet
 from jobtide.planner.snapshot import Job, Snapshot, Stuck
-from jobtide.planner.upkeep import stuck_reason, upkeep
+from jobtide.planner.stuck import stuck_reason
+from jobtide.planner.upkeep import upkeep
 from jobtide.spec.model import ScaledJob
 from jobtide.spec.problems import Problem
 

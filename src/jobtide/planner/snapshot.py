@@ -8,11 +8,20 @@ import msgspec
 
 from jobtide.spec.reading import Reading
 
-StuckReason = Literal["Unschedulable", "ImagePull", "ContainerConfig", "PodRefused"]
+StuckReason = Literal[
+    "Unschedulable",
+    "ImagePull",
+    "ContainerConfig",
+    "ContainerCreating",
+    "PodRefused",
+    "CrashLoop",
+    "NodeLost",
+    "Silent",
+]
 
 
 class Stuck(msgspec.Struct, frozen=True, gc=False):
-    """Why a Job or a pod has not started."""
+    """Why a Job or a pod takes no work."""
 
     reason: StuckReason
     message: str
@@ -20,14 +29,24 @@ class Stuck(msgspec.Struct, frozen=True, gc=False):
 
 
 class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """The worker is the container named by `envSourceContainerName`, or else the first."""
+
     uid: str
+    name: str = ""
+    address: str = ""
+    """Its IP address, unless it shares its node's."""
     phase: Literal["Pending", "Running", "Succeeded", "Failed"] = "Pending"
     started: bool = False
-    """It may have taken work: a container has run, or an init container with nothing stuck."""
+    """It may have taken work: the worker has run, or an init container with nothing stuck."""
     running_since: float | None = None
+    """When the worker's latest run began. None before the first, and while it awaits a restart."""
+    restarts: int = 0
+    """How often the worker has ended and been, or is to be, started again in this pod."""
     conditions: tuple[tuple[str, float], ...] = ()
     """The conditions that are true, each with the time it became so."""
     terminating: bool = False
+    lost: bool = False
+    """It is so long past its deletion deadline that its node is dead. Its phase is Failed."""
     stuck: Stuck | None = None
 
     @property
@@ -52,6 +71,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     generation: int = 0
     spared_by: str = ""
     """`revision/generation` of the ScaledJob whose gradual rollout left this Job running."""
+    silent: bool = False
+    """It is marked as having let work wait, with no evidence that it took any."""
     trigger: str = ""
     outcome: Literal["succeeded", "failed"] | None = None
     finished_at: float | None = None

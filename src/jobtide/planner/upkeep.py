@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from jobtide.planner.decision import Annotation, Deletion
-from jobtide.planner.snapshot import Job, Snapshot, Stuck
+from jobtide.planner.snapshot import Job, Snapshot
+from jobtide.planner.stuck import replace_at
 from jobtide.spec.groups import (
     ADOPTED_ANNOTATION,
     GENERATION_ANNOTATION,
@@ -16,9 +17,6 @@ from jobtide.spec.groups import (
     SPARED_ANNOTATION,
 )
 from jobtide.spec.model import ScaledJob
-
-# Long enough for a node to be added or a registry to come back.
-_OUTDATED_STUCK_S = 60
 
 
 class Upkeep(msgspec.Struct, kw_only=True):
@@ -35,10 +33,9 @@ def upkeep(scaled_job: ScaledJob, snapshot: Snapshot, holders: Sequence[Job], no
     if not snapshot.may_create:
         return found
     revision, generation = scaled_job.revision, scaled_job.generation
-    no_deadline = scaled_job.scaling.start_deadline_s is None
     for job in holders:
         current = job.revision == revision and job.generation == generation
-        if current and no_deadline and not job.spared_by:
+        if current and not job.spared_by and replace_at(job, scaled_job, False) is None:
             continue
         # A higher generation means that this operator's view of the ScaledJob lags.
         newer = job.revision and job.generation > generation
@@ -50,7 +47,7 @@ def upkeep(scaled_job: ScaledJob, snapshot: Snapshot, holders: Sequence[Job], no
             if snapshot.may_roll_out:
                 found.delete.append(Deletion(job, "rollout"))
             continue
-        if (due := _replace_at(job, scaled_job, outdated)) is not None:
+        if (due := replace_at(job, scaled_job, outdated)) is not None:
             if due <= now:
                 found.delete.append(Deletion(job, "stuck"))
                 continue
@@ -70,29 +67,6 @@ def _is_spared(job: Job, scaled_job: ScaledJob) -> bool:
     """As in `is_outdated`, only a new hash together with a new generation is a new template."""
     revision, _, generation = job.spared_by.partition("/")
     return revision == scaled_job.revision or generation == str(scaled_job.generation)
-
-
-def stuck_reason(job: Job) -> Stuck | None:
-    if job.suspended or job.outcome or job.deleted:
-        return None
-    for pod in job.pods:
-        if pod.stuck:
-            return pod.stuck
-    return job.stuck
-
-
-def _replace_at(job: Job, scaled_job: ScaledJob, outdated: bool) -> float | None:
-    deadline_s = scaled_job.scaling.start_deadline_s
-    if (deadline_s is None and not outdated) or job.suspended or job.started:
-        return None
-    times, stuck = [], stuck_reason(job)
-    if deadline_s is not None:
-        # One failed pull after long init containers must not end their work at once.
-        not_before = stuck.since + min(deadline_s, _OUTDATED_STUCK_S) if stuck else 0
-        times.append(max(max(job.created_at, job.resumed_at) + deadline_s, not_before))
-    if outdated and stuck:
-        times.append(stuck.since + _OUTDATED_STUCK_S)
-    return min(times, default=None)
 
 
 def _marks(job: Job, scaled_job: ScaledJob, outdated: bool) -> dict[str, str | None]:

@@ -22,6 +22,14 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     """Work that a worker has taken and not finished."""
     taken: float | None = None
     """A counter that rises by one for each item that a worker takes."""
+    hints: float | None = None
+    """A counter that rises by one for each change that may have hidden a take, and may not."""
+    holders: frozenset[str] | None = None
+    """Who holds work, by the names or IP addresses that the server knows them by."""
+    held_until_done: bool = False
+    """No worker can let go of its work early, so `waiting` and `held` are all the work there is."""
+    needs_reclaim: bool = False
+    """The count includes what a dead worker held, and only another worker can take that over."""
     level: bool = False
     """The count is a number of Jobs to keep running, so work does not make it fall."""
     stale_s: float = 0.0
