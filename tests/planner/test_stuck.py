@@ -1,0 +1,93 @@
+"""Jobs that cannot take work: which are named, and which are replaced."""
+
+import msgspec
+import pytest
+
+from jobtide.engine.status import timestamp
+from jobtide.kube.objects import PodObject
+from jobtide.planner.snapshot import Stuck
+from tests.planner.kit import NOW, decide, deletions, job, pod, scaled_job, total
+
+IDLE = total(0)
+
+
+def deployed(**spec):
+    return scaled_job(image="worker:2", generation=2, **spec)
+
+
+def stuck_pod(since_s, reason="ImagePull"):
+    return pod("Pending", stuck=Stuck(reason, "no such tag", NOW - since_s))
+
+
+@pytest.mark.parametrize(
+    ("subject", "existing", "replaced", "recheck_in_s"),
+    [
+        pytest.param(deployed(), job(stuck_pod(60)), True, None, id="outdated for a minute"),
+        pytest.param(deployed(), job(stuck_pod(45)), False, 15, id="not yet a minute"),
+        pytest.param(deployed(), job(pod("Pending")), False, None, id="only slow"),
+        pytest.param(deployed(), job(stuck_pod(90), pod()), False, None, id="another pod works"),
+        pytest.param(scaled_job(), job(stuck_pod(9000)), False, None, id="current"),
+    ],
+)
+def test_a_gradual_rollout_replaces_only_outdated_jobs_that_cannot_start(
+    subject, existing, replaced, recheck_in_s
+):
+    decided = decide(subject, IDLE, jobs=[existing])
+    assert deletions(decided) == [(existing, "stuck")] * replaced
+    assert decided.recheck_at == (recheck_in_s and NOW + recheck_in_s)
+
+
+@pytest.mark.parametrize("strategy", ["default", "exact"])
+@pytest.mark.parametrize(
+    ("existing", "replaced", "recheck_in_s"),
+    [
+        pytest.param(job(pod("Pending"), age=600), True, None, id="at the deadline"),
+        pytest.param(job(age=600), True, None, id="with no pod"),
+        pytest.param(job(pod("Pending"), age=590), False, 10, id="before it"),
+        pytest.param(job(pod(), age=900), False, None, id="running"),
+        pytest.param(job(pod("Pending", started=True), age=900), False, None, id="initialising"),
+        pytest.param(job(pod("Pending"), age=900, failed=1), False, None, id="retrying"),
+        pytest.param(job(age=900, suspended=True), False, None, id="suspended"),
+        pytest.param(
+            job(age=900, resumed_at=NOW - 100), False, 500, id="timed from its resumption"
+        ),
+    ],
+)
+def test_start_deadline_replaces_jobs_that_never_started(
+    strategy, existing, replaced, recheck_in_s
+):
+    decided = decide(scaled_job(strategy, scaling={"startDeadline": "10m"}), IDLE, jobs=[existing])
+    assert deletions(decided) == [(existing, "stuck")] * replaced
+    assert decided.recheck_at == (recheck_in_s and NOW + recheck_in_s)
+
+
+def test_stuck_jobs_are_named_with_their_reasons_and_suspended_ones_are_not():
+    refused = Stuck("PodRefused", "violates PodSecurity", NOW)
+    jobs = [job(stuck_pod(5)), job(stuck_pod(5, "Unschedulable")), job(stuck=refused)]
+    waiting_for_quota = job(stuck=refused, suspended=True)
+    decided = decide(scaled_job(), total(4), jobs=[*jobs, waiting_for_quota])
+    assert [(name, stuck.reason) for name, stuck in decided.stuck] == [
+        (jobs[0].name, "ImagePull"),
+        (jobs[1].name, "Unschedulable"),
+        (jobs[2].name, "PodRefused"),
+    ]
+    assert (decided.slots.starting, decided.create) == (4, ())
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [deployed(), scaled_job(scaling={"startDeadline": "5m"})],
+    ids=["old", "late"],
+)
+def test_a_failed_pull_after_long_init_containers_gets_its_minute(subject):
+    began = timestamp(NOW - 600)
+    status = {
+        "startTime": began,
+        "initContainerStatuses": [{"state": {"terminated": {"startedAt": began}}}],
+        "containerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull"}}}],
+    }
+    metadata = {"name": "p", "uid": "p", "creationTimestamp": began}
+    found = msgspec.convert({"metadata": metadata, "status": status}, PodObject)
+    for failing_s, replaced in ((0, False), (59, False), (61, True)):
+        slow = job(found.pod(NOW, found.pod(NOW - failing_s)), age=600)
+        assert deletions(decide(subject, IDLE, jobs=[slow])) == [(slow, "stuck")] * replaced
