@@ -50,6 +50,8 @@ class Annotations(_Slim):
     generation: str = msgspec.field(default="", name=groups.GENERATION_ANNOTATION)
     revision: str = msgspec.field(default="", name=groups.REVISION_ANNOTATION)
     spared_by: str = msgspec.field(default="", name=groups.SPARED_ANNOTATION)
+    ended_by: str = msgspec.field(default="", name=groups.ENDED_ANNOTATION)
+    immediate_at: str = msgspec.field(default="", name=groups.IMMEDIATE_ANNOTATION)
     silent: str = msgspec.field(default="", name=groups.SILENT_ANNOTATION)
     adopted_by: str = msgspec.field(default="", name=groups.ADOPTED_ANNOTATION)
 
@@ -117,6 +119,8 @@ class JobObject(_Slim):
             revision=sys.intern(marks.revision) if stamped else "",
             generation=int(marks.generation) if stamped else 0,
             spared_by=marks.spared_by,
+            ended_by=marks.ended_by,
+            immediate_at=sys.intern(marks.immediate_at),
             silent=bool(marks.silent),
             trigger=sys.intern(metadata.labels.trigger),
             outcome=None if end is None else "succeeded" if end.type == "Complete" else "failed",

@@ -25,7 +25,13 @@ from jobtide.engine.template import expected
 from jobtide.local import supervisor
 from jobtide.local.supervisor import PIDS, STATUS, STOP, Launch, signal_group, write_json
 from jobtide.planner.snapshot import Job, Pod
-from jobtide.spec.groups import GENERATION_ANNOTATION, REVISION_ANNOTATION, SPARED_ANNOTATION
+from jobtide.spec.groups import (
+    ENDED_ANNOTATION,
+    GENERATION_ANNOTATION,
+    IMMEDIATE_ANNOTATION,
+    REVISION_ANNOTATION,
+    SPARED_ANNOTATION,
+)
 from jobtide.spec.model import Manifest
 from jobtide.spec.parse import START_CONDITIONS
 
@@ -153,6 +159,8 @@ class JobFolder:
             revision=values.get(REVISION_ANNOTATION, job.revision) or "",
             generation=int(values.get(GENERATION_ANNOTATION, job.generation) or 0),
             spared_by=values.get(SPARED_ANNOTATION, job.spared_by) or "",
+            ended_by=values.get(ENDED_ANNOTATION, job.ended_by) or "",
+            immediate_at=values.get(IMMEDIATE_ANNOTATION, job.immediate_at) or "",
         )
         record = replace(self._record, job=job)
         write_json(self.path / _RECORD, msgspec.to_builtins(record))

@@ -30,7 +30,7 @@ class Quiet(msgspec.Struct, frozen=True):
 def inputs_of(scaled_job: ScaledJob, snapshot: Snapshot) -> object:
     """All that a plan is made from, except times."""
     readings = [seen.reading for seen in snapshot.observations]
-    flags = snapshot.poll, snapshot.may_create, snapshot.may_roll_out
+    flags = snapshot.poll, snapshot.may_create, snapshot.may_roll_out, snapshot.edits
     return readings, flags, snapshot.jobs, scaled_job
 
 

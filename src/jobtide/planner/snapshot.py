@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from jobtide.planner.edits import Edits
 from jobtide.spec.reading import Reading
 
 StuckReason = Literal[
@@ -71,6 +72,10 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     generation: int = 0
     spared_by: str = ""
     """`revision/generation` of the ScaledJob whose gradual rollout left this Job running."""
+    ended_by: str = ""
+    """`revision/generation` of the ScaledJob whose immediate rollout has yet to end this Job."""
+    immediate_at: str = ""
+    """The last version of the ScaledJob, if it asked for `immediate`; see `edits.standing`."""
     silent: bool = False
     """It is marked as having let work wait, with no evidence that it took any."""
     trigger: str = ""
@@ -135,3 +140,4 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """False while the template is not known to be valid."""
     may_roll_out: bool = True
     """False until the server has accepted the template, as a Job and as a Pod."""
+    edits: Edits = msgspec.field(default_factory=Edits)

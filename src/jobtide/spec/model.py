@@ -15,6 +15,8 @@ Manifest = dict[str, Any]
 
 Calculation = Literal["max", "min", "avg", "sum"]
 Propagation = Literal["background", "foreground"]
+RolloutSource = Literal["annotation", "spec", "flag", "policy", "default"]
+"""What chose the rollout. `policy` is a `propagationPolicy` with no strategy."""
 
 
 class Ref(msgspec.Struct, frozen=True, order=True, cache_hash=True):
@@ -69,6 +71,15 @@ class Scaling(msgspec.Struct, frozen=True, kw_only=True):
     backoff: bool = True
 
 
+class Version(msgspec.Struct, frozen=True, gc=False):
+    """What a rollout depends on, as one edit of a ScaledJob left it."""
+
+    generation: int
+    revision: str
+    rollout: Rollout
+    rollout_source: RolloutSource
+
+
 class ScaledJob(msgspec.Struct, frozen=True, kw_only=True):
     ref: Ref
     group: Group
@@ -84,10 +95,15 @@ class ScaledJob(msgspec.Struct, frozen=True, kw_only=True):
     triggers: tuple[TriggerSpec, ...] = ()
     scaling: Scaling = msgspec.field(default_factory=Scaling)
     rollout: Rollout = "gradual"
+    rollout_source: RolloutSource = "default"
     propagation: Propagation = "background"
     keep_succeeded: int = 100
     keep_failed: int = 100
     warnings: tuple[Problem, ...] = ()
+
+    @property
+    def version(self) -> Version:
+        return Version(self.generation, self.revision, self.rollout, self.rollout_source)
 
     def job_spec(self) -> Manifest:
         """A fresh copy of `jobTargetRef`, which the caller may change."""
