@@ -35,8 +35,8 @@ async def test_a_job_holds_a_slot_from_the_moment_it_is_created(place, stored, f
         assert job.uid
         assert job.created_at == pytest.approx(sent.created_at, abs=60)
         await aeventually(place.running, [job.name])
-        await aeventually(lambda: follower.set.has_started(job))
         await aeventually(lambda: [pod.phase for pod in follower.job(job.name).pods], ["Running"])
+        assert [pod.started for pod in await follower.set.fresh_pods(job)] == [True]
         assert follower.slots() == [job.name]
 
 
@@ -121,7 +121,7 @@ async def test_another_job_of_the_same_name_is_left_alone(place, stored, followi
         job = await started(follower, place)
         earlier = replace(job, uid="00000000-0000-0000-0000-000000000000")
         await follower.set.annotate(earlier, {REVISION_ANNOTATION: "other"})
-        assert not await follower.set.has_started(earlier)
+        assert not await follower.set.fresh_pods(earlier)
         assert not await follower.set.delete(earlier)
         assert not await follower.set.delete(replace(earlier, outcome="succeeded"))
         await aconsistently(

@@ -6,7 +6,7 @@ import types
 import pytest
 
 from jobtide.kube.connect import connect
-from jobtide.kube.refusals import Refusals
+from jobtide.kube.events import POD_REFUSALS, Events
 from jobtide.kube.roster import Roster
 from tests.support.manifests import redis_trigger, scaled_job
 from tests.support.waiting import aeventually
@@ -45,19 +45,20 @@ async def test_listed_scaled_jobs_start_over_several_turns_of_the_event_loop(api
 async def test_each_job_gets_its_own_refusal_from_every_page_of_events(
     api, kube, namespace, monkeypatch
 ):
-    monkeypatch.setattr("jobtide.kube.refusals._PAGE", 2)
+    monkeypatch.setattr("jobtide.kube.events._PAGE", 2)
     told = [(f"job-{number}", "Job", "FailedCreate") for number in range(5)]
     told += [("made", "Job", "SuccessfulCreate"), ("replicas", "ReplicaSet", "FailedCreate")]
     for uid, kind, reason in told:
         subject = {"kind": kind, "namespace": namespace, "name": uid, "uid": uid}
         event = {"involvedObject": subject, "reason": reason, "message": f"Error creating: {uid}"}
         kube.create({"apiVersion": "v1", "kind": "Event", "metadata": {"name": uid}} | event)
-    refusals = Refusals(api)
-    task = asyncio.create_task(refusals.run())
+    events = Events(api)
+    task = asyncio.create_task(events.run())
 
     answers = await asyncio.gather(
-        *(refusals.of(namespace, uid) for uid, _, _ in told), refusals.of("forbidden", "job-0")
+        *(events.find(namespace, POD_REFUSALS, [uid]) for uid, _, _ in told),
+        events.find("forbidden", POD_REFUSALS, ["job-0"]),
     )
 
     task.cancel()
-    assert answers == [*(f"job-{number}" for number in range(5)), "", "", ""]
+    assert answers == [*({uid: uid} for uid, _, _ in told[:5]), {}, {}, {}]

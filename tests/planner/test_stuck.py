@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from jobtide.engine.status import timestamp
-from jobtide.kube.objects import PodObject
+from jobtide.kube.pods import PodObject
 from jobtide.planner.snapshot import Stuck
 from tests.planner.kit import NOW, decide, deletions, job, pod, scaled_job, total
 
@@ -24,7 +24,10 @@ def stuck_pod(since_s, reason="ImagePull"):
     [
         pytest.param(deployed(), job(stuck_pod(60)), True, None, id="outdated for a minute"),
         pytest.param(deployed(), job(stuck_pod(45)), False, 15, id="not yet a minute"),
-        pytest.param(deployed(), job(pod("Pending")), False, None, id="only slow"),
+        pytest.param(deployed(), job(pod("Pending"), age=60), True, None, id="only slow"),
+        pytest.param(deployed(), job(pod("Pending"), age=5), False, 55, id="about to start"),
+        pytest.param(deployed(), job(pod("Pending", started=True)), False, None, id="initialising"),
+        pytest.param(deployed(), job(suspended=True), False, None, id="suspended"),
         pytest.param(deployed(), job(stuck_pod(90), pod()), False, None, id="another pod works"),
         pytest.param(scaled_job(), job(stuck_pod(9000)), False, None, id="current"),
     ],
@@ -89,5 +92,6 @@ def test_a_failed_pull_after_long_init_containers_gets_its_minute(subject):
     metadata = {"name": "p", "uid": "p", "creationTimestamp": began}
     found = msgspec.convert({"metadata": metadata, "status": status}, PodObject)
     for failing_s, replaced in ((0, False), (59, False), (61, True)):
-        slow = job(found.pod(NOW, found.pod(NOW - failing_s)), age=600)
+        before, _ = found.judge(NOW - failing_s)
+        slow = job(*found.judge(NOW, before)[0].values(), age=600)
         assert deletions(decide(subject, IDLE, jobs=[slow])) == [(slow, "stuck")] * replaced

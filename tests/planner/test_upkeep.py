@@ -86,7 +86,9 @@ def stamp(subject):
         pytest.param(
             s := scaled_job(), job(revision=""), stamp(s) | {ADOPTED_ANNOTATION: ""}, id="adopted"
         ),
-        pytest.param(s := deployed(), job(), {SPARED_ANNOTATION: f"{s.revision}/2"}, id="spared"),
+        pytest.param(
+            s := deployed(), job(pod()), {SPARED_ANNOTATION: f"{s.revision}/2"}, id="spared"
+        ),
         pytest.param(s := scaled_job(generation=3), job(spared_by="x"), stamp(s), id="rolled back"),
     ],
 )

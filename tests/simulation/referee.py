@@ -184,6 +184,9 @@ class Referee:
         started_at = self._world.controllers.started_at.get(job.uid)
         if not request or is_finished(stored) or started_at is None:
             return
+        live = [pod for pod in self._store.pods_of(stored) if is_live(pod)]
+        if live and not any(map(_runs, live)):
+            return  # Its node is dead.
         for owner, generation, image in self._deploys:
             own = owner == job.owner and generation > job.generation and image != job.image
             if own or (owner != job.owner and owner_of(stored) is None):

@@ -86,7 +86,7 @@ SAFEGUARDS = {
         "promise 1",
     ),
     "a stuck Job's pods are read afresh": (
-        (backend.KubeJobs, "has_started", returning(False)),
+        (backend.KubeJobs, "fresh_pods", returning(())),
         {"only": ["silence_watch"]},
         "promise 1",
     ),

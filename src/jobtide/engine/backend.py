@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from jobtide.planner.snapshot import Job
+from jobtide.planner.snapshot import Job, Pod
 from jobtide.spec.model import Manifest
 from jobtide.spec.problems import Problem
 
@@ -33,6 +33,12 @@ class Event(msgspec.Struct, frozen=True):
     message: str
 
 
+def worker_named_by(scaled_job: Manifest) -> str:
+    """Its `envSourceContainerName`, if any. The manifest need not be valid."""
+    spec = scaled_job.get("spec")
+    return str(spec.get("envSourceContainerName") or "") if isinstance(spec, dict) else ""
+
+
 class JobSet(Protocol):
     """The Jobs of one ScaledJob. Every coroutine may raise BackendError."""
 
@@ -41,6 +47,9 @@ class JobSet(Protocol):
 
         A Job is here from the moment `create` returns, and a deleted one while its pods live.
         """
+
+    def set_worker(self, name: str) -> None:
+        """Take note of an edit to `envSourceContainerName`."""
 
     def unused_names(self) -> Iterator[str]:
         """Names for new Jobs, as of this call; see `JobNames`."""
@@ -57,8 +66,8 @@ class JobSet(Protocol):
     async def delete(self, job: Job, *, foreground: bool = False) -> bool:
         """Delete exactly this Job, by uid, and signal its pods. False if gone or changed."""
 
-    async def has_started(self, job: Job) -> bool:
-        """Whether any pod of the Job has started, read afresh and not from a cache."""
+    async def fresh_pods(self, job: Job) -> tuple[Pod, ...]:
+        """The pods of exactly this Job, read afresh and not from a cache."""
 
     async def annotate(self, job: Job, values: Mapping[str, str | None]) -> None:
         """Set annotations on exactly this Job, if it is still there. None removes one."""

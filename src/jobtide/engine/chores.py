@@ -12,11 +12,17 @@ import structlog
 from jobtide.engine.backend import BackendError, Event, JobSet
 from jobtide.engine.pacing import Clock, Retry
 from jobtide.planner.decision import Annotation, Deletion, Plan
+from jobtide.planner.stuck import still_warranted
 from jobtide.spec.model import ScaledJob
 
 log = structlog.get_logger()
 
 _MOST_IN_FLIGHT = 4
+_WARNINGS = {
+    "stuck": ("StuckJobsDeleted", "Jobs that never started"),
+    "crashing": ("CrashLoopingJobsDeleted", "outdated Jobs whose workers kept crashing"),
+    "lost": ("LostJobsDeleted", "Jobs whose pods were on a dead node"),
+}
 
 Chore = Deletion | Annotation
 
@@ -113,8 +119,10 @@ class Chores:
         self._wake()
 
     async def _delete(self, scaled_job: ScaledJob, deletion: Deletion) -> bool:
-        if deletion.reason == "stuck" and await self._job_set.has_started(deletion.job):
-            return False
+        if deletion.needs_fresh_pods:
+            pods = await self._job_set.fresh_pods(deletion.job)
+            if not still_warranted(deletion, pods):
+                return False
         foreground = deletion.reason == "rollout" and scaled_job.propagation == "foreground"
         return await self._job_set.delete(deletion.job, foreground=foreground)
 
@@ -122,16 +130,17 @@ class Chores:
         if count := sum(deletion.reason == "rollout" for deletion in deleted):
             message = f"Deleted {count} outdated Jobs; their pods hold slots until they end"
             self._announce(Event("Normal", "ScaledJobRolloutCleanupCompleted", message))
-        if names := [deletion.job.name for deletion in deleted if deletion.reason == "stuck"]:
-            message = f"Deleted {len(names)} Jobs that never started, such as {names[0]}"
-            self._announce(Event("Warning", "StuckJobsDeleted", message))
+        for reason, (name, which) in _WARNINGS.items():
+            if jobs := [deletion.job.name for deletion in deleted if deletion.reason == reason]:
+                message = f"Deleted {len(jobs)} {which}, such as {jobs[0]}"
+                self._announce(Event("Warning", name, message))
 
 
 def _gist(chore: Chore) -> object:
     """A backend declines to delete a Job that is not as it was seen, so a new view is a new try."""
     if isinstance(chore, Annotation):
         return chore.values
-    if chore.reason == "stuck":
+    if chore.needs_fresh_pods:
         return chore
     job = chore.job
     return chore.reason, job.generation, job.spared_by, job.suspended, job.started

@@ -62,6 +62,8 @@ class Loop:
         if orders == old:
             return
         self._orders = orders
+        if orders.scaled_job:
+            self._job_set.set_worker(orders.scaled_job.env_container)
         self._creator.forgive()
         self._proof.forgive()
         if orders.generation != old.generation:

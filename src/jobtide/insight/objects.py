@@ -8,10 +8,13 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.engine.backend import worker_named_by
 from jobtide.kube.api import Api, ApiError, path_of
 from jobtide.kube.family import Family
-from jobtide.kube.objects import JobObject, PodObject
+from jobtide.kube.objects import JobObject
 from jobtide.kube.pages import Page
+from jobtide.kube.pods import PodObject
+from jobtide.planner.crashes import loop_of_pods
 from jobtide.planner.snapshot import Job
 from jobtide.spec.groups import GROUPS, KEDA, Group
 from jobtide.spec.model import Manifest, Ref
@@ -42,7 +45,7 @@ async def scaled_jobs(
 
 
 async def jobs_of(
-    api: Api, namespace: str, refs: Sequence[Ref], now: float
+    api: Api, namespace: str, refs: Mapping[Ref, Manifest], now: float
 ) -> dict[Ref, list[Job]]:
     """A `jobtide.sh` ScaledJob also counts its namesake's Jobs. Raises ApiError."""
     names = {ref.name for ref in refs}
@@ -54,10 +57,16 @@ async def jobs_of(
             if label in (ref.group, KEDA.name) and (
                 family := families.get((ref.namespace, ref.name))
             ):
+                family.set_worker(worker_named_by(refs[ref]))
                 known = {job.uid for job in found[ref]}
                 jobs = (m.job for uid, m in family.members.items() if uid not in known)
-                found[ref] += [replace(job, inherited=label != ref.group) for job in jobs]
+                found[ref] += [_judged(job, now, inherited=label != ref.group) for job in jobs]
     return found
+
+
+def _judged(job: Job, now: float, *, inherited: bool) -> Job:
+    loop = loop_of_pods(job, now)
+    return replace(job, inherited=inherited, stuck=loop[0] if loop else None)
 
 
 async def _families(
@@ -71,10 +80,10 @@ async def _families(
 
     query = {"labelSelector": group.name_label + only}
     for job in await _list(api, path_of("batch/v1", "jobs", namespace), query, JobObject):
-        family(job).put_job(job)
+        family(job).put_job(job, now)
     for pod in await _list(api, path_of("v1", "pods", namespace), query, PodObject):
-        if pod.job_identity[0]:
-            family(pod).put_pod(*pod.job_identity, pod.pod(now), now, disrupted=pod.disrupted)
+        if job_uid := pod.job_identity[0]:
+            family(pod).put_pod(pod, job_uid, now)
     return families
 
 

@@ -152,7 +152,7 @@ class _ThroughCluster:
         notes = [f"showing what status and Jobs tell, with no live reading: {cause}"]
         jobs: dict[Ref, list[Job]] = {}
         try:
-            jobs = await objects.jobs_of(self._api, self.namespace, list(rest), time.time())
+            jobs = await objects.jobs_of(self._api, self.namespace, rest, time.time())
         except ApiError as error:
             notes.append(f"Jobs and pods cannot be listed: {error}")
         return Listing([stored.explain(m, jobs.get(ref)) for ref, m in rest.items()], notes)

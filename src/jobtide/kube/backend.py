@@ -8,16 +8,18 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from jobtide.engine.backend import Event, Refused, Verdict
+from jobtide.engine.backend import Event, Refused, Verdict, worker_named_by
 from jobtide.engine.pacing import Clock
 from jobtide.engine.status import stated, timestamp
 from jobtide.kube import dry_run
-from jobtide.kube.api import MERGE, Api, ApiError, path_of
+from jobtide.kube.api import STRATEGIC, Api, ApiError, path_of
 from jobtide.kube.cache import JobCache, fresh_job, fresh_pods, job_in
 from jobtide.kube.informer import Informer
 from jobtide.kube.objects import JobObject
+from jobtide.kube.owners import exists, reference_to
+from jobtide.kube.pods import choose
 from jobtide.kube.view import View
-from jobtide.planner.snapshot import Job
+from jobtide.planner.snapshot import Job, Pod
 from jobtide.spec.groups import GROUPS, JOBTIDE, KEDA
 from jobtide.spec.model import Manifest
 from jobtide.spec.parse import ref_of
@@ -58,6 +60,7 @@ class KubeBackend:
         uid = scaled_job["metadata"]["uid"]
         own = self._caches[ref.group, scope]
         view = View(self._api, ref, uid, own, namesake, changed, silent=self._silent)
+        view.set_worker(worker_named_by(scaled_job))
         return KubeJobs(view, self._clock, silent=self._silent)
 
 
@@ -69,6 +72,9 @@ class KubeJobs:
 
     def jobs(self) -> tuple[Job, ...] | None:
         return self._view.jobs()
+
+    def set_worker(self, name: str) -> None:
+        self._view.set_worker(name)
 
     def unused_names(self) -> Iterator[str]:
         return self._view.names.unused()
@@ -106,16 +112,28 @@ class KubeJobs:
         }
         return await self._if_there("DELETE", job, options, once=True)
 
-    async def has_started(self, job: Job) -> bool:
-        view = self._view
+    async def fresh_pods(self, job: Job) -> tuple[Pod, ...]:
+        view, family = self._view, self._view.family
         selector = f"{view.cache.group.name_label}={view.ref.name}"
-        pods = await fresh_pods(self._api, view.ref.namespace, selector)
-        now = self._clock()
-        return any(found.pod(now).started for found in pods if found.job_identity[0] == job.uid)
+        listed = await fresh_pods(self._api, view.ref.namespace, selector)
+        member, now = family.members.get(job.uid), self._clock()
+        names = family.worker, member.first_container if member else ""
+        own = (found for found in listed if found.job_identity[0] == job.uid)
+        return tuple(choose(found.judge(now)[0], *names) for found in own)
 
     async def annotate(self, job: Job, values: Mapping[str, str | None]) -> None:
-        patch = {"metadata": {"uid": job.uid, "annotations": values}}
-        await self._if_there("PATCH", job, patch, content_type=MERGE)
+        """An orphan also gets its owner back."""
+        view = self._view
+        metadata: Manifest = {"uid": job.uid, "annotations": values}
+        member = view.family.members.get(job.uid)
+        if orphan := member is not None and not member.controller:
+            # Its old owner's loop also sees it become an orphan, and must leave it one.
+            if not await exists(self._api, view.ref, view.uid):
+                return
+            control = {"controller": True, "blockOwnerDeletion": True}
+            metadata["ownerReferences"] = [reference_to(view.ref, view.uid) | control]
+        patch = {"metadata": metadata}
+        await self._if_there("PATCH", job, patch, content_type=STRATEGIC, once=orphan)
 
     async def publish(self, status: Manifest) -> None:
         if self._silent:
@@ -177,7 +195,9 @@ class KubeJobs:
         # Between a pod that ended and its replacement, only the Job's counts show that it has run.
         if now.started and not job.started:
             return False
-        marks = (now.uid, now.generation, now.spared_by, now.suspended)
+        # A remote Job counts as suspended until it has pods, which its spec does not tell.
+        suspended = job.suspended if found.is_remote and not found.spec.suspend else now.suspended
+        marks = (now.uid, now.generation, now.spared_by, suspended)
         return now.unfinished and marks == (job.uid, job.generation, job.spared_by, job.suspended)
 
     async def _if_there(self, method: str, job: Job, body: object, **options: Any) -> bool:

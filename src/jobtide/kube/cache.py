@@ -8,18 +8,16 @@ import math
 from collections.abc import Callable
 
 import msgspec
-from msgspec.structs import replace
 
 from jobtide.engine.pacing import Clock
 from jobtide.kube.api import Api, ApiError, path_of
+from jobtide.kube.events import Events
 from jobtide.kube.family import Family
 from jobtide.kube.informer import Informer
-from jobtide.kube.objects import JobObject, PodObject
-from jobtide.kube.refusals import Refusals
+from jobtide.kube.objects import JobObject
+from jobtide.kube.pods import PodObject
 from jobtide.spec.groups import Group
 
-# A pod that is still there this long after its deadline is on a dead node.
-_DEAD_NODE_S = 300
 # The Job controller may still make a pod for a Job that has just been deleted.
 _LINGER_S = 1
 # A watch that has not shown a new Job after this long has missed it, or is far behind.
@@ -59,21 +57,19 @@ class JobCache:
     """For one namespace, or for all when `namespace` is empty."""
 
     def __init__(self, api: Api, group: Group, namespace: str, clock: Clock) -> None:
-        self.group = group
+        self.group, self.clock = group, clock
         self._api = api
         self._families: dict[tuple[str, str], Family] = {}
         self._leavers: set[Family] = set()
         self._leaving = asyncio.Event()
         self.on_listed: set[Callable[[], None]] = set()
         self.jobs = _JobStore(self)
-        self.refusals = Refusals(api)
+        self.events = Events(api)
         query = {"labelSelector": group.name_label}
         jobs, pods = path_of("batch/v1", "jobs", namespace), path_of("v1", "pods", namespace)
         self.informers = (
             Informer(api, jobs, JobObject, self.jobs, query=query, on_settled=self.announce),
-            Informer(
-                api, pods, PodObject, _PodStore(self, clock), query=query, on_settled=self.announce
-            ),
+            Informer(api, pods, PodObject, _PodStore(self), query=query, on_settled=self.announce),
         )
 
     @property
@@ -100,7 +96,7 @@ class JobCache:
 
     async def run(self) -> None:
         watches = [informer.run() for informer in self.informers]
-        chores = self._see_off(), self.jobs.drop_unshown(self._api), self.refusals.run()
+        chores = self._see_off(), self.jobs.drop_unshown(self._api), self.events.run()
         await asyncio.gather(*chores, *watches)
 
     async def _see_off(self) -> None:
@@ -164,7 +160,7 @@ class _JobStore:
             self._unshown.pop(metadata.uid, None)
         else:
             self._unshown[metadata.uid] = stored_at
-        family.put_job(found, asyncio.get_running_loop().time())
+        family.put_job(found, self._cache.clock(), asyncio.get_running_loop().time())
         if metadata.deletion_timestamp:
             self._cache.linger(family)
 
@@ -189,8 +185,8 @@ class _JobStore:
 
 
 class _PodStore:
-    def __init__(self, cache: JobCache, clock: Clock) -> None:
-        self._cache, self._clock = cache, clock
+    def __init__(self, cache: JobCache) -> None:
+        self._cache = cache
         self._where: dict[str, tuple[Family, str]] = {}
         self._deadlines: dict[str, asyncio.TimerHandle] = {}
 
@@ -202,10 +198,9 @@ class _PodStore:
             self.changed(found, deleted=False)
 
     def changed(self, item: PodObject, *, deleted: bool) -> None:
-        metadata, now = item.metadata, self._clock()
+        metadata, now = item.metadata, self._cache.clock()
         uid = metadata.uid
-        job_uid, job_name = item.job_identity
-        job_uid = job_uid or self._where.get(uid, (None, ""))[1]
+        job_uid = item.job_identity[0] or self._where.get(uid, (None, ""))[1]
         if not job_uid:
             return
         name = metadata.labels.scaled_job(self._cache.group)
@@ -213,17 +208,11 @@ class _PodStore:
         if self._where.get(uid, (family, job_uid)) != (family, job_uid):
             self._drop(uid)
             family = self._cache.family(metadata.namespace, name)
-        pod = item.pod(now, family.pod(job_uid, uid))
         if timer := self._deadlines.pop(uid, None):
             timer.cancel()
-        if metadata.deletion_timestamp and pod.live:
-            left_s = metadata.deletion_timestamp.timestamp() + _DEAD_NODE_S - now
-            if left_s > 0:
-                loop = asyncio.get_running_loop()
-                self._deadlines[uid] = loop.call_later(left_s + 0.1, self._look_again, item)
-            else:
-                pod = replace(pod, phase="Failed")
-        family.put_pod(job_uid, job_name, pod, now, disrupted=item.disrupted)
+        if (changes_at := family.put_pod(item, job_uid, now)) < math.inf:
+            loop = asyncio.get_running_loop()
+            self._deadlines[uid] = loop.call_later(changes_at - now + 0.1, self._look_again, item)
         self._where[uid] = family, family.members[job_uid].job.uid
         if deleted:
             self._drop(uid)

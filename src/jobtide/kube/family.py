@@ -9,6 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from jobtide.kube.objects import JobObject
+from jobtide.kube.pods import Candidates, PodObject, choose
+from jobtide.kube.remote import remote_pods
 from jobtide.planner.snapshot import Job, Pod
 
 
@@ -22,6 +24,9 @@ class Member(msgspec.Struct, kw_only=True, gc=False):
     controller: str = ""
     owners: tuple[str, ...] = ()
     adopted_by: str = ""
+    first_container: str = ""
+    remote: bool = False
+    """Its pods are stand-ins for those that run elsewhere."""
     deleted_at: float | None = None
     """When it was seen to be deleted. It lingers a moment, for its outcome and for unseen pods."""
     gone: bool = False
@@ -29,7 +34,7 @@ class Member(msgspec.Struct, kw_only=True, gc=False):
 
 
 class Family:
-    __slots__ = ("awaited", "listeners", "members", "name", "namespace")
+    __slots__ = ("_candidates", "awaited", "listeners", "members", "name", "namespace", "worker")
 
     def __init__(self, namespace: str, name: str) -> None:
         self.namespace, self.name = namespace, name
@@ -38,17 +43,32 @@ class Family:
         """Called after each change, with the name of the Job if the Job itself was seen."""
         self.awaited: dict[str, bool] = {}
         """For each create in flight, whether the watch has shown that name meanwhile."""
+        self.worker = ""
+        """The ScaledJob's `envSourceContainerName`."""
+        self._candidates: dict[str, Candidates] = {}
+        """By uid, for the pods that have more than one container."""
 
-    def put_job(self, found: JobObject, now: float = 0) -> None:
+    def set_worker(self, name: str) -> None:
+        if name != self.worker:
+            self.worker = name
+            for member in self.members.values():
+                self._choose_workers(member)
+            self.notify()
+
+    def put_job(self, found: JobObject, now: float, loop_time: float = 0) -> None:
         job, metadata = found.job(), found.metadata
         old = self.members.get(job.uid)
         if old:
             job = replace(job, pods=old.job.pods, disrupted=old.job.disrupted)
+        remote = found.is_remote and (not old or old.remote or not old.job.pods)
+        if remote:
+            pods = remote_pods(found, job, job.pods, now if old else job.resumed_at)
+            job = replace(job, pods=pods, suspended=not pods)
         deleted_at = None
         if job.deleted and old and old.known and old.job.deleted:
             job, deleted_at = replace(job, lingering=old.job.lingering), old.deleted_at
         elif job.deleted:
-            job, deleted_at = replace(job, lingering=job.outcome is None), now
+            job, deleted_at = replace(job, lingering=job.outcome is None), loop_time
         controller = metadata.controller
         member = Member(
             job=job,
@@ -56,8 +76,12 @@ class Family:
             controller=sys.intern(controller.uid) if controller else "",
             owners=tuple(sys.intern(owner.uid) for owner in metadata.owner_references),
             adopted_by=metadata.annotations.adopted_by,
+            first_container=found.first_container,
+            remote=remote,
             deleted_at=deleted_at,
         )
+        if old and old.first_container != member.first_container:
+            self._choose_workers(member)
         if job.name in self.awaited:
             self.awaited[job.name] = True
         if member != old:
@@ -68,6 +92,8 @@ class Family:
         member = self.members[uid]
         if not member.job.deleted:
             member.job = replace(member.job, deleted=True, lingering=member.job.outcome is None)
+        if member.remote:
+            member.job = replace(member.job, pods=())
         member.gone = True
         if member.deleted_at is None:
             member.deleted_at = now
@@ -84,30 +110,49 @@ class Family:
         member = self.members.get(job_uid)
         return next((pod for pod in member.job.pods if pod.uid == uid), None) if member else None
 
-    def put_pod(
-        self, job_uid: str, job_name: str, pod: Pod, now: float, *, disrupted: bool
-    ) -> None:
+    def put_pod(self, found: PodObject, job_uid: str, now: float) -> float:
+        """Returns when to put it again, because time alone may have changed it."""
+        uid = found.metadata.uid
         if job_uid not in self.members:
-            remains = Job(name=job_name, uid=job_uid, created_at=now, deleted=True)
+            remains = Job(name=found.job_identity[1], uid=job_uid, created_at=now, deleted=True)
             self.members[job_uid] = Member(job=remains)
         member = self.members[job_uid]
         old = member.job
-        pods = {known.uid: known for known in old.pods}
+        pods = {} if member.remote else {known.uid: known for known in old.pods}
+        before = self._candidates.get(uid)
+        if before is None and uid in pods:
+            before = {found.first_container: pods[uid]}
+        candidates, changes_at = found.judge(now, before)
+        if len(candidates) > 1:
+            self._candidates[uid] = candidates
+        pod = choose(candidates, self.worker, member.first_container)
+        disrupted = found.disrupted or pod.lost
         # The last pod to fail is what failed the Job.
         if not disrupted and pod.phase != "Failed":
             disrupted = old.disrupted
         member.job = replace(old, pods=tuple((pods | {pod.uid: pod}).values()), disrupted=disrupted)
+        if member.remote:
+            member.job, member.remote = replace(member.job, suspended=True), False
         if member.job != old:
             self.notify()
+        return changes_at
 
     def drop_pod(self, job_uid: str, uid: str) -> None:
         member = self.members[job_uid]
         member.job = replace(member.job, pods=tuple(p for p in member.job.pods if p.uid != uid))
+        self._candidates.pop(uid, None)
         self._tidy(member)
 
     def notify(self, seen: str = "") -> None:
         for listener in self.listeners:
             listener(seen)
+
+    def _choose_workers(self, member: Member) -> None:
+        names, candidates = (self.worker, member.first_container), self._candidates
+        pods = (
+            choose(candidates[p.uid], *names) if p.uid in candidates else p for p in member.job.pods
+        )
+        member.job = replace(member.job, pods=tuple(pods))
 
     def _tidy(self, member: Member) -> None:
         if not member.known and not member.job.pods:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
-import msgspec
 import structlog
 
 from jobtide.engine.pacing import Retry
-from jobtide.kube.api import Api, ApiError, path_of
+from jobtide.kube.api import STRATEGIC, Api, ApiError, path_of
+from jobtide.kube.owners import exists, reference_to
 from jobtide.planner.snapshot import Job
-from jobtide.spec.groups import GROUPS
 from jobtide.spec.model import Ref
 
 log = structlog.get_logger()
@@ -45,31 +44,19 @@ class Heir:
             jobs = self._unclaimed()
             self._claimed &= {job.uid for job in jobs}
             jobs = [job for job in jobs if job.uid not in self._claimed]
-            # An owner that is already gone would get an orphan collected.
-            if jobs and await self._exists():
+            if jobs and await exists(self._api, self._ref, self._uid):
                 for error in await asyncio.gather(*map(self._add_owner, jobs)):
                     if error:
                         raise error
 
-    async def _exists(self) -> bool:
-        ref = self._ref
-        path = path_of(GROUPS[ref.group].api_version, "scaledjobs", ref.namespace, ref.name)
-        live = msgspec.json.decode((await self._api.request("GET", path)).body)["metadata"]
-        return live["uid"] == self._uid and "deletionTimestamp" not in live
-
     async def _add_owner(self, job: Job) -> ApiError | None:
-        owner = {
-            "apiVersion": GROUPS[self._ref.group].api_version,
-            "kind": "ScaledJob",
-            "name": self._ref.name,
-            "uid": self._uid,
-        }
+        owner = reference_to(self._ref, self._uid)
         try:
             await self._api.request(
                 "PATCH",
                 path_of("batch/v1", "jobs", self._ref.namespace, job.name),
                 {"metadata": {"uid": job.uid, "ownerReferences": [owner]}},
-                content_type="application/strategic-merge-patch+json",
+                content_type=STRATEGIC,
             )
         except ApiError as error:
             if error.status != 404:

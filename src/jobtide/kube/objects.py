@@ -1,4 +1,4 @@
-"""The few fields of Jobs and Pods that jobtide reads, and what they mean to the planner."""
+"""The few fields of a Job that jobtide reads, and what they mean to the planner."""
 
 from __future__ import annotations
 
@@ -6,36 +6,26 @@ import sys
 from datetime import datetime
 
 import msgspec
-from msgspec.structs import replace
 
-from jobtide.planner.snapshot import Job, Pod, Stuck
+from jobtide.planner.snapshot import Job
 from jobtide.spec import groups
 
-_PULL_FAILURES = (
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "InvalidImageName",
-    "ErrImageNeverPull",
-    "ImageInspectError",
-    "RegistryUnavailable",
-)
-_CONFIG_FAILURES = ("CreateContainerConfigError", "CreateContainerError")
-_LONGEST_MESSAGE = 300
+LONGEST_MESSAGE = 300
 _JOB_CONTROLLER = "kubernetes.io/job-controller"
 
 
-class _Slim(msgspec.Struct, rename="camel", gc=False):
+class Slim(msgspec.Struct, rename="camel", gc=False):
     pass
 
 
-class Owner(_Slim):
+class Owner(Slim):
     uid: str
     name: str = ""
     kind: str = ""
     controller: bool = False
 
 
-class Labels(_Slim):
+class Labels(Slim):
     keda: str = msgspec.field(default="", name=groups.KEDA.name_label)
     jobtide: str = msgspec.field(default="", name=groups.JOBTIDE.name_label)
     trigger: str = msgspec.field(default="", name=groups.TRIGGER_LABEL)
@@ -46,7 +36,7 @@ class Labels(_Slim):
         return self.keda if group is groups.KEDA else self.jobtide
 
 
-class Annotations(_Slim):
+class Annotations(Slim):
     generation: str = msgspec.field(default="", name=groups.GENERATION_ANNOTATION)
     revision: str = msgspec.field(default="", name=groups.REVISION_ANNOTATION)
     spared_by: str = msgspec.field(default="", name=groups.SPARED_ANNOTATION)
@@ -56,7 +46,7 @@ class Annotations(_Slim):
     adopted_by: str = msgspec.field(default="", name=groups.ADOPTED_ANNOTATION)
 
 
-class Metadata(_Slim):
+class Metadata(Slim):
     name: str
     uid: str
     creation_timestamp: datetime
@@ -71,7 +61,7 @@ class Metadata(_Slim):
         return next((owner for owner in self.owner_references if owner.controller), None)
 
 
-class _Condition(_Slim):
+class Condition(Slim):
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -79,30 +69,58 @@ class _Condition(_Slim):
     last_transition_time: datetime | None = None
 
 
-class _JobSpec(_Slim):
+class Container(Slim):
+    name: str = ""
+    restart_policy: str = ""
+
+
+class _PodSpec(Slim):
+    containers: tuple[Container, ...] = ()
+
+
+class _Template(Slim):
+    spec: _PodSpec = msgspec.field(default_factory=_PodSpec)
+
+
+class _JobSpec(Slim):
+    template: _Template = msgspec.field(default_factory=_Template)
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False
     managed_by: str = _JOB_CONTROLLER
 
 
-class _Uncounted(_Slim):
+class _Uncounted(Slim):
+    succeeded: tuple[str, ...] = ()
     failed: tuple[str, ...] = ()
 
 
-class _JobStatus(_Slim):
-    conditions: tuple[_Condition, ...] = ()
+class _JobStatus(Slim):
+    conditions: tuple[Condition, ...] = ()
     start_time: datetime | None = None
+    active: int = 0
+    ready: int = 0
     succeeded: int = 0
     failed: int = 0
     uncounted_terminated_pods: _Uncounted = msgspec.field(default_factory=_Uncounted)
     """A pod can be gone before `failed` counts it."""
 
 
-class JobObject(_Slim):
+class JobObject(Slim):
     metadata: Metadata
     spec: _JobSpec = msgspec.field(default_factory=_JobSpec)
     status: _JobStatus = msgspec.field(default_factory=_JobStatus)
+
+    @property
+    def first_container(self) -> str:
+        """Not always its pods' first, since a webhook may put a sidecar ahead of it."""
+        containers = self.spec.template.spec.containers
+        return sys.intern(containers[0].name) if containers else ""
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether another controller runs it, as MultiKueue does in another cluster."""
+        return self.spec.managed_by != _JOB_CONTROLLER
 
     def job(self) -> Job:
         metadata, status = self.metadata, self.status
@@ -124,10 +142,10 @@ class JobObject(_Slim):
             silent=bool(marks.silent),
             trigger=sys.intern(metadata.labels.trigger),
             outcome=None if end is None else "succeeded" if end.type == "Complete" else "failed",
-            finished_at=None if end is None else _seconds(end.last_transition_time, created_at),
+            finished_at=None if end is None else seconds(end.last_transition_time, created_at),
             deleted=metadata.deletion_timestamp is not None,
             suspended=self._is_held(),
-            resumed_at=_seconds(status.start_time, created_at),
+            resumed_at=seconds(status.start_time, created_at),
             parallelism=self.spec.parallelism,
             completions=self.spec.completions,
             succeeded=status.succeeded,
@@ -135,116 +153,12 @@ class JobObject(_Slim):
         )
 
     def _is_held(self) -> bool:
-        """Whether to expect no pod here, as when MultiKueue runs the Job in another cluster."""
-        if self.spec.suspend or self.spec.managed_by != _JOB_CONTROLLER:
+        """Whether to expect no pod here."""
+        if self.spec.suspend or self.is_remote:
             return True
         # Until the Job controller clears this, `startTime` does not date the resumption.
         return any(c.type == "Suspended" and c.status == "True" for c in self.status.conditions)
 
 
-class _State(_Slim):
-    reason: str = ""
-    message: str = ""
-    started_at: datetime | None = None
-
-
-class _States(_Slim):
-    waiting: _State | None = None
-    running: _State | None = None
-    terminated: _State | None = None
-
-
-class _Container(_Slim):
-    image: str = ""
-    state: _States = msgspec.field(default_factory=_States)
-    restart_count: int = 0
-
-    @property
-    def has_run(self) -> bool:
-        return bool(self.state.running or self.state.terminated or self.restart_count)
-
-
-class _PodStatus(_Slim):
-    phase: str = "Pending"
-    reason: str = ""
-    start_time: datetime | None = None
-    conditions: tuple[_Condition, ...] = ()
-    container_statuses: tuple[_Container, ...] = ()
-    init_container_statuses: tuple[_Container, ...] = ()
-
-
-class PodObject(_Slim):
-    metadata: Metadata
-    status: _PodStatus = msgspec.field(default_factory=_PodStatus)
-
-    @property
-    def job_identity(self) -> tuple[str, str]:
-        """The uid and name of its Job. The labels outlast an orphaning; owners cover the rest."""
-        labels, owner = self.metadata.labels, self.metadata.controller
-        if owner and owner.kind == "Job":
-            return owner.uid, owner.name
-        return labels.job_uid, labels.job_name
-
-    @property
-    def disrupted(self) -> bool:
-        conditions = self.status.conditions
-        targeted = any(c.type == "DisruptionTarget" and c.status == "True" for c in conditions)
-        return targeted or self.status.reason in ("Evicted", "Preempting", "NodeShutdown")
-
-    def pod(self, now: float, before: Pod | None = None) -> Pod:
-        status = self.status
-        created_at = self.metadata.creation_timestamp.timestamp()
-        stuck = self._stuck(created_at) if status.phase == "Pending" else None
-        initialised = any(container.has_run for container in status.init_container_statuses)
-        if stuck and initialised:
-            # Init containers may have worked for long, and nothing dates the first failure.
-            stuck = replace(stuck, since=before.stuck.since if before and before.stuck else now)
-        ran = [container for container in status.container_statuses if container.has_run]
-        # A node that has gone quiet reports Unknown, and its pod may well be running.
-        running = status.phase in ("Running", "Unknown")
-        started = running or bool(ran) or status.phase == "Succeeded"
-        running_since = before.running_since if before else None
-        if started and running_since is None:
-            states = (c.state.running or c.state.terminated for c in ran)
-            starts = [state.started_at for state in states if state and state.started_at]
-            # Timestamps are cut to the second, and a node's clock may be ahead of ours.
-            running_since = min(now, _seconds(max(starts, default=status.start_time), now) + 1)
-        return Pod(
-            uid=self.metadata.uid,
-            phase="Running"
-            if running
-            else "Succeeded"
-            if status.phase == "Succeeded"
-            else "Failed"
-            if status.phase == "Failed"
-            else "Pending",
-            started=started or (initialised and not stuck),
-            running_since=running_since,
-            conditions=tuple(
-                (sys.intern(c.type), _seconds(c.last_transition_time, created_at))
-                for c in status.conditions
-                if c.status == "True"
-            ),
-            terminating=self.metadata.deletion_timestamp is not None,
-            stuck=stuck,
-        )
-
-    def _stuck(self, created_at: float) -> Stuck | None:
-        status = self.status
-        for condition in status.conditions:
-            if condition.type == "PodScheduled" and condition.reason == "Unschedulable":
-                since = _seconds(condition.last_transition_time, created_at)
-                return Stuck("Unschedulable", condition.message[:_LONGEST_MESSAGE], since)
-        since = _seconds(status.start_time, created_at)
-        for container in (*status.init_container_statuses, *status.container_statuses):
-            waiting = container.state.waiting or _State()
-            # The reason and its text alternate with every retry, so neither is quoted.
-            if waiting.reason in _PULL_FAILURES:
-                return Stuck("ImagePull", f"cannot pull {container.image}", since)
-            if waiting.reason in _CONFIG_FAILURES:
-                return Stuck("ContainerConfig", waiting.message[:_LONGEST_MESSAGE], since)
-        return None
-
-
-def _seconds(time: datetime | None, default: float) -> float:
+def seconds(time: datetime | None, default: float) -> float:
     return time.timestamp() if time else default

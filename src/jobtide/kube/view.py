@@ -1,8 +1,9 @@
-"""One ScaledJob's Jobs as the planner should see them: whose they are, and why some have no pod."""
+"""One ScaledJob's Jobs as the planner should see them: whose they are, and why some do not run."""
 
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Callable, Coroutine, Iterator
 
 from msgspec.structs import replace
@@ -10,8 +11,11 @@ from msgspec.structs import replace
 from jobtide.engine.names import JobNames
 from jobtide.kube.api import Api, path_of
 from jobtide.kube.cache import JobCache
+from jobtide.kube.events import POD_REFUSALS
 from jobtide.kube.family import Member
 from jobtide.kube.heir import Heir
+from jobtide.kube.sandboxes import Sandboxes, awaits_sandbox
+from jobtide.planner.crashes import loop_of_pods
 from jobtide.planner.snapshot import Job, Stuck
 from jobtide.spec.groups import GROUPS
 from jobtide.spec.model import Ref
@@ -44,6 +48,8 @@ class View:
         self._heir = Heir(api, ref, uid, self._unclaimed) if namesake and not silent else None
         self._jobs: tuple[Job, ...] | None = None
         self._refused: dict[str, Stuck] = {}
+        self._sandboxes = Sandboxes(own.events, ref.namespace, own.clock, self._on_change)
+        self._recovery: asyncio.TimerHandle | None = None
         self._tasks: dict[str, asyncio.Task[None]] = {}
         for cache, family in self._parts:
             family.listeners.append(self._on_change)
@@ -52,12 +58,21 @@ class View:
 
     def jobs(self) -> tuple[Job, ...] | None:
         if self._jobs is None and all(cache.settled for cache, _ in self._parts):
-            self._jobs = (*map(self._own, self.family.members.values()), *self._inherited())
+            jobs = [*map(self._own, self.family.members.values()), *self._inherited()]
+            self._jobs = self._with_crash_loops(jobs)
+            if any(awaits_sandbox(pod) for job in self._jobs for pod in job.pods):
+                self._start("sandboxes", lambda: self._sandboxes.follow(self._cached))
             if any(_is_podless(job) for job in self._jobs):
                 self._start("refusals", self._explain_missing_pods)
             if self._heir and self._unclaimed():
                 self._start("claims", self._heir.keep_claiming)
         return self._jobs
+
+    def set_worker(self, name: str) -> None:
+        for _, family in self._parts:
+            # A namesake that is served here names its own.
+            if family is self.family or len(family.listeners) == 1:
+                family.set_worker(name)
 
     async def claim_inherited(self) -> None:
         """Returns once pruning the namesake would spare its Jobs. Raises ApiError."""
@@ -67,6 +82,8 @@ class View:
     def close(self) -> None:
         for task in self._tasks.values():
             task.cancel()
+        if self._recovery:
+            self._recovery.cancel()
         for cache, family in self._parts:
             family.listeners.remove(self._on_change)
             cache.on_listed.discard(self._on_listed)
@@ -86,7 +103,7 @@ class View:
         self._on_change()
 
     def _own(self, member: Member) -> Job:
-        job = member.job
+        job = self._sandboxes.explained(member.job)
         if job.uid in self._refused and _is_podless(job):
             job = replace(job, stuck=self._refused[job.uid])
         if self.uid in (member.controller, member.adopted_by):
@@ -95,6 +112,21 @@ class View:
             return replace(job, inherited=True)
         # An orphan's marks speak of its old owner's generations, so it is adopted afresh.
         return replace(job, revision="")
+
+    def _with_crash_loops(self, jobs: list[Job]) -> tuple[Job, ...]:
+        now, next_end_at = self.cache.clock(), math.inf
+        for index, job in enumerate(jobs):
+            if job.failed and (loop := loop_of_pods(job, now)):
+                jobs[index], next_end_at = replace(job, stuck=loop[0]), min(next_end_at, loop[1])
+        if self._recovery:
+            self._recovery.cancel()
+        if next_end_at < math.inf:
+            call_later = asyncio.get_running_loop().call_later
+            self._recovery = call_later(next_end_at - now, self._on_change)
+        return tuple(jobs)
+
+    def _cached(self) -> Iterator[Job]:
+        return (member.job for member in self.family.members.values())
 
     def _namesakes(self) -> Iterator[Member]:
         for _, family in self._parts[1:]:
@@ -133,12 +165,13 @@ class View:
         self._refused = {}
 
     def _podless(self) -> dict[str, Job]:
-        return {uid: m.job for uid, m in self.family.members.items() if _is_podless(m.job)}
+        return {job.uid: job for job in self._cached() if _is_podless(job)}
 
     async def _refusal(self, job: Job) -> str:
         if known := self._refused.get(job.uid):
             return known.message
-        return await self.cache.refusals.of(self.ref.namespace, job.uid)
+        found = await self.cache.events.find(self.ref.namespace, POD_REFUSALS, [job.uid])
+        return found.get(job.uid, "")
 
 
 def _is_podless(job: Job) -> bool:

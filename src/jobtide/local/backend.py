@@ -10,12 +10,12 @@ from pathlib import Path
 
 import structlog
 
-from jobtide.engine.backend import BackendError, Event, Refused, Verdict
+from jobtide.engine.backend import BackendError, Event, Refused, Verdict, worker_named_by
 from jobtide.engine.names import JobNames
 from jobtide.local.job_folder import OUTPUT, JobFolder
 from jobtide.local.launch import ignored_fields, launch_of
 from jobtide.local.tail import Tail
-from jobtide.planner.snapshot import Job
+from jobtide.planner.snapshot import Job, Pod
 from jobtide.spec.cluster import Cluster
 from jobtide.spec.model import Manifest
 from jobtide.spec.parse import ref_of
@@ -53,8 +53,7 @@ class LocalJobs:
         output: Output,
         changed: Callable[[], None],
     ) -> None:
-        self.scaled_job = scaled_job
-        """Names the worker container. Whoever edits the ScaledJob keeps this current."""
+        self._worker_name = worker_named_by(scaled_job)
         self.failures = 0
         self.last_end_at = 0.0
         """When a Job was last seen to give up its slot."""
@@ -69,6 +68,9 @@ class LocalJobs:
 
     def jobs(self) -> tuple[Job, ...] | None:
         return self._jobs
+
+    def set_worker(self, name: str) -> None:
+        self._worker_name = name
 
     def unused_names(self) -> Iterator[str]:
         return self._names.unused()
@@ -111,11 +113,11 @@ class LocalJobs:
             self._show()
         return folder is not None
 
-    async def has_started(self, job: Job) -> bool:
+    async def fresh_pods(self, job: Job) -> tuple[Pod, ...]:
         if folder := self._find(job):
             with _as_backend_error():
                 folder.refresh()
-        return folder is not None and folder.job.started
+        return folder.job.pods if folder else ()
 
     async def annotate(self, job: Job, values: Mapping[str, str | None]) -> None:
         if folder := self._find(job):
@@ -131,10 +133,6 @@ class LocalJobs:
 
     def close(self) -> None:
         self._task.cancel()
-
-    @property
-    def _worker_name(self) -> str:
-        return str(self.scaled_job["spec"].get("envSourceContainerName") or "")
 
     def _find(self, job: Job) -> JobFolder | None:
         folder = self._folders.get(job.name)

@@ -24,12 +24,14 @@ from msgspec.structs import replace
 from jobtide.engine.template import expected
 from jobtide.local import supervisor
 from jobtide.local.supervisor import PIDS, STATUS, STOP, Launch, signal_group, write_json
-from jobtide.planner.snapshot import Job, Pod
+from jobtide.planner.crashes import crash_loop, loop_ends_at
+from jobtide.planner.snapshot import Crash, Job, Pod, Stuck
 from jobtide.spec.groups import (
     ENDED_ANNOTATION,
     GENERATION_ANNOTATION,
     IMMEDIATE_ANNOTATION,
     REVISION_ANNOTATION,
+    SILENT_ANNOTATION,
     SPARED_ANNOTATION,
 )
 from jobtide.spec.model import Manifest
@@ -61,6 +63,9 @@ class _Status(msgspec.Struct, frozen=True):
     workers: tuple[_Worker, ...] = ()
     succeeded: int = 0
     failed: int = 0
+    crash: Crash | None = None
+    crashes: int = 0
+    """Since the last success."""
     outcome: Literal["succeeded", "failed"] | None = None
     reason: str = ""
     finished_at: float | None = None
@@ -82,6 +87,7 @@ class JobFolder:
         self._deleted = (path / STOP).exists()
         self._unsupervised = False
         self._kill_at = math.inf
+        self._stuck: Stuck | None = None
         self.refresh()
 
     @classmethod
@@ -131,6 +137,7 @@ class JobFolder:
             if not supervised and not self.over:
                 self._stand_in()
         status, job = self._status, self._record.job
+        self._stuck = self._crash_loop()
         self.job: Job = replace(
             job,
             outcome=status.outcome,
@@ -141,6 +148,7 @@ class JobFolder:
             succeeded=status.succeeded,
             failed=status.failed,
             pods=tuple(self._pod(worker) for worker in status.workers),
+            stuck=self._stuck,
         )
 
     def delete(self) -> None:
@@ -161,6 +169,7 @@ class JobFolder:
             spared_by=values.get(SPARED_ANNOTATION, job.spared_by) or "",
             ended_by=values.get(ENDED_ANNOTATION, job.ended_by) or "",
             immediate_at=values.get(IMMEDIATE_ANNOTATION, job.immediate_at) or "",
+            silent=bool(values.get(SILENT_ANNOTATION, job.silent)),
         )
         record = replace(self._record, job=job)
         write_json(self.path / _RECORD, msgspec.to_builtins(record))
@@ -170,9 +179,20 @@ class JobFolder:
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
 
+    def _crash_loop(self) -> Stuck | None:
+        """A retry is a new worker, as it is a new pod under `restartPolicy: Never`."""
+        status = self._status
+        if status.crash is None or status.outcome or self._deleted:
+            return None
+        rounds = math.ceil(status.crashes / (self._record.job.parallelism or 1))
+        running_since = min((worker.started_at for worker in status.workers), default=None)
+        looping = time.time() < loop_ends_at(status.crash, rounds, running_since)
+        return crash_loop(status.crash, self._stuck) if looping else None
+
     def _pod(self, worker: _Worker) -> Pod:
         return Pod(
             uid=f"{self._record.job.uid}-{worker.number}",
+            name=f"{self._record.job.name}-{worker.number}",
             phase="Running",
             started=True,
             running_since=worker.started_at,

@@ -91,6 +91,7 @@ async def launch_of(job: Manifest, worker_name: str, cluster: Cluster) -> Launch
             " name a program on PATH, or give its path",
         )
     return Launch(
+        container=str(worker.name or "worker"),
         argv=argv,
         env=env,
         cwd=str(cwd),

@@ -121,8 +121,6 @@ class Runner:
             ref, old = ref_of(manifest), self._applied.get(uid)
             if old and ref_of(old) != ref:
                 self._engine.remove(ref_of(old))
-            elif old:
-                self._backend.followed[uid].scaled_job = manifest
             if old != manifest or uid not in self._present:
                 generation, state = manifest["metadata"]["generation"], str(self._root / uid)
                 first = {} if old else {"state": state}

@@ -32,6 +32,7 @@ _LONGEST_RETRY_S = 60
 class Launch(TypedDict):
     """Sent through a pipe, because `argv` and `env` can hold secrets."""
 
+    container: str
     argv: list[str]
     env: dict[str, str]
     cwd: str
@@ -109,8 +110,9 @@ class _Job:
         self._numbers, self._indexes = itertools.count(1), itertools.count()
         self._to_retry: list[int] = []
         self._retry_at, self._retry_s = -math.inf, _FIRST_RETRY_S
-        self._succeeded = self._failed = 0
+        self._succeeded = self._failed = self._crashes = 0
         self._last_fault = ""
+        self._crash: dict[str, Any] | None = None
         self._ending: dict[str, Any] = {}
         self._saved: dict[str, Any] = {}
         self._leaving = False
@@ -140,11 +142,16 @@ class _Job:
             self._workers.remove(worker)
             if code == 0:
                 self._succeeded += 1
+                self._crashes = 0
             else:
-                self._fail(worker.index, f"exit code {code}" if code > 0 else f"signal {-code}")
+                fault = f"exit code {code}" if code > 0 else f"signal {-code}"
+                self._fail(worker.index, fault, time.time() - worker.started_at)
 
-    def _fail(self, index: int, fault: str) -> None:
+    def _fail(self, index: int, fault: str, ran_s: float = 0) -> None:
         self._failed += 1
+        self._crashes += 1
+        container = self._launch["container"]
+        self._crash = {"container": container, "how": fault, "at": time.time(), "ran_s": ran_s}
         self._last_fault = fault
         self._to_retry.append(index)
         self._retry_at = time.monotonic() + self._retry_s
@@ -186,6 +193,8 @@ class _Job:
         status = self._ending | {
             "succeeded": self._succeeded,
             "failed": self._failed,
+            "crash": self._crash,
+            "crashes": self._crashes,
             "over": bool(self._ending) and not self._workers,
             "workers": [
                 {

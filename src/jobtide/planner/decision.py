@@ -41,8 +41,13 @@ class Limit(msgspec.Struct, frozen=True, gc=False):
 
 class Deletion(msgspec.Struct, frozen=True, gc=False):
     job: Job
-    reason: Literal["rollout", "stuck", "history"]
-    """A `stuck` Job goes only if a fresh read shows that it has still not started."""
+    reason: Literal["rollout", "stuck", "crashing", "lost", "history"]
+    """A `stuck` Job has not started, a `crashing` one loops, and a `lost` one's node is dead."""
+
+    @property
+    def needs_fresh_pods(self) -> bool:
+        """The Job goes only if a fresh read shows that the reason still holds."""
+        return self.reason in ("stuck", "crashing", "lost")
 
 
 class Annotation(msgspec.Struct, frozen=True):

@@ -16,6 +16,7 @@ StuckReason = Literal[
     "ContainerCreating",
     "PodRefused",
     "CrashLoop",
+    "WorkerExited",
     "NodeLost",
     "Silent",
 ]
@@ -27,6 +28,16 @@ class Stuck(msgspec.Struct, frozen=True, gc=False):
     reason: StuckReason
     message: str
     since: float
+
+
+class Crash(msgspec.Struct, frozen=True, gc=False):
+    """A run of a container that failed."""
+
+    container: str
+    how: str
+    """Such as `exit code 137 (OOMKilled)`."""
+    at: float
+    ran_s: float
 
 
 class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -43,12 +54,17 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """When the worker's latest run began. None before the first, and while it awaits a restart."""
     restarts: int = 0
     """How often the worker has ended and been, or is to be, started again in this pod."""
+    exited: bool = False
+    """The worker has ended for good, so it takes and holds nothing, but the pod is still live."""
     conditions: tuple[tuple[str, float], ...] = ()
     """The conditions that are true, each with the time it became so."""
     terminating: bool = False
     lost: bool = False
     """It is so long past its deletion deadline that its node is dead. Its phase is Failed."""
     stuck: Stuck | None = None
+    """A worker can run, and take work, while this is set: only `running_since` tells."""
+    crash: Crash | None = None
+    """What the pod failed of, if that was its own fault."""
 
     @property
     def live(self) -> bool:
@@ -95,7 +111,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     failed: int = 0
     pods: tuple[Pod, ...] = ()
     stuck: Stuck | None = None
-    """Set when no pod could be made at all."""
+    """Set when no pod could be made at all, or when one pod after another crashes."""
     inherited: bool = False
     """It belongs to a namesake, past or in `keda.sh`: counted, never touched."""
 

@@ -8,7 +8,7 @@ import msgspec
 
 from jobtide.planner.decision import Annotation, Deletion
 from jobtide.planner.snapshot import Job, Snapshot
-from jobtide.planner.stuck import replace_at
+from jobtide.planner.stuck import is_lost, replace_at, replacement
 from jobtide.spec.groups import (
     ADOPTED_ANNOTATION,
     GENERATION_ANNOTATION,
@@ -30,6 +30,9 @@ def upkeep(scaled_job: ScaledJob, snapshot: Snapshot, holders: Sequence[Job], no
     found = Upkeep()
     if len(snapshot.jobs) - len(holders) > min(scaled_job.keep_succeeded, scaled_job.keep_failed):
         found.delete.extend(_history(scaled_job, snapshot.jobs))
+    if lost := [Deletion(job, "lost") for job in holders if is_lost(job)]:
+        found.delete += lost
+        holders = [job for job in holders if not is_lost(job)]
     if not snapshot.may_create:
         return found
     revision, generation = scaled_job.revision, scaled_job.generation
@@ -49,7 +52,7 @@ def upkeep(scaled_job: ScaledJob, snapshot: Snapshot, holders: Sequence[Job], no
             continue
         if (due := replace_at(job, scaled_job, outdated)) is not None:
             if due <= now:
-                found.delete.append(Deletion(job, "stuck"))
+                found.delete.append(replacement(job))
                 continue
             found.recheck_at = min(due, found.recheck_at or due)
         if values := _marks(job, scaled_job, outdated):
