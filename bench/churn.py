@@ -73,6 +73,7 @@ class Churn:
             signed_in(redis_trigger(self._stage.redis.address, name, username=name), login),
             name=name,
             group=group,
+            rollout={"strategy": "immediate" if group == "keda.sh" else "gradual"},
             pollingInterval=2,
             maxReplicaCount=4,
             successfulJobsHistoryLimit=2,

@@ -49,6 +49,9 @@ spec:
     - jsonPath: .status.terminating
       name: Terminating
       type: integer
+    - jsonPath: .status.outdated
+      name: Outdated
+      type: integer
     - jsonPath: .status.triggersTypes
       name: Triggers
       type: string
@@ -111,8 +114,10 @@ spec:
                     - ""
                     type: string
                   strategy:
-                    description: On a change of jobTargetRef, immediate ends running
-                      Jobs and gradual spares them.
+                    description: 'On a change of jobTargetRef, gradual lets running
+                      Jobs finish, and immediate (or default) ends them. If unset:
+                      gradual, but under keda.sh the operator''s --default-rollout,
+                      or else immediate if propagationPolicy is set.'
                     enum:
                     - default
                     - gradual
@@ -234,6 +239,24 @@ spec:
             - triggers
             type: object
           status:
+            properties:
+              backlog:
+                description: The work that the triggers report. Absent while that
+                  is unknown.
+                type: integer
+              outdated:
+                description: Those of the starting, running and terminating Jobs that
+                  have an old template.
+                type: integer
+              running:
+                description: Jobs with a running pod.
+                type: integer
+              starting:
+                description: Jobs whose pods do not run yet.
+                type: integer
+              terminating:
+                description: Jobs whose pods are ending, and still hold their slots.
+                type: integer
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:

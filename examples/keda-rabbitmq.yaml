@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../schema/jobtide.json
 #
-# A manifest written for KEDA, which jobtide runs unedited and with KEDA's defaults.
+# A manifest written for KEDA, which jobtide runs unedited and with KEDA's numbers. Unlike on KEDA,
+# a new image lets running Jobs finish.
 # `jobtide migrate` shows it under jobtide.sh.
 apiVersion: keda.sh/v1alpha1
 kind: TriggerAuthentication

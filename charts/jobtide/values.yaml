@@ -31,7 +31,8 @@ watchNamespaces: []
 # leaves that out.
 dryRun: false
 
-# immediate or gradual, for keda.sh ScaledJobs that name no rollout. If empty, immediate, as on KEDA.
+# immediate or gradual, for keda.sh ScaledJobs that name no rollout strategy. If empty, gradual, but
+# immediate for those that set rollout.propagationPolicy.
 defaultRollout: ""
 
 log:

@@ -14,8 +14,7 @@ class Bench(World):
 
     def __init__(self, group, **options):
         super().__init__(group=group)
-        self.operator = self.start_operator(**options)
-        self.link = self.operator.link
+        self.start(**options)
         self.queue = self.queues["work"]
 
     def add(self, *triggers, name="work", waiting=0, **spec):
@@ -23,9 +22,15 @@ class Bench(World):
         triggers = triggers or [redis_trigger(list_name=name)]
         return self.create(scaled_job(*triggers, name=name, group=self.group, **spec))
 
-    async def restart(self):
+    async def restart(self, **options):
+        await self.stop()
+        self.start(**options)
+
+    async def stop(self):
         await self.kill(self.operator)
-        self.operator = self.start_operator()
+
+    def start(self, **options):
+        self.operator = self.start_operator(**options)
         self.link = self.operator.link
 
     def pause(self, subject, value="true"):

@@ -10,9 +10,7 @@ from jobtide.engine.report import Obstacle
 from tests.engine.bench import condition, running, state
 from tests.simulation.store import name_of
 from tests.simulation.virtual_time import elapsed, virtual
-from tests.support.manifests import redis_trigger
-
-IMMEDIATE = {"strategy": "immediate"}
+from tests.support.manifests import IMMEDIATE, redis_trigger
 
 
 def loops():
@@ -245,8 +243,8 @@ async def test_a_shadow_says_what_it_would_do_and_writes_nothing(logs):
         await sleep(5)
         bench.controllers.end(bench.pods()[0])
         await sleep(5)
-        await bench.kill(bench.operator)
-        bench.link = bench.start_operator(shadow=True).link
+        await bench.restart(shadow=True)
+        await sleep(1)
         bench.deploy(work, "v2")
         bench.edit(work, successfulJobsHistoryLimit=0)
         bench.queue.push(4)

@@ -1,13 +1,17 @@
 """What must be so before a Job is deleted."""
 
+import contextlib
+import math
 from asyncio import sleep
 
 import pytest
 
+from jobtide.spec.groups import IMMEDIATE_ANNOTATION, OPTIONS_ANNOTATION
 from tests.engine.bench import condition, running, state
 from tests.simulation.virtual_time import virtual
+from tests.support.manifests import GRADUAL, IMMEDIATE
 
-OLD = ["worker:1"] * 3
+OLD, NEW = ["worker:1"] * 3, ["v2"] * 3
 
 
 async def three_at_work(bench, strategy="immediate", **spec):
@@ -27,7 +31,7 @@ async def test_a_job_and_a_pod_are_tried_before_anything_is_deleted():
         assert asked == ["TRY jobs", "TRY pods", *["DELETE jobs"] * 3]
         assert bench.images() == [], "their pods are still terminating"
         await sleep(10)
-        assert bench.images() == ["v2"] * 3
+        assert bench.images() == NEW
 
 
 @pytest.mark.parametrize(
@@ -47,7 +51,7 @@ async def test_a_refused_template_kills_nothing_and_recovers_when_fixed(image, r
         assert said in condition(work, "Ready")["message"]
         bench.deploy(work, "v2")
         await sleep(15)
-        assert (bench.images(), state(work, "Ready")[0]) == (["v2"] * 3, "True")
+        assert (bench.images(), state(work, "Ready")[0]) == (NEW, "True")
 
 
 @virtual
@@ -57,7 +61,7 @@ async def test_a_full_quota_is_not_an_invalid_template():
         bench.server.quota = 3
         bench.deploy(work, "v2")
         await sleep(15)
-        assert (bench.images(), state(work, "Ready")[0]) == (["v2"] * 3, "True")
+        assert (bench.images(), state(work, "Ready")[0]) == (NEW, "True")
         assert bench.events("ScaledJobCheckFailed") == []
 
 
@@ -75,7 +79,7 @@ async def test_an_outage_is_no_verdict_on_a_template(action, reason, fault):
         assert (bench.images(), state(work, "Ready")) == (OLD, ("Unknown", reason))
         bench.heal()
         await sleep(25)
-        assert bench.images() == ["v2"] * 3
+        assert bench.images() == NEW
 
 
 @pytest.mark.parametrize("group", ["jobtide.sh", "keda.sh"])
@@ -104,6 +108,166 @@ async def test_a_switch_to_immediate_spares_what_a_gradual_rollout_left():
         assert bench.images() == OLD
 
 
+def annotated(strategy):
+    return {"annotations": {OPTIONS_ANNOTATION: strategy and f"rollout: {{strategy: {strategy}}}"}}
+
+
+@contextlib.asynccontextmanager
+async def during(bench, work, spell):
+    """Edits that are made inside cannot be acted on until it ends."""
+    triggers = work["spec"]["triggers"]
+    if spell.startswith("paused"):
+        bench.pause(work)
+    elif spell == "invalid":
+        bench.edit(work, triggers=[])
+    elif spell == "untried":
+        bench.fail("TRY jobs", "503")
+    elif spell == "unwatched":
+        bench.link.silent_until["scaledjobs"] = math.inf
+    elif spell == "down":
+        await bench.stop()
+    await sleep(1)
+    yield
+    if spell == "unwatched":
+        bench.store.compacted = bench.store.version
+        bench.link.cut_watches()
+        bench.link.silent_until["scaledjobs"] = 0
+    elif spell == "down":
+        bench.start()
+    elif spell != "at once":
+        await sleep(5)
+        if spell == "paused, restarted":
+            await bench.restart()
+            await sleep(5)
+        assert bench.images() == OLD
+        bench.heal()
+        bench.pause(work, None)
+        bench.edit(work, triggers=triggers)
+    await sleep(100)
+
+
+SEEN = ["at once", "paused", "paused, restarted", "invalid", "untried"]
+UNSEEN = ["unwatched", "down"]
+
+
+@pytest.mark.parametrize("spell", SEEN + UNSEEN)
+@pytest.mark.parametrize(
+    ("standing", "first", "then"),
+    [
+        pytest.param("gradual", {}, {"rollout": IMMEDIATE}, id="spec"),
+        pytest.param("gradual", {}, annotated("immediate"), id="annotation"),
+        pytest.param(None, {}, {"rollout": {"propagationPolicy": "foreground"}}, id="policy"),
+        pytest.param("immediate", {"rollout": GRADUAL}, {"rollout": IMMEDIATE}, id="and back"),
+    ],
+)
+@virtual
+async def test_a_switch_to_immediate_after_a_deploy_ends_nothing(standing, first, then, spell):
+    async with running("keda.sh") as bench:
+        work = await three_at_work(bench, standing)
+        async with during(bench, work, spell):
+            bench.deploy(work, "v2", **first)
+            bench.edit(work, **then)
+        assert (bench.images(), work["status"]["outdated"]) == (OLD, 3)
+        bench.deploy(work, "v3")
+        await sleep(30)
+        assert (bench.images(), work["status"]["outdated"]) == (["v3"] * 3, 0)
+
+
+@pytest.mark.parametrize("spell", SEEN + UNSEEN)
+@pytest.mark.parametrize(
+    ("before", "meanwhile", "after"),
+    [
+        ("gradual", "gradual", None),
+        ("gradual", "unreadable", None),
+        ("immediate", "gradual", "immediate"),
+    ],
+)
+@virtual
+async def test_a_deploy_that_the_annotation_made_gradual_stays_so(before, meanwhile, after, spell):
+    async with running() as bench:
+        work = await three_at_work(bench, metadata=annotated(before))
+        async with during(bench, work, spell):
+            bench.edit(work, **annotated(meanwhile))
+            bench.deploy(work, "v2")
+            bench.edit(work, **annotated(after))
+        assert bench.images() == OLD
+
+
+@pytest.mark.parametrize("spell", SEEN + UNSEEN)
+@pytest.mark.parametrize("rollout", [IMMEDIATE, {"propagationPolicy": "foreground"}], ids=str)
+@virtual
+async def test_a_deploy_under_a_standing_immediate_ends_jobs(rollout, spell):
+    async with running("keda.sh") as bench:
+        work = await three_at_work(bench, None)
+        bench.edit(work, rollout=rollout)
+        await sleep(1)
+        async with during(bench, work, spell):
+            bench.deploy(work, "v2")
+        assert bench.images() == NEW
+
+
+@pytest.mark.parametrize("spell", SEEN + UNSEEN)
+@pytest.mark.parametrize("edit", [{"rollout": IMMEDIATE}, annotated("immediate")], ids=str)
+@virtual
+async def test_one_edit_of_template_and_rollout_ends_jobs_if_it_was_seen(edit, spell):
+    async with running() as bench:
+        work = await three_at_work(bench, "gradual")
+        async with during(bench, work, spell):
+            bench.deploy(work, "v2", **edit)
+        assert bench.images() == (NEW if spell in SEEN else OLD)
+
+
+@pytest.mark.parametrize("spell", SEEN[1:])
+@virtual
+async def test_a_rollout_that_waits_is_called_off_by_a_switch_to_gradual(spell):
+    async with running() as bench:
+        work = await three_at_work(bench)
+        async with during(bench, work, spell):
+            bench.deploy(work, "v2")
+            await sleep(1)
+            bench.edit(work, rollout=GRADUAL)
+            await sleep(1)
+            bench.edit(work, rollout=IMMEDIATE)
+        assert bench.images() == OLD
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "images"),
+    [
+        (None, "immediate", OLD),
+        ("gradual", "immediate", OLD),
+        ("immediate", None, OLD),
+        ("immediate", "immediate", NEW),
+    ],
+)
+@virtual
+async def test_the_flag_ends_jobs_only_if_it_stood_on_both_sides_of_a_restart(
+    before, after, images
+):
+    async with running("keda.sh", default_rollout=before) as bench:
+        work = await three_at_work(bench, None)
+        await bench.stop()
+        bench.deploy(work, "v2")
+        bench.start(default_rollout=after)
+        await sleep(100)
+        assert bench.images() == images
+
+
+@virtual
+async def test_jobs_that_lack_the_note_of_a_standing_immediate_are_given_it():
+    async with running() as bench:
+        work = await three_at_work(bench)
+        await bench.stop()
+        for job in bench.unfinished():
+            del job["metadata"]["annotations"][IMMEDIATE_ANNOTATION]
+            bench.store.save("jobs", job)
+        bench.start()
+        await sleep(5)
+        async with during(bench, work, "down"):
+            bench.deploy(work, "v2")
+        assert bench.images() == NEW
+
+
 @virtual
 async def test_a_rollout_goes_on_when_the_cache_was_behind_a_jobs_marks():
     async with running("keda.sh") as bench:
@@ -113,7 +277,7 @@ async def test_a_rollout_goes_on_when_the_cache_was_behind_a_jobs_marks():
         await sleep(1)
         bench.deploy(work, "v2")
         await sleep(40)
-        assert bench.images() == ["v2"] * 3
+        assert bench.images() == NEW
 
 
 @virtual
@@ -127,7 +291,7 @@ async def test_a_deletion_that_fails_is_reported_and_repeated():
         assert bench.events("ScaledJobRolloutCleanupCompleted") == []
         bench.heal()
         await sleep(30)
-        assert bench.images() == ["v2"] * 3
+        assert bench.images() == NEW
         assert [event for event in bench.events() if "Rollout" in event] == [
             f"ScaledJobRolloutCleanup{stage}" for stage in ("Started", "Failed", "Completed")
         ]

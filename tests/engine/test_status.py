@@ -4,6 +4,8 @@ from asyncio import sleep
 
 import pytest
 
+from jobtide.engine.report import Obstacle
+from jobtide.spec.parse import ref_of
 from tests.engine.bench import running, state
 from tests.simulation.virtual_time import virtual
 
@@ -144,3 +146,63 @@ async def test_slow_events_never_delay_a_status():
         work = bench.add(waiting=1)
         await sleep(3)
         assert work["status"]["running"] == 1
+
+
+def stand_by(bench, work, why):
+    if why == "paused":
+        bench.pause(work)
+    elif why == "invalid":
+        bench.edit(work, triggers=[])
+    elif why == "held":
+        bench.link.silent_until["scaledjobs"] = 1000
+        bench.operator.engine.apply(work, hold=Obstacle("WaitingForNamesake", "waiting"))
+
+
+@pytest.mark.parametrize("why", ["scaling", "paused", "invalid"])
+@virtual
+async def test_the_count_of_outdated_jobs_is_kept_current(why):
+    async with running() as bench:
+        work = bench.add(waiting=2)
+        await sleep(5)
+        stand_by(bench, work, why)
+        counts = []
+        for step in (
+            lambda: bench.edit(work, maxReplicaCount=9),
+            lambda: bench.deploy(work, "v2"),
+            lambda: bench.controllers.end(bench.pods()[0]),
+            lambda: bench.deploy(work, "worker:1"),
+        ):
+            step()
+            await sleep(2)
+            counts.append(work["status"]["outdated"])
+        assert counts == [0, 2, 1, 0]
+
+
+@pytest.mark.parametrize("why", ["paused", "invalid", "held"])
+@virtual
+async def test_a_job_that_ends_while_its_loop_stands_by_is_counted_once(why):
+    def ended():
+        totals = bench.operator.engine.report(ref_of(work)).totals
+        return totals.succeeded + totals.failed
+
+    async def end_one():
+        bench.controllers.end(bench.pods()[0])
+        await sleep(2)
+        return ended()
+
+    async with running() as bench:
+        work = bench.add(waiting=3)
+        triggers = work["spec"]["triggers"]
+        await sleep(5)
+        assert await end_one() == 1
+        stand_by(bench, work, why)
+        await sleep(1)
+        assert await end_one() == 2
+        bench.pause(work, None)
+        bench.edit(work, triggers=triggers)
+        bench.operator.engine.apply(work)
+        await sleep(2)
+        assert (state(work, "Ready")[0], await end_one()) == ("True", 3)
+        await bench.restart()
+        await sleep(5)
+        assert ended() == 0

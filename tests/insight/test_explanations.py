@@ -164,3 +164,15 @@ async def test_namesakes_are_both_shown_unless_a_group_is_named(serve, name, gro
     operator = await serve(*(report(manifest=manifest) for manifest in manifests))
     result = await operator.run("explain", name, "-o", "json")
     assert [item["group"] for item in json.loads(result.stdout)["items"]] == groups
+
+
+@pytest.mark.parametrize(
+    ("spec", "rollout"),
+    [
+        ({}, "gradual"),
+        ({"group": "keda.sh"}, None),
+        ({"group": "keda.sh", "rolloutStrategy": "default"}, "immediate"),
+    ],
+)
+def test_with_no_operator_the_rollout_is_told_unless_a_flag_may_choose_it(spec, rollout):
+    assert stored.explain(scaled_job(**spec), []).rollout == rollout

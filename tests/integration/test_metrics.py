@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 import yaml
 
+from tests.support.applied import Applied
 from tests.support.manifests import redis_trigger, scaled_job
 from tests.support.process import free_port, http_get
 from tests.support.servers import PrometheusServer
@@ -86,6 +87,26 @@ def test_series_follow_a_scaled_job_and_go_with_it(kube, kubelet, queue, operato
 
     kube.delete(work)
     eventually(lambda: [s for s in operator.metrics() if "work" in s.labels.values()], [])
+
+
+def test_jobs_that_end_during_a_pause_are_counted_once(kube, kubelet, queue, operator):
+    def succeeded():
+        return operator.metric("jobtide_jobs_finished_total", outcome="succeeded")
+
+    queue.push(2)
+    work = Applied(kube, scaled_job(queue.trigger(includesHeld="true")))
+    eventually(work.slots, (0, 2, 0))
+    work.pause()
+    work.wait_for("Paused")
+    queue.client.delete(queue.name)
+
+    for pod in kubelet.running():
+        kubelet.finish(pod)
+
+    eventually(succeeded, 2)
+    work.pause("false")
+    work.wait_for("Paused", "False")
+    assert succeeded() == 2
 
 
 def test_every_query_finds_what_it_is_for(kube, kubelet, queue, start_operator, tmp_path):

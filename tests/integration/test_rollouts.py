@@ -2,12 +2,14 @@
 
 import time
 
+import pytest
+
+from jobtide.spec.groups import ENDED_ANNOTATION, OPTIONS_ANNOTATION
 from tests.support.applied import Applied
-from tests.support.manifests import IMAGE, scaled_job
+from tests.support.manifests import GRADUAL, IMAGE, IMMEDIATE, scaled_job
 from tests.support.waiting import consistently, eventually
 
 NEW = "worker:2"
-GRADUAL, IMMEDIATE = {"strategy": "gradual"}, {"strategy": "immediate"}
 
 
 def three_jobs_each(kube, kubelet, queue, variants):
@@ -26,9 +28,9 @@ def test_a_new_image_spares_running_work_and_reaches_the_next_job(kube, kubelet,
     options = {"annotations": {"jobtide.sh/options": "rollout: {strategy: gradual}"}}
     variants = {
         "nothing-set": {},
-        "gradual": {"group": "keda.sh", "rollout": GRADUAL},
+        "keda-default": {"group": "keda.sh"},
         "old-spelling": {"group": "keda.sh", "rolloutStrategy": "gradual"},
-        "by-annotation": {"group": "keda.sh", "metadata": options},
+        "by-annotation": {"group": "keda.sh", "metadata": options, "rollout": IMMEDIATE},
     }
     works = three_jobs_each(kube, kubelet, queue, variants)
 
@@ -44,7 +46,11 @@ def test_a_new_image_spares_running_work_and_reaches_the_next_job(kube, kubelet,
 
 def test_the_default_rollout_flag_yields_to_a_manifest(kube, kubelet, queue, start_operator):
     start_operator("--default-rollout", "gradual")
-    variants = {"unset": {"group": "keda.sh"}, "set": {"group": "keda.sh", "rollout": IMMEDIATE}}
+    policy = {"propagationPolicy": "foreground"}
+    variants = {
+        "unset": {"group": "keda.sh", "rollout": policy},
+        "set": {"group": "keda.sh", "rollout": IMMEDIATE},
+    }
     unset, immediate = three_jobs_each(kube, kubelet, queue, variants)
 
     for work in (unset, immediate):
@@ -58,7 +64,7 @@ def test_the_default_rollout_flag_yields_to_a_manifest(kube, kubelet, queue, sta
 def test_no_edit_outside_the_template_kills_anything(kube, kubelet, queue, operator):
     variants = {
         "keda-default": {"group": "keda.sh"},
-        "keda-gradual": {"group": "keda.sh", "rollout": GRADUAL},
+        "keda-immediate": {"group": "keda.sh", "rollout": IMMEDIATE},
         "jobtide-default": {},
         "jobtide-immediate": {"rollout": IMMEDIATE},
     }
@@ -93,8 +99,95 @@ def test_a_switch_to_immediate_spares_what_gradual_spared(kube, kubelet, queue, 
     eventually(work.images, ["worker:3"] * 3)
 
 
-def test_a_rollout_waits_until_the_new_pod_would_be_admitted(kube, kubelet, queue, operator):
+def test_a_propagation_policy_alone_is_immediate_only_under_keda(kube, kubelet, queue, operator):
+    policy = {"rollout": {"propagationPolicy": "foreground"}}
+    variants = {"kedas": {"group": "keda.sh", **policy}, "ours": policy}
+    kedas, ours = three_jobs_each(kube, kubelet, queue, variants)
+
+    for work in (ours, kedas):
+        work.edit_container(image=NEW)
+        work.wait_until_observed()
+
+    eventually(kedas.images, [NEW] * 3)
+    assert ours.images() == [IMAGE] * 3
+
+
+@pytest.mark.parametrize("when", ["at once", "paused", "down"])
+def test_only_the_rollout_that_came_with_the_template_ends_jobs(
+    kube, kubelet, queue, operator, when
+):
+    def annotated(strategy):
+        return {"annotations": {OPTIONS_ANNOTATION: f"rollout: {{strategy: {strategy}}}"}}
+
+    variants = {
+        "by-spec": {"rollout": GRADUAL},
+        "by-annotation": {"metadata": annotated("gradual")},
+        "unmasked": {"metadata": annotated("gradual"), "rollout": IMMEDIATE},
+        "standing": {"rollout": IMMEDIATE},
+    }
+    works = three_jobs_each(kube, kubelet, queue, variants)
+    by_spec, by_annotation, unmasked, standing = works
+    if when == "down":
+        operator.kill()
+    for work in works if when == "paused" else ():
+        work.pause()
+        work.wait_for("Paused")
+
+    for work, switch in (
+        (by_spec, {"rollout": IMMEDIATE}),
+        (by_annotation, {"metadata": annotated("immediate")}),
+        (unmasked, {"metadata": {"annotations": {OPTIONS_ANNOTATION: None}}}),
+    ):
+        work.edit_container(image=NEW)
+        work.edit(**switch)
+    standing.edit_container(image=NEW)
+    if when == "down":
+        operator.start()
+    for work in works if when == "paused" else ():
+        work.pause("false")
+        work.wait_for("Paused", "False")
+
+    eventually(standing.images, [NEW] * 3)
+    eventually(lambda: [work.status.get("outdated") for work in works], [3, 3, 3, 0])
+    consistently(lambda: [work.images() for work in works[:3]], [[IMAGE] * 3] * 3, seconds=1)
+    assert len(kubelet.signalled) == 3
+
+
+def test_one_edit_of_image_and_rollout_outlasts_a_pause_and_a_restart(
+    kube, kubelet, queue, operator
+):
+    (work,) = three_jobs_each(kube, kubelet, queue, {"work": {}})
+    work.pause()
+    work.wait_for("Paused")
+
+    work.edit(jobTargetRef=scaled_job(image=NEW)["spec"]["jobTargetRef"], rollout=IMMEDIATE)
+    eventually(lambda: all(ENDED_ANNOTATION in j["metadata"]["annotations"] for j in work.jobs()))
+    operator.kill()
+    operator.start()
+    assert kubelet.signalled == []
+    work.pause("false")
+
+    eventually(work.images, [NEW] * 3)
+
+
+def test_a_new_default_rollout_ends_no_job_of_an_earlier_deploy(
+    kube, kubelet, queue, start_operator
+):
+    operator = start_operator()
     (work,) = three_jobs_each(kube, kubelet, queue, {"work": {"group": "keda.sh"}})
+    operator.kill()
+    work.edit_container(image=NEW)
+
+    start_operator("--default-rollout", "immediate")
+
+    eventually(lambda: work.status.get("outdated"), 3)
+    consistently(work.images, [IMAGE] * 3, seconds=1)
+    work.edit_container(image="worker:3")
+    eventually(work.images, ["worker:3"] * 3)
+
+
+def test_a_rollout_waits_until_the_new_pod_would_be_admitted(kube, kubelet, queue, operator):
+    (work,) = three_jobs_each(kube, kubelet, queue, {"work": {"rollout": IMMEDIATE}})
     old, priority = work.job_names(), kube.namespace
 
     work.edit_pod(priorityClassName=priority)

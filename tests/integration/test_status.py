@@ -64,14 +64,33 @@ def test_kubectl_waits_for_ready_and_shows_the_slots(control_plane, kube, kubele
 
     header, row = (" ".join(line.split()) for line in run("get", "sj").splitlines())
 
-    slots = "BACKLOG STARTING RUNNING TERMINATING"
+    slots = "BACKLOG STARTING RUNNING TERMINATING OUTDATED"
     assert header == f"NAME MIN MAX READY ACTIVE PAUSED {slots} TRIGGERS AUTHENTICATIONS AGE"
-    assert row.startswith("work 1 6 True True False 9 3 2 1 redis login ")
+    assert row.startswith("work 1 6 True True False 9 3 2 1 0 redis login ")
     assert work.wait_for("Limited")["reason"] == "MaxReplicaCount"
 
     work.edit(envSourceContainerName="nobody")
     run("wait", "sj/work", "--for=condition=Ready=False", "--timeout=60s")
     assert {condition["observedGeneration"] for condition in work.status["conditions"]} == {2}
+
+
+def test_status_counts_jobs_of_an_old_template_even_while_paused(kube, kubelet, queue, operator):
+    def outdated():
+        return work.status.get("outdated")
+
+    queue.push(2)
+    work = Applied(kube, scaled_job(queue.trigger(includesHeld="true")))
+    eventually(work.slots, (0, 2, 0))
+    assert outdated() == 0
+    work.pause()
+
+    work.edit_container(image="worker:2")
+    eventually(outdated, 2)
+    kubelet.finish(kubelet.running()[0])
+    eventually(outdated, 1)
+    work.pause("false")
+    eventually(work.slots, (0, 2, 0))
+    assert outdated() == 1
 
 
 def test_an_idle_scaled_job_causes_no_write(control_plane, kube, queue, operator):

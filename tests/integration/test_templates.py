@@ -3,7 +3,7 @@
 import json
 
 from tests.support.applied import Applied
-from tests.support.manifests import scaled_job
+from tests.support.manifests import IMMEDIATE, scaled_job
 from tests.support.waiting import consistently, eventually
 
 MOUNT = {"volumeMounts": [{"name": "media", "mountPath": "/media"}]}
@@ -38,7 +38,9 @@ def test_a_mount_with_no_volume_is_named_and_nothing_is_created(kube, queue, ope
 
 def test_a_broken_update_kills_nothing_and_recovers_when_fixed(kube, kubelet, queue, operator):
     queue.push(3)
-    work = Applied(kube, scaled_job(queue.trigger(), group="keda.sh", pollingInterval=1))
+    work = Applied(
+        kube, scaled_job(queue.trigger(), group="keda.sh", rollout=IMMEDIATE, pollingInterval=1)
+    )
     eventually(lambda: len(kubelet.running()), 3)
     old = work.job_names()
 
@@ -56,7 +58,9 @@ def test_a_broken_update_kills_nothing_and_recovers_when_fixed(kube, kubelet, qu
 
 def test_undoing_a_broken_update_restarts_no_job(kube, kubelet, queue, operator):
     queue.push(3)
-    work = Applied(kube, scaled_job(queue.trigger(), group="keda.sh", pollingInterval=1))
+    work = Applied(
+        kube, scaled_job(queue.trigger(), group="keda.sh", rollout=IMMEDIATE, pollingInterval=1)
+    )
     eventually(lambda: len(kubelet.running()), 3)
     work.edit_container(**MOUNT)
     work.wait_for("Ready", "False")

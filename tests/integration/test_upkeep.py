@@ -1,7 +1,7 @@
 """Pause, history limits and the minimum."""
 
 from tests.support.applied import Applied
-from tests.support.manifests import IMAGE, scaled_job
+from tests.support.manifests import IMAGE, IMMEDIATE, scaled_job
 from tests.support.waiting import consistently, eventually
 
 NO_RETRY = {"backoffLimit": 0, "template": {"spec": {"restartPolicy": "Never"}}}
@@ -12,7 +12,9 @@ def test_a_pause_stops_scaling_rollout_and_pruning_and_leaves_jobs_running(
 ):
     queue.push(2)
     settings = {"pollingInterval": 1, "successfulJobsHistoryLimit": 0}
-    work = Applied(kube, scaled_job(queue.trigger(), group="keda.sh", **settings))
+    work = Applied(
+        kube, scaled_job(queue.trigger(), group="keda.sh", rollout=IMMEDIATE, **settings)
+    )
     eventually(work.slots, (0, 2, 0))
 
     work.pause("yes please")
@@ -83,7 +85,7 @@ def test_the_minimum_is_spare_workers_unless_it_is_made_a_floor(kube, kubelet, q
 
 def test_a_scaled_job_made_again_adopts_the_jobs_that_it_left(kube, kubelet, queue, operator):
     queue.push(2)
-    manifest = scaled_job(queue.trigger(), group="keda.sh", pollingInterval=1)
+    manifest = scaled_job(queue.trigger(), group="keda.sh", rollout=IMMEDIATE, pollingInterval=1)
     first = Applied(kube, manifest)
     eventually(first.slots, (0, 2, 0))
     kube.delete(manifest, propagationPolicy="Orphan")

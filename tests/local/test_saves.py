@@ -5,7 +5,7 @@ import structlog.testing
 
 from tests.support.waiting import aconsistently, aeventually
 
-IMMEDIATE = {"group": "keda.sh", "maxReplicaCount": 2}
+IMMEDIATE = {"group": "keda.sh", "maxReplicaCount": 2, "rollout": {"strategy": "immediate"}}
 
 
 def generation(runner):
@@ -40,6 +40,33 @@ async def test_a_gradual_rollout_lets_old_workers_run_beside_new_ones(shop, runn
     async with running(shop.scaled_job("v2", rollout={"strategy": "immediate"})) as runner:
         await aeventually(lambda: generation(runner), 3)
         await aconsistently(shop.signalled, [], seconds=0.6)
+
+
+@pytest.mark.parametrize("unseen", ["no runner", "an invalid file"])
+async def test_a_switch_to_immediate_after_an_unseen_save_ends_nothing(shop, running, unseen):
+    async def spares(runner):
+        await aeventually(lambda: [report.outdated for report in runner.reports()], [1])
+        await aconsistently(shop.signalled, [], seconds=0.6)
+
+    shop.add(1)
+    async with running(shop.scaled_job()) as runner:
+        await aeventually(shop.versions, ["v1"])
+        if unseen == "an invalid file":
+            with structlog.testing.capture_logs() as logs:
+                shop.save(shop.scaled_job("v2", pollingInterval="often"))
+                await aeventually(lambda: any("last good" in log["event"] for log in logs))
+            shop.save(shop.scaled_job("v2", rollout={"strategy": "immediate"}))
+            await spares(runner)
+    async with running(shop.scaled_job("v2", rollout={"strategy": "immediate"})) as runner:
+        await spares(runner)
+
+
+async def test_one_save_of_template_and_immediate_is_a_rollout(shop, running):
+    shop.add(1)
+    async with running(shop.scaled_job()):
+        workers = await aeventually(shop.running)
+        shop.save(shop.scaled_job("v2", rollout={"strategy": "immediate"}))
+        await aeventually(shop.signalled, workers)
 
 
 @pytest.mark.parametrize(
@@ -113,6 +140,6 @@ async def test_an_edit_outside_the_template_keeps_the_workers(shop, running, gro
     shop.add(5)
     async with running(shop.scaled_job(**IMMEDIATE)):
         await aeventually(shop.versions, ["v1"] * 2)
-        shop.save(shop.scaled_job(group=group, maxReplicaCount=3))
+        shop.save(shop.scaled_job(**IMMEDIATE | {"group": group, "maxReplicaCount": 3}))
         await aeventually(shop.versions, ["v1"] * 3)
         await aconsistently(lambda: (len(shop.started()), shop.signalled()), (3, []), seconds=0.5)

@@ -7,6 +7,7 @@ import pytest
 
 from jobtide.local.state import Claim, StateError, private_folder
 from jobtide.spec.files import read_sources
+from tests.support.manifests import IMMEDIATE
 from tests.support.waiting import aconsistently, aeventually
 
 
@@ -24,16 +25,16 @@ async def test_a_deadline_holds_and_the_outcome_is_kept_with_no_runner(shop, run
 
 async def test_a_template_edited_between_two_runners_is_rolled_out(shop, running):
     shop.add(1)
-    async with running(shop.scaled_job(group="keda.sh")):
+    async with running(shop.scaled_job(group="keda.sh", rollout=IMMEDIATE)):
         workers = await aeventually(shop.running)
-    async with running(shop.scaled_job("v2", group="keda.sh")):
+    async with running(shop.scaled_job("v2", group="keda.sh", rollout=IMMEDIATE)):
         await aeventually(shop.signalled, workers)
 
 
 @pytest.mark.parametrize("record", ["generation.json", "job.json"])
 async def test_a_damaged_record_neither_ends_a_worker_nor_frees_its_slot(shop, running, record):
     shop.add(2)
-    async with running(shop.scaled_job(group="keda.sh", maxReplicaCount=1)):
+    async with running(shop.scaled_job(group="keda.sh", rollout=IMMEDIATE, maxReplicaCount=1)):
         workers = await aeventually(shop.running)
     next(shop.state.rglob(record)).write_text("{")
     async with running() as runner:

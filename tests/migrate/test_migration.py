@@ -11,7 +11,7 @@ from jobtide.lint.report import lint
 from jobtide.migrate.migration import migrate
 from jobtide.spec.files import Source
 from tests.support.damage import damaged
-from tests.support.manifests import redis_trigger, scaled_job
+from tests.support.manifests import GRADUAL, IMMEDIATE, redis_trigger, scaled_job
 
 KEDA = """\
 # Team: média
@@ -185,6 +185,7 @@ def test_what_kubectl_get_printed_can_be_created_anew():
     ("manifests", "words"),
     [
         ([keda()], "lets running Jobs finish"),
+        ([keda(rollout={"propagationPolicy": "background"})], "set to immediate"),
         ([keda()], "not so for redis, so more Jobs start"),
         ([keda(redis_trigger(), redis_trigger())], "max now compares"),
         ([keda(redis_trigger(colour="red"))], "redis does not read this key"),
@@ -412,3 +413,24 @@ def test_any_values_give_a_stable_rewrite_or_an_error(manifests):
         assert any(finding.severity == "error" for finding in result.findings)
     else:
         assert attempt(result.text).text == result.text
+
+
+POLICY = {"propagationPolicy": "foreground"}
+ANNOTATED_POLICY = {"annotations": {"jobtide.sh/options": f"rollout: {POLICY}"}}
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ({}, {}),
+        ({"rollout": POLICY}, {"rollout": POLICY | IMMEDIATE}),
+        ({"rollout": POLICY | {"strategy": ""}}, {"rollout": POLICY | IMMEDIATE}),
+        ({"rollout": POLICY | GRADUAL}, {}),
+        ({"rollout": POLICY, "rolloutStrategy": "default"}, {}),
+        ({"metadata": ANNOTATED_POLICY}, {"rolloutStrategy": "immediate"}),
+    ],
+    ids=str,
+)
+def test_the_rollout_that_a_propagation_policy_implies_is_written_out(given, written):
+    result = migrated([keda(**given)])
+    assert yaml.safe_load(result.text) == scaled_job(**given | written)

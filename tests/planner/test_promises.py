@@ -6,9 +6,16 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from jobtide.planner.edits import after_edit, first_seen, standing
 from jobtide.planner.plan import Memory
 from jobtide.planner.snapshot import Stuck
-from jobtide.spec.groups import GENERATION_ANNOTATION, REVISION_ANNOTATION, SPARED_ANNOTATION
+from jobtide.spec.groups import (
+    ENDED_ANNOTATION,
+    GENERATION_ANNOTATION,
+    IMMEDIATE_ANNOTATION,
+    REVISION_ANNOTATION,
+    SPARED_ANNOTATION,
+)
 from tests.planner.kit import NOW, Planner, job, pod, scaled_job, total, waiting
 
 STEPS = 150
@@ -30,7 +37,10 @@ class History:
         self.unanswered = {}
         """Creates whose reply was lost, with whether the server stored them."""
         self.image, self.valid, self.drift = "worker:1", True, ""
-        self.made_from, self.spared_from = {}, {}
+        self.made_from = {}
+        self.warranted = set()
+        """The Jobs whose template changed while an immediate rollout was asked for."""
+        self.edits = first_seen(self.planner.subject.version)
         self.undrifted = set()
         self.seen = Counter()
         self.edit_settings()
@@ -55,10 +65,12 @@ class History:
         self.store(1)
 
     def edit_template(self):
-        self.image = f"worker:{self.chance.randrange(4)}"
+        was, self.image = self.image, f"worker:{self.chance.randrange(4)}"
         self.valid = self.image != "worker:0"
         # Going back to the old image no longer gives the old hash.
         self.made_from |= dict.fromkeys(self.undrifted, "")
+        if self.image != was and self.settings["rollout"]["strategy"] == "immediate":
+            self.warranted |= {n for n, image in self.made_from.items() if image != self.image}
         self.store(1)
 
     def upgrade_the_crd(self):
@@ -73,12 +85,16 @@ class History:
             self.undrifted = set(self.jobs)
 
     def store(self, edits):
-        generation = self.planner.subject.generation + edits
+        before = self.planner.subject.version
+        generation = before.generation + edits
         fields = {"image": self.image + self.drift, "group": self.group, **self.settings}
         self.planner.subject = scaled_job(triggers=2, generation=generation, **fields)
+        watched = self.chance.random() < 0.8
+        self.edits = after_edit(self.edits, before, self.planner.subject.version, watched=watched)
 
     def restart(self):
         self.planner.memory = Memory()
+        self.edits = first_seen(self.planner.subject.version)
         self.settle(retry=False)
 
     def settle(self, retry=True):
@@ -142,6 +158,7 @@ class History:
             poll=self.chance.random() < 0.7,
             may_create=self.valid,
             may_roll_out=proved,
+            edits=self.edits,
         )
         room = max(self.settings["maxReplicaCount"] - self.slots(), 0)
         assert len(decided.create) <= (room if self.valid else 0)
@@ -153,16 +170,14 @@ class History:
             if any(p.phase == "Running" for p in each.pods):
                 assert proved and not gradual
                 assert self.made_from[each.name] != self.image
-                assert self.spared_from.get(each.name) != self.image
+                assert each.name in self.warranted
             self.seen[deletion.reason] += 1
             self.delete(each)
-        if gradual and self.valid:
-            self.spared_from |= dict.fromkeys(self.jobs, self.image)
-        self.spared_from = {n: i for n, i in self.spared_from.items() if i == self.image}
         for mark in decided.annotate:
             self.annotate(self.jobs[mark.job.name], mark.values)
         for trigger in decided.create if create else ():
-            self.create(job(of=subject, age=-self.elapsed, trigger=trigger))
+            note = standing(subject.version)
+            self.create(job(of=subject, age=-self.elapsed, trigger=trigger, immediate_at=note))
 
     def annotate(self, each, values):
         self.jobs[each.name] = replace(
@@ -170,6 +185,8 @@ class History:
             revision=values.get(REVISION_ANNOTATION, each.revision),
             generation=int(values.get(GENERATION_ANNOTATION, each.generation)),
             spared_by=values.get(SPARED_ANNOTATION, each.spared_by) or "",
+            ended_by=values.get(ENDED_ANNOTATION, each.ended_by) or "",
+            immediate_at=values.get(IMMEDIATE_ANNOTATION, each.immediate_at) or "",
         )
 
     def create(self, made):

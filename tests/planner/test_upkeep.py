@@ -2,16 +2,22 @@
 
 import pytest
 
+from jobtide.planner.edits import Edits, first_seen
 from jobtide.spec.groups import (
     ADOPTED_ANNOTATION,
+    ENDED_ANNOTATION,
     GENERATION_ANNOTATION,
+    IMMEDIATE_ANNOTATION,
     REVISION_ANNOTATION,
     SPARED_ANNOTATION,
 )
-from tests.planner.kit import decide, deletions, finished, job, pod, scaled_job, total
+from tests.planner.kit import USUAL, decide, deletions, finished, job, pod, scaled_job, total
+from tests.support.manifests import IMMEDIATE
 
-IMMEDIATE, GRADUAL = {"strategy": "immediate"}, {"strategy": "gradual"}
 IDLE = total(0)
+UNMARKED = {ENDED_ANNOTATION: None, IMMEDIATE_ANNOTATION: None}
+WATCHED = Edits(deployed_at=2)
+V1, V2 = USUAL.revision, scaled_job(image="worker:2").revision
 
 
 def deployed(**spec):
@@ -19,20 +25,35 @@ def deployed(**spec):
 
 
 @pytest.mark.parametrize(
-    ("spec", "killed"),
+    ("edits", "killed"),
     [
-        ({"group": "keda.sh"}, True),
-        ({"group": "keda.sh", "rollout": {"strategy": "default"}}, True),
-        ({"group": "keda.sh", "rollout": GRADUAL}, False),
-        ({"group": "keda.sh", "rolloutStrategy": "gradual"}, False),
-        ({"group": "jobtide.sh"}, False),
-        ({"group": "jobtide.sh", "rollout": IMMEDIATE}, True),
+        pytest.param(WATCHED, True, id="it was asked for with the change"),
+        pytest.param(Edits(), False, id="it may have been asked for later"),
     ],
-    ids=str,
 )
-def test_a_new_template_ends_running_jobs_only_under_an_immediate_rollout(spec, killed):
+def test_an_immediate_rollout_ends_jobs_only_if_it_came_with_the_template(edits, killed):
     old = job(pod())
-    assert deletions(decide(deployed(**spec), IDLE, jobs=[old])) == [(old, "rollout")] * killed
+    decided = decide(deployed(rollout=IMMEDIATE), IDLE, jobs=[old], edits=edits)
+    assert deletions(decided) == [(old, "rollout")] * killed
+
+
+@pytest.mark.parametrize(
+    ("marks", "generation", "killed"),
+    [
+        pytest.param({"immediate_at": f"spec/{V1}/1"}, 2, True, id="one edit later"),
+        pytest.param({"immediate_at": f"spec/{V1}/1"}, 3, False, id="two edits later"),
+        pytest.param({"immediate_at": f"flag/{V1}/1"}, 2, False, id="another setting asked"),
+        pytest.param({"immediate_at": f"spec/{V2}/2"}, 3, False, id="the one edit was another"),
+        pytest.param({"immediate_at": "nonsense"}, 2, False, id="a damaged mark"),
+        pytest.param({}, 2, False, id="no mark"),
+        pytest.param({"ended_by": f"{V2}/2"}, 9, True, id="the last operator saw the change"),
+        pytest.param({"ended_by": "other/2"}, 9, False, id="it saw an earlier change"),
+    ],
+)
+def test_a_new_operator_goes_by_the_marks_on_a_job(marks, generation, killed):
+    subject, old = deployed(rollout=IMMEDIATE, generation=generation), job(pod(), **marks)
+    decided = decide(subject, IDLE, jobs=[old], edits=first_seen(subject.version))
+    assert deletions(decided) == [(old, "rollout")] * killed
 
 
 @pytest.mark.parametrize(
@@ -51,23 +72,33 @@ def test_a_new_template_ends_running_jobs_only_under_an_immediate_rollout(spec, 
     ],
 )
 def test_an_immediate_rollout_spares(spared):
-    decided = decide(deployed(rollout=IMMEDIATE), IDLE, jobs=[spared])
+    decided = decide(deployed(rollout=IMMEDIATE), IDLE, jobs=[spared], edits=WATCHED)
     assert (decided.delete, decided.rollout_due) == ((), False)
 
 
 @pytest.mark.parametrize(("flag", "due"), [("may_create", False), ("may_roll_out", True)])
 def test_nothing_is_killed_for_a_template_that_is_not_proved(flag, due):
-    decided = decide(deployed(rollout=IMMEDIATE), IDLE, jobs=[job(pod())], **{flag: False})
+    decided = decide(
+        deployed(rollout=IMMEDIATE), IDLE, jobs=[job(pod())], edits=WATCHED, **{flag: False}
+    )
     assert (decided.delete, decided.rollout_due) == ((), due)
+    assert [mark.values[ENDED_ANNOTATION] for mark in decided.annotate] == [f"{V2}/2"]
+
+
+def test_no_job_is_adopted_for_a_template_that_is_not_proved():
+    assert not decide(deployed(), IDLE, jobs=[job(revision="")], may_create=False).annotate
 
 
 def test_a_killed_job_is_not_replaced_until_its_slot_is_free():
-    decided = decide(deployed(rollout=IMMEDIATE, maxReplicaCount=1), total(5), jobs=[job(pod())])
+    decided = decide(
+        deployed(rollout=IMMEDIATE, maxReplicaCount=1), total(5), jobs=[job(pod())], edits=WATCHED
+    )
     assert (len(decided.delete), decided.create) == (1, ())
 
 
 def stamp(subject):
     return {
+        **UNMARKED,
         REVISION_ANNOTATION: subject.revision,
         GENERATION_ANNOTATION: str(subject.generation),
         SPARED_ANNOTATION: None,
@@ -87,7 +118,23 @@ def stamp(subject):
             s := scaled_job(), job(revision=""), stamp(s) | {ADOPTED_ANNOTATION: ""}, id="adopted"
         ),
         pytest.param(
-            s := deployed(), job(pod()), {SPARED_ANNOTATION: f"{s.revision}/2"}, id="spared"
+            deployed(), job(pod()), UNMARKED | {SPARED_ANNOTATION: f"{V2}/2"}, id="spared"
+        ),
+        pytest.param(
+            s := scaled_job(rollout=IMMEDIATE),
+            job(),
+            stamp(s) | {IMMEDIATE_ANNOTATION: f"spec/{V1}/1"},
+            id="immediate stands",
+        ),
+        pytest.param(s, job(immediate_at=f"spec/{V1}/1"), None, id="and is noted"),
+        pytest.param(
+            s := scaled_job(), job(immediate_at=f"spec/{V1}/1"), stamp(s), id="and no longer stands"
+        ),
+        pytest.param(
+            s := scaled_job(generation=3),
+            job(ended_by=f"{V2}/2"),
+            stamp(s),
+            id="a held rollout was undone",
         ),
         pytest.param(s := scaled_job(generation=3), job(spared_by="x"), stamp(s), id="rolled back"),
     ],

@@ -33,6 +33,7 @@ class Link:
         self.shown = {}
         """When this operator first learnt of each Job, by the Job's name and uid."""
         self.listed_at = []
+        self.scaled_jobs_listed_at = []
         self.pods_read_at = []
         self._on_the_way = {}
         self._watches = []
@@ -126,6 +127,8 @@ class Link:
 
     def _arrive(self, request, answered):
         del self._on_the_way[request]
+        if request.action == "GET scaledjobs":
+            self.scaled_jobs_listed_at.append(elapsed())
         if request.action == "GET pods":
             self.pods_read_at.append(elapsed())
         try:

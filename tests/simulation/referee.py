@@ -8,7 +8,9 @@ import collections
 from dataclasses import dataclass
 from datetime import datetime
 
-from jobtide.spec.groups import GENERATION_ANNOTATION, PAUSED_ANNOTATION
+import yaml
+
+from jobtide.spec.groups import GENERATION_ANNOTATION, OPTIONS_ANNOTATION, SPARED_ANNOTATION
 from tests.simulation.store import (
     image_of,
     is_deleting,
@@ -25,10 +27,9 @@ REUSED = "a deleted Job's name was used again by a writer that had not seen it"
 SKIPPED = "an operator's first look fell between two of another's creates"
 FORMER = "a Job of a deleted namesake had not been seen yet"
 STARTED = "a stuck Job's pod started between the last read and the deletion"
+UNDONE = "the annotation or the flag asked for gradual and was changed back, and no Job recorded it"
 
 _DEAD_NODE_S = 300
-# A healthy operator has long since acted on an edit that is this old.
-_NOTICED_S = 20
 # The shortest startDeadline in a scenario, less the rounding of a creation time.
 _STUCK_S = 9
 
@@ -50,6 +51,17 @@ class Record:
         return int(self.name.rpartition("-")[2])
 
 
+@dataclass
+class Deploy:
+    """An edit that brought another template, which the server would accept."""
+
+    owner: str
+    generation: int
+    image: str
+    immediate: bool
+    at: float
+
+
 class Referee:
     """For a world with one ScaledJob at a time."""
 
@@ -57,7 +69,6 @@ class Referee:
         self._world, self._store = world, world.store
         self.breaches = []
         self.limits = collections.Counter()
-        self.troubled_until = 0.0
         self.jobs = {}
         self._holders = set()
         self._deleted_at = {}
@@ -65,7 +76,9 @@ class Referee:
         self._allowed = collections.defaultdict(int)
         """The highest maximum under which each name was sent. A lower one kills nothing."""
         self._deploys = []
-        self._image, self._unnoticed, self._paused, self._edited_at = None, False, False, 0.0
+        self._standing = set()
+        """The generations at which something other than the annotation asked for `immediate`."""
+        self._image = self._flag = None
         self._lives = {}
         self._overlapping = set()
         self._store.listeners.append(self._changed)
@@ -74,6 +87,9 @@ class Referee:
     def watch(self, operator):
         link = operator.link
         link.on_send = self._sent
+        self._flag = operator.default_rollout
+        for scaled_job in self._store.all("scaledjobs"):
+            self._note_standing(scaled_job)
         if others := [other for other in self._lives if not other.closed or other.writing]:
             self._overlapping |= {link, *others}
         self._lives[link] = elapsed()
@@ -103,20 +119,24 @@ class Referee:
                 job.unseen_by_heirs |= any((job.name, job.uid) not in k.shown for k in links)
             return
         key = uid_of(scaled_job), metadata["generation"]
-        paused = PAUSED_ANNOTATION in metadata.get("annotations", {})
-        if key in self._maximums and paused == self._paused:
-            return
-        # A new template and a later switch to `immediate` are one edit if both are seen at once.
-        calm = elapsed() > max(self.troubled_until, self._edited_at) + _NOTICED_S
-        if calm and not self._paused:
-            self._unnoticed = False
-        image = image_of(spec["jobTargetRef"]["template"]["spec"])
-        self._unnoticed |= image != self._image and change != "ADDED"
-        self._image, self._paused, self._edited_at = image, paused, elapsed()
         self._maximums[key] = spec["maxReplicaCount"]
-        accepted = image not in ("invalid", "privileged")
-        if self._unnoticed and accepted and spec["rollout"]["strategy"] == "immediate":
-            self._deploys.append((*key, image))
+        self._note_standing(scaled_job)
+        image = image_of(spec["jobTargetRef"]["template"]["spec"])
+        if change != "ADDED" and image != self._image and image not in ("invalid", "privileged"):
+            immediate = self._rollout(scaled_job) == "immediate"
+            self._deploys.append(Deploy(*key, image, immediate, elapsed()))
+        self._image = image
+
+    def _rollout(self, scaled_job):
+        rollout = scaled_job["spec"]["rollout"]
+        named = _annotated(scaled_job) or rollout.get("strategy")
+        if named or self._world.group != "keda.sh":
+            return named or "gradual"
+        return self._flag or ("immediate" if rollout.get("propagationPolicy") else "gradual")
+
+    def _note_standing(self, scaled_job):
+        if self._rollout(scaled_job) == "immediate" and not _annotated(scaled_job):
+            self._standing.add((uid_of(scaled_job), scaled_job["metadata"]["generation"]))
 
     def _stored(self, job):
         request = self._world.server.serving
@@ -187,20 +207,39 @@ class Referee:
         live = [pod for pod in self._store.pods_of(stored) if is_live(pod)]
         if live and not any(map(_runs, live)):
             return  # Its node is dead.
-        for owner, generation, image in self._deploys:
-            own = owner == job.owner and generation > job.generation and image != job.image
-            if own or (owner != job.owner and owner_of(stored) is None):
-                return
+        deploys = [deploy for deploy in self._deploys if _outdates(deploy, job, stored)]
+        if any(deploy.immediate for deploy in deploys):
+            return
         # The read comes two round trips before the deletion is sent, and either may be slow.
         reads = request.sender.pods_read_at
         earliest = max(request.sent_at - 60, job.stored_at + _STUCK_S)
         if any(earliest < at <= min(started_at, request.sent_at) for at in reads):
             self.limits[STARTED] += 1
+        elif any(self._was_undone(deploy, stored) for deploy in deploys):
+            self.limits[UNDONE] += 1
         else:
             self._breach(1, f"{job.name} was deleted while it ran, with no deploy to warrant it")
 
+    def _was_undone(self, deploy, stored):
+        """Whether an operator that listed later saw the same as after an immediate deploy."""
+        around = {(deploy.owner, deploy.generation - 1), (deploy.owner, deploy.generation)}
+        listed = any(at > deploy.at for link in self._lives for at in link.scaled_jobs_listed_at)
+        spared = stored["metadata"]["annotations"].get(SPARED_ANNOTATION, "")
+        return around <= self._standing and listed and not spared.endswith(f"/{deploy.generation}")
+
     def _breach(self, promise, what):
         self.breaches.append(f"promise {promise} at {elapsed():.3f} s: {what}")
+
+
+def _outdates(deploy, job, stored):
+    if deploy.owner != job.owner:
+        return owner_of(stored) is None
+    return deploy.generation > job.generation and deploy.image != job.image
+
+
+def _annotated(scaled_job):
+    options = scaled_job["metadata"].get("annotations", {}).get(OPTIONS_ANNOTATION)
+    return options and yaml.safe_load(options)["rollout"]["strategy"]
 
 
 def _generation(job):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from jobtide.spec.groups import PAUSED_ANNOTATION
+from jobtide.spec.groups import OPTIONS_ANNOTATION, PAUSED_ANNOTATION
 from jobtide.spec.parse import ref_of
 from tests.simulation import virtual_time
 from tests.simulation.controllers import Pace
@@ -21,6 +21,7 @@ from tests.support import manifests
 
 STEPS = 30
 _STRATEGIES = ("exact", "exact", "exact", "default", "accurate", "eager", "custom")
+_FLAGS = (None, "immediate", "gradual")
 # Covers a dead node's pods and the longest backoff.
 _RECOVERY_S = 900
 # Under KEDA's strategies, a single slot gets one message at each poll.
@@ -69,6 +70,7 @@ class Scenario:
         self._kinds = only or [kind for kind in KINDS_OF_STEP if rng.random() < 0.5]
         self._story, self._steps = [], collections.Counter()
         self._scaled_job = None
+        self._flag = rng.choice(_FLAGS)
 
     async def play(self):
         rng, world = self._rng, self._world
@@ -112,10 +114,21 @@ class Scenario:
         return key, value
 
     async def switch_rollout(self):
-        was = self._scaled_job["spec"]["rollout"]["strategy"]
-        strategy = "gradual" if was == "immediate" else "immediate"
+        was = self._scaled_job["spec"]["rollout"].get("strategy")
+        strategy = self._rng.choice(["gradual", None]) if was == "immediate" else "immediate"
         self._world.edit(self._scaled_job, rollout={"strategy": strategy})
         return strategy
+
+    async def annotate_rollout(self):
+        strategy = self._rng.choice(["immediate", "gradual", None])
+        options = strategy and f"rollout: {{strategy: {strategy}}}"
+        self._world.edit(self._scaled_job, annotations={OPTIONS_ANNOTATION: options})
+        return strategy
+
+    async def deploy_then_switch(self):
+        """So close together that no pass comes between the two."""
+        switch = self._rng.choice([self.switch_rollout, self.annotate_rollout])
+        return await self.deploy(), switch.__name__, await switch()
 
     async def pause(self):
         value = self._rng.choice(["true", None, None])
@@ -180,7 +193,6 @@ class Scenario:
         return link.silent_until.copy()
 
     async def expire_watches(self):
-        self._trouble(5)
         self._world.store.compacted = self._world.store.version
         self._link().cut_watches()
 
@@ -189,7 +201,6 @@ class Scenario:
         return seconds
 
     async def restart_operator(self):
-        self._trouble(5)
         operator = self._rng.choice(self._world.operators)
         # Most interesting when a create is on its way.
         self._queue.push(2)
@@ -197,7 +208,15 @@ class Scenario:
         operator.link.close(drop_writes=False)
         await asyncio.sleep(self._rng.choice([0, 0.2, 3]))
         await self._world.kill(operator, drop_writes=not self._rivals)
+        steps = [self.deploy, self.switch_rollout, self.annotate_rollout, self.edit]
+        steps = [step for step in steps if step.__name__ in self._kinds]
+        for step in self._rng.sample(steps, self._rng.randint(0, len(steps))):
+            self._tell(step.__name__, await step())
+        # Under two flags at once, nothing says which rollout is asked for.
+        if not self._rivals:
+            self._flag = self._rng.choice([self._flag, *_FLAGS])
         self._start()
+        return self._flag
 
     def _tell(self, step, details):
         self._steps[step] += 1
@@ -206,14 +225,11 @@ class Scenario:
     def _link(self):
         return self._rng.choice(self._world.operators).link
 
-    def _trouble(self, seconds=None):
-        seconds = seconds or self._rng.choice([2, 10, 60])
-        # A request that was sent meanwhile can hang, and its retry backs off.
-        self._referee.troubled_until = max(self._referee.troubled_until, elapsed() + seconds + 60)
-        return seconds
+    def _trouble(self):
+        return self._rng.choice([2, 10, 60])
 
     def _start(self):
-        operator = self._world.start_operator()
+        operator = self._world.start_operator(default_rollout=self._flag)
         operator.link.latency = (0.001, self._rng.choice([0.005, 0.05]))
         self._referee.watch(operator)
 
@@ -226,8 +242,8 @@ class Scenario:
             "successfulJobsHistoryLimit": rng.choice([0, 2, 20]),
             "failedJobsHistoryLimit": rng.choice([0, 2, 20]),
             "rollout": {
-                "strategy": rng.choice(["immediate", "gradual"]),
-                "propagationPolicy": rng.choice(["background", "foreground"]),
+                "strategy": rng.choice(["immediate", "immediate", "gradual", None]),
+                "propagationPolicy": rng.choice(["background", "foreground", None]),
             },
             "scalingStrategy": {
                 "strategy": rng.choice(_STRATEGIES),
@@ -242,7 +258,7 @@ class Scenario:
             group=self._world.group, image="v1", jobTargetRef=template, **self._settings()
         )
         self._scaled_job = self._world.create(manifest)
-        self._tell("create", (self._world.group, self._queue.tells, manifest["spec"]))
+        self._tell("create", (self._world.group, self._queue.tells, self._flag, manifest["spec"]))
 
     async def _recover(self):
         """No operator is restarted, and no edit is made unless the spec itself stops the work."""

@@ -4,11 +4,12 @@ import itertools
 
 import pytest
 
+from jobtide.engine import engine
 from jobtide.engine.backend import Verdict
 from jobtide.engine.creator import Creator
 from jobtide.engine.names import JobNames
 from jobtide.kube import backend, cache, dry_run, informer
-from jobtide.planner import snapshot, upkeep
+from jobtide.planner import edits, rollout, snapshot
 from tests.simulation.scenario import play
 
 _MOST_SEEDS = 40
@@ -31,12 +32,17 @@ def forgetful(creator, jobs):
     return jobs
 
 
-def any_edit_outdates(job, scaled_job):
-    return job.generation < scaled_job.generation
+def any_edit_ends(job, scaled_job, edits):
+    return scaled_job.rollout == "immediate" and job.generation < scaled_job.generation
 
 
-def unmarked(job, scaled_job, outdated, marks=upkeep._marks):
-    return {} if outdated else marks(job, scaled_job, outdated)
+def as_asked_now(job, scaled_job, edits):
+    unmarked = rollout.is_outdated(job, scaled_job) and not job.spared_by
+    return unmarked and scaled_job.rollout == "immediate"
+
+
+def always_watched(known, before, after, *, watched):
+    return edits.after_edit(known, before, after, watched=True)
 
 
 SAFEGUARDS = {
@@ -75,14 +81,24 @@ SAFEGUARDS = {
         {"only": ["deploy"]},
         "promise 1",
     ),
-    "only a new template outdates a Job": (
-        (upkeep, "is_outdated", any_edit_outdates),
+    "only a new template ends a Job": (
+        (rollout, "is_ended", any_edit_ends),
         {"only": ["edit"]},
         "promise 1",
     ),
-    "a gradual rollout marks what it spares": (
-        (upkeep, "_marks", unmarked),
-        {"only": ["deploy", "switch_rollout"], "rivals": False},
+    "a rollout is the one that was asked for when the template changed": (
+        (rollout, "is_ended", as_asked_now),
+        {"only": ["deploy_then_switch"], "rivals": False},
+        "promise 1",
+    ),
+    "a list may hide several edits": (
+        (engine, "after_edit", always_watched),
+        {"only": ["deploy_then_switch", "expire_watches", "silence_watch"], "rivals": False},
+        "promise 1",
+    ),
+    "a new operator ends only Jobs whose marks warrant it": (
+        (rollout, "deployed_since", lambda note, after: True),
+        {"only": ["deploy", "switch_rollout", "restart_operator"], "rivals": False},
         "promise 1",
     ),
     "a stuck Job's pods are read afresh": (

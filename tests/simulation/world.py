@@ -50,21 +50,23 @@ class World:
         scaled_job["spec"] = changed
         self.store.save("scaledjobs", scaled_job)
 
-    def deploy(self, scaled_job, image):
+    def deploy(self, scaled_job, image, **edit):
         pod = {"spec": {"containers": [{"name": "worker", "image": image}]}}
-        self.edit(scaled_job, jobTargetRef={"template": pod})
+        self.edit(scaled_job, jobTargetRef={"template": pod}, **edit)
 
     def unfinished(self):
         return [j for j in self.store.all("jobs") if not is_finished(j) and not is_deleting(j)]
 
 
 class Operator:
-    def __init__(self, world, *, shadow=False):
-        self._world = world
+    def __init__(self, world, *, shadow=False, default_rollout=None):
+        self._world, self.default_rollout = world, default_rollout
         self.link = Link(world.store, world.server, world.rng)
         self.started_at = elapsed()
         backend = KubeBackend(self.link, clock=clock, silent=shadow)
-        self.engine = Engine(backend, self._open, clock=clock, shadow=shadow)
+        self.engine = Engine(
+            backend, self._open, clock=clock, shadow=shadow, default_rollout=default_rollout
+        )
         self._uids = {}
         path = path_of(GROUPS[world.group].api_version, "scaledjobs")
         scaled_jobs = Informer(self.link, path, dict, self)
@@ -74,17 +76,13 @@ class Operator:
         for ref in sorted(self._uids.keys() - set(map(ref_of, items))):
             self._remove(ref)
         for item in items:
-            self.changed(item, deleted=False)
+            self._apply(item, watched=False)
 
     def changed(self, item, *, deleted):
-        ref = ref_of(item)
         if deleted:
-            self._remove(ref)
-            return
-        if self._uids.get(ref) != uid_of(item):
-            self._uids[ref] = uid_of(item)
-            self.link.listed_at.append(elapsed())
-        self.engine.apply(item)
+            self._remove(ref_of(item))
+        else:
+            self._apply(item, watched=True)
 
     async def aclose(self):
         for task in self._tasks:
@@ -92,6 +90,13 @@ class Operator:
                 task.result()
             task.cancel()
         await self.engine.aclose()
+
+    def _apply(self, item, *, watched):
+        ref = ref_of(item)
+        if self._uids.get(ref) != uid_of(item):
+            self._uids[ref] = uid_of(item)
+            self.link.listed_at.append(elapsed())
+        self.engine.apply(item, watched=watched)
 
     def _remove(self, ref):
         del self._uids[ref]

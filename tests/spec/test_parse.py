@@ -3,14 +3,15 @@
 import pytest
 from hypothesis import given, settings
 
-from jobtide.spec.parse import parse_scaled_job
+from jobtide.spec.parse import parse_scaled_job, version_of
 from jobtide.spec.problems import SpecError
 from tests.support.damage import damaged
-from tests.support.manifests import redis_trigger, scaled_job
+from tests.support.manifests import GRADUAL, IMMEDIATE, redis_trigger, scaled_job
 
 STRATEGY = "spec.scalingStrategy"
 OPTIONS = "metadata.annotations.jobtide.sh/options"
 TRIGGER = "spec.triggers[0]"
+POLICY = {"propagationPolicy": "foreground"}
 
 
 def strategy(**fields):
@@ -106,6 +107,7 @@ def test_an_error_names_the_field_and_the_fix(manifest, field, words):
             f"{STRATEGY}.pendingPodConditions",
             "did you mean Ready?",
         ),
+        (scaled_job(rollout=POLICY), "spec.rollout.propagationPolicy", "set strategy: immediate"),
         (options("rolout: {}"), f"{OPTIONS}.rolout", "did you mean rollout?"),
     ],
 )
@@ -147,7 +149,7 @@ def test_a_bare_number_is_seconds(given, seconds):
     ("manifest", "rollout", "name"),
     [
         (scaled_job(), "gradual", "exact"),
-        (scaled_job(group="keda.sh"), "immediate", "default"),
+        (scaled_job(group="keda.sh"), "gradual", "default"),
         (scaled_job(rollout={"strategy": "default"}), "immediate", "exact"),
         (
             scaled_job(rollout={"strategy": ""}, scalingStrategy={"strategy": ""}),
@@ -192,3 +194,38 @@ def test_any_values_give_a_scaled_job_or_short_messages(manifests):
     except SpecError as error:
         assert (problems := error.problems)
     assert all(problem.field and len(problem.message) < 400 for problem in problems)
+
+
+@pytest.mark.parametrize(
+    ("manifest", "flag", "rollout"),
+    [
+        (scaled_job(group="keda.sh"), None, "gradual"),
+        (scaled_job(group="keda.sh"), "immediate", "immediate"),
+        (scaled_job(group="keda.sh", rolloutStrategy="default"), "gradual", "immediate"),
+        (scaled_job(group="keda.sh", rollout=POLICY), None, "immediate"),
+        (scaled_job(group="keda.sh", rollout=POLICY), "gradual", "gradual"),
+        (scaled_job(group="keda.sh", rollout=POLICY | GRADUAL), "immediate", "gradual"),
+        (scaled_job(group="keda.sh", rollout={"propagationPolicy": ""}), None, "gradual"),
+        (options(f"rollout: {POLICY}", group="keda.sh"), None, "immediate"),
+        (scaled_job(rollout=POLICY), None, "gradual"),
+        (scaled_job(), "immediate", "gradual"),
+    ],
+)
+def test_a_rollout_is_gradual_unless_something_asks_otherwise(manifest, flag, rollout):
+    parsed = parse_scaled_job(manifest, default_rollout=flag)
+    assert parsed.rollout == rollout
+    assert version_of(manifest, default_rollout=flag) == parsed.version
+
+
+@pytest.mark.parametrize(
+    ("manifest", "rollout"),
+    [
+        (scaled_job(rollout=IMMEDIATE, triggers=[]), "immediate"),
+        (scaled_job(rollout=IMMEDIATE, rolloutStrategy="gradal"), "gradual"),
+        (options("rollout: {strategy: gradal}", rollout=IMMEDIATE), "gradual"),
+        (options("rollout: [", rollout=IMMEDIATE), "gradual"),
+    ],
+)
+def test_an_invalid_scaled_job_asks_for_immediate_only_if_that_is_clear(manifest, rollout):
+    version = version_of(manifest)
+    assert (version.revision, version.rollout) == (parse_scaled_job(scaled_job()).revision, rollout)

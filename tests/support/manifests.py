@@ -3,6 +3,7 @@
 import copy
 
 IMAGE = "worker:1"
+GRADUAL, IMMEDIATE = {"strategy": "gradual"}, {"strategy": "immediate"}
 
 
 def merged(base, changes):

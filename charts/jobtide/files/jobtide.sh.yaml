@@ -47,8 +47,9 @@ spec:
                     - immediate
                     - ''
                     type: string
-                    description: On a change of jobTargetRef, immediate ends running Jobs and gradual
-                      spares them.
+                    description: 'On a change of jobTargetRef, gradual lets running Jobs finish, and immediate
+                      (or default) ends them. If unset: gradual, but under keda.sh the operator''s --default-rollout,
+                      or else immediate if propagationPolicy is set.'
                   propagationPolicy:
                     enum:
                     - background
@@ -112,6 +113,14 @@ spec:
                 description: A batch/v1 JobSpec, passed on whole.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              rolloutStrategy:
+                enum:
+                - default
+                - gradual
+                - immediate
+                - ''
+                type: string
+                description: The old spelling of rollout.strategy, which it outranks.
               triggers:
                 minItems: 1
                 maxItems: 100
@@ -181,20 +190,28 @@ spec:
               envSourceContainerName:
                 description: "The container whose environment \u2026FromEnv keys read. Default: the first."
                 type: string
-              rolloutStrategy:
-                enum:
-                - default
-                - gradual
-                - immediate
-                - ''
-                type: string
-                description: The old spelling of rollout.strategy, which it outranks.
             required:
             - jobTargetRef
             - triggers
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true
+            properties:
+              backlog:
+                type: integer
+                description: The work that the triggers report. Absent while that is unknown.
+              starting:
+                type: integer
+                description: Jobs whose pods do not run yet.
+              running:
+                type: integer
+                description: Jobs with a running pod.
+              terminating:
+                type: integer
+                description: Jobs whose pods are ending, and still hold their slots.
+              outdated:
+                type: integer
+                description: Those of the starting, running and terminating Jobs that have an old template.
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63
           message: 'metadata.name becomes a label value: use at most 63 characters'
@@ -226,6 +243,9 @@ spec:
     - name: Terminating
       type: integer
       jsonPath: .status.terminating
+    - name: Outdated
+      type: integer
+      jsonPath: .status.outdated
     - name: Triggers
       type: string
       jsonPath: .status.triggersTypes

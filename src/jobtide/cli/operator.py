@@ -32,7 +32,11 @@ def operator(
         ),
     ] = "",
     default_rollout: Annotated[
-        RolloutName | None, typer.Option(help="For keda.sh ScaledJobs that set no rollout.")
+        RolloutName | None,
+        typer.Option(
+            help="For keda.sh ScaledJobs that name no rollout strategy.",
+            show_default="gradual, or immediate with a propagationPolicy",
+        ),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Write nothing, and log what would be done.")

@@ -17,10 +17,11 @@ from jobtide.engine.orders import Orders, Setting
 from jobtide.engine.pacing import Clock
 from jobtide.engine.readers import OpenSource, Source
 from jobtide.engine.report import Obstacle, Report
+from jobtide.planner.edits import after_edit, first_seen
 from jobtide.spec.cluster import Cluster
 from jobtide.spec.groups import Rollout
 from jobtide.spec.model import Manifest, Ref, ScaledJob, TriggerSpec
-from jobtide.spec.parse import is_paused, parse_scaled_job, ref_of
+from jobtide.spec.parse import is_paused, parse_scaled_job, ref_of, version_of
 from jobtide.spec.policy import Policy
 from jobtide.spec.problems import SpecError
 from jobtide.triggers.runtime import Runtime
@@ -44,8 +45,13 @@ class Engine:
         self._digests: dict[Ref, int] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
-    def apply(self, manifest: Manifest, *, hold: Obstacle | None = None) -> None:
-        """Start or update a ScaledJob's loop. While it is on `hold`, its Jobs are only counted."""
+    def apply(
+        self, manifest: Manifest, *, hold: Obstacle | None = None, watched: bool = False
+    ) -> None:
+        """Start or update a ScaledJob's loop. While it is on `hold`, no Job is made or deleted.
+
+        `watched` says that no edit was missed since the manifest that was applied before.
+        """
         ref, metadata = ref_of(manifest), manifest["metadata"]
         loop = self._loops.get(ref)
         # Most updates only echo our own status, and parsing costs as much as several passes.
@@ -53,7 +59,7 @@ class Engine:
         digest = hash(msgspec.json.encode([inputs, manifest.get("spec"), hold]))
         if loop and loop.uid == metadata.get("uid", ""):
             if digest != self._digests[ref]:
-                loop.order(self._orders(manifest, hold))
+                loop.order(self._orders(manifest, hold, loop.orders, watched=watched))
             loop.publisher.stored(manifest.get("status") or {})
         else:
             self.remove(ref)
@@ -81,15 +87,28 @@ class Engine:
             self.remove(ref)
         await asyncio.gather(*self._closing)
 
-    def _orders(self, manifest: Manifest, hold: Obstacle | None) -> Orders:
-        metadata = manifest["metadata"]
+    def _orders(
+        self,
+        manifest: Manifest,
+        hold: Obstacle | None,
+        last: Orders | None = None,
+        *,
+        watched: bool = False,
+    ) -> Orders:
         try:
             scaled_job = parse_scaled_job(manifest, default_rollout=self._default_rollout)
+            version = scaled_job.version
         except SpecError as error:
             scaled_job, hold = None, Obstacle("ScaledJobCheckFailed", str(error))
+            version = version_of(manifest, default_rollout=self._default_rollout)
+        if last:
+            edits = after_edit(last.edits, last.version, version, watched=watched)
+        else:
+            edits = first_seen(version)
         return Orders(
-            generation=metadata.get("generation") or 1,
-            paused=is_paused(metadata.get("annotations")),
+            version=version,
+            edits=edits,
+            paused=is_paused(manifest["metadata"].get("annotations")),
             scaled_job=scaled_job,
             obstacle=hold,
         )

@@ -11,6 +11,7 @@ from jobtide.engine.pacing import spread
 from jobtide.engine.report import Obstacle, Report, Totals
 from jobtide.engine.status import last_refresh
 from jobtide.planner.decision import Plan
+from jobtide.planner.rollout import count_outdated
 from jobtide.planner.snapshot import Job
 from jobtide.spec.model import Ref
 from jobtide.spec.problems import Problem
@@ -25,6 +26,7 @@ class Journal:
         self._obstacle: Obstacle | None = None
         self._template_warnings: tuple[Problem, ...] = ()
         self._gist: object = None
+        self._outdated: int | None = None
         self.orders: Orders | None = None
         self.plan = Plan()
         self.jobs: tuple[Job, ...] = ()
@@ -47,10 +49,14 @@ class Journal:
             triggers.append((error, reading and reading.active, reader.source.warnings))
             at_fault = at_fault or bool(error)
         self.totals.errors += at_fault
+        if orders is not self.orders or jobs is not self.jobs:
+            version = orders.version
+            self._outdated = count_outdated(jobs, version) if version.revision else None
         gist = (
             obstacle,
             triggers,
             decided.slots,
+            self._outdated,
             decided.backlog,
             decided.limit,
             decided.backoff,
@@ -70,7 +76,7 @@ class Journal:
             return None
         return Report(
             ref=self._ref,
-            generation=orders.generation,
+            generation=orders.version.generation,
             at=self._at,
             scaled_job=orders.scaled_job,
             paused=orders.paused,
@@ -79,6 +85,7 @@ class Journal:
             triggers=tuple(reader.report() for reader in self._observer.readers),
             plan=self.plan,
             jobs=self.jobs,
+            outdated=self._outdated,
             totals=self.totals,
         )
 

@@ -15,6 +15,7 @@ from jobtide.engine.creator import Creator
 from jobtide.engine.journal import Journal
 from jobtide.engine.observer import Observer
 from jobtide.engine.orders import Orders, Setting
+from jobtide.engine.outcomes import Outcomes
 from jobtide.engine.pacing import Alarm, Polls
 from jobtide.engine.proof import Proof
 from jobtide.engine.publisher import Publisher
@@ -22,6 +23,7 @@ from jobtide.engine.report import Obstacle, Report
 from jobtide.engine.shadow import rehearse
 from jobtide.planner.decision import Limit, Plan
 from jobtide.planner.plan import Memory, at_rest, plan
+from jobtide.planner.rollout import marks_while_held
 from jobtide.planner.snapshot import Job, Snapshot
 from jobtide.spec.model import Manifest, Ref, ScaledJob
 from jobtide.spec.problems import Problem
@@ -37,7 +39,7 @@ class Loop:
     def __init__(self, ref: Ref, manifest: Manifest, orders: Orders, setting: Setting) -> None:
         self.ref = ref
         self.uid: str = manifest["metadata"].get("uid", "")
-        self._orders = orders
+        self.orders = orders
         self._shadow = setting.shadow
         self._clock = clock = setting.clock
         self._alarm = Alarm(clock, setting.turnstile)
@@ -52,27 +54,28 @@ class Loop:
         self._creator = Creator(job_set, clock)
         self._chores = Chores(job_set, clock, self._alarm.ring, announce)
         self.journal = Journal(ref, self._observer, self._chores)
+        self._outcomes = Outcomes(self.journal.totals)
         self._proof = Proof()
         self._memory = Memory()
         self._polled: tuple[int, str, Limit | None] = (0, "", None)
         self._task = asyncio.create_task(self._run(), name=f"loop {ref}")
 
     def order(self, orders: Orders) -> None:
-        old = self._orders
+        old = self.orders
         if orders == old:
             return
-        self._orders = orders
+        self.orders = orders
         if orders.scaled_job:
             self._job_set.set_worker(orders.scaled_job.env_container)
         self._creator.forgive()
         self._proof.forgive()
-        if orders.generation != old.generation:
+        if orders.version.generation != old.version.generation:
             self._polls.restart()
         self._on_jobs()
 
     def stop(self) -> None:
         """From this moment nothing more is created, deleted or published."""
-        self._orders = replace(self._orders)
+        self.orders = replace(self.orders)
         self._task.cancel()
 
     async def aclose(self) -> None:
@@ -94,14 +97,14 @@ class Loop:
 
     def _to_publish(self) -> Report | None:
         # Half a picture, as after an edit or a restart, would make the conditions flap.
-        settled = self.journal.orders is self._orders and self._observer.complete
+        settled = self.journal.orders is self.orders and self._observer.complete
         return self.journal.report() if settled else None
 
     async def _run(self) -> None:
         wake_at = -math.inf
         while True:
             woken_at = await self._alarm.wait(wake_at, len(self.journal.jobs))
-            orders = self._orders
+            orders = self.orders
             try:
                 if orders.scaled_job is None or orders.obstacle or orders.paused:
                     wake_at = await self._stand_by(orders)
@@ -121,27 +124,40 @@ class Loop:
         await self._observer.follow(None)
         # Backoff and the ledger would go stale; both are rebuilt as after a restart.
         self._memory = Memory()
-        if (jobs := self._job_set.jobs()) is not None:
-            jobs = self._creator.with_unconfirmed(jobs)
-            obstacle = orders.obstacle
-            reason = obstacle.message if obstacle else "paused"
-            if orders.scaled_job and orders.scaled_job.revision == self._proof.revision:
-                obstacle = obstacle or self._proof.refusal
-            self._enter(orders, at_rest([j for j in jobs if j.holds_slot], reason), jobs, obstacle)
-        return math.inf
+        if (jobs := self._jobs()) is None:
+            return math.inf
+        scaled_job, obstacle = orders.scaled_job, orders.obstacle
+        holders = [job for job in jobs if job.holds_slot]
+        decided = at_rest(holders, obstacle.message if obstacle else "paused")
+        if scaled_job and scaled_job.revision == self._proof.revision:
+            obstacle = obstacle or self._proof.refusal
+        due_at = math.inf
+        if scaled_job and not self._shadow:
+            marks = tuple(marks_while_held(scaled_job, holders, orders.edits))
+            decided = replace(decided, annotate=marks)
+            self._chores.start(scaled_job, decided, lambda: orders is self.orders)
+            due_at = self._chores.due_at
+        self._enter(orders, decided, jobs, obstacle)
+        return due_at
+
+    def _jobs(self) -> tuple[Job, ...] | None:
+        """Those that the backend shows, and those whose creates are unconfirmed."""
+        if (jobs := self._job_set.jobs()) is None:
+            return None
+        self._outcomes.see(jobs)
+        return self._creator.with_unconfirmed(jobs)
 
     async def _pass(self, orders: Orders, scaled_job: ScaledJob, woken_at: float) -> float:
         """Returns when the next pass is due."""
         proof = await self._prepare(scaled_job)
         # The Jobs come before the queue, so that one that ends in between causes no duplicate.
-        if (jobs := self._job_set.jobs()) is None:
+        if (jobs := self._jobs()) is None:
             return math.inf
-        jobs = self._creator.with_unconfirmed(jobs)
         names, now = self._job_set.unused_names(), self._clock()
         poll = self._polls.take(now, scaled_job.scaling.polling_interval_s)
         prompted, self._jobs_changed = self._jobs_changed or now >= self._recheck_at, False
         observations = await self._observer.read(now, poll=poll, prompted=prompted)
-        if orders is not self._orders:
+        if orders is not self.orders:
             if poll:
                 self._polls.restart()
             return -math.inf
@@ -153,6 +169,7 @@ class Loop:
             poll=poll,
             may_create=proof.as_job.passed or (self._shadow and proof.as_job.verdict is None),
             may_roll_out=proof.as_pod.passed or self._shadow,
+            edits=orders.edits,
         )
         decided = self._decide(scaled_job, snapshot)
         if self._shadow:
@@ -178,11 +195,7 @@ class Loop:
 
     def _decide(self, scaled_job: ScaledJob, snapshot: Snapshot) -> Plan:
         decided, self._memory = plan(scaled_job, snapshot, self._memory, self._clock())
-        totals = self.journal.totals
-        totals.poll_lag_s = self._polls.lag_s
-        for job in self._memory.finished:
-            totals.succeeded += job.outcome == "succeeded"
-            totals.failed += job.outcome == "failed"
+        self.journal.totals.poll_lag_s = self._polls.lag_s
         if scaled_job.scaling.strategy == "exact":
             return decided
         if snapshot.poll:
@@ -205,7 +218,7 @@ class Loop:
         poll: bool,
     ) -> Plan:
         def current() -> bool:
-            return orders is self._orders
+            return orders is self.orders
 
         self._chores.start(scaled_job, decided, current)
         if not self._proof.as_job.passed:

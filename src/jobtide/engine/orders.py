@@ -9,7 +9,8 @@ from jobtide.engine.pacing import Clock
 from jobtide.engine.readers import OpenSource
 from jobtide.engine.report import Obstacle
 from jobtide.engine.turns import Turnstile, Writers
-from jobtide.spec.model import ScaledJob
+from jobtide.planner.edits import Edits
+from jobtide.spec.model import ScaledJob, Version
 
 
 class Setting(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,7 +26,8 @@ class Setting(msgspec.Struct, frozen=True, kw_only=True):
 class Orders(msgspec.Struct, frozen=True, kw_only=True):
     """A plan is carried out only while its orders are the current ones."""
 
-    generation: int
+    version: Version
+    edits: Edits
     paused: bool
     scaled_job: ScaledJob | None
     obstacle: Obstacle | None

@@ -76,4 +76,6 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     triggers: tuple[TriggerReport, ...]
     plan: Plan
     jobs: tuple[Job, ...]
+    outdated: int | None = None
+    """The slots whose Jobs run an old template. None if the current one cannot be read."""
     totals: Totals

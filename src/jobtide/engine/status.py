@@ -99,6 +99,8 @@ def status_of(report: Report, before: Manifest, now: float) -> Manifest:
             t.metric: {"isActive": t.reading.active} for t in report.triggers if t.reading
         },
     }
+    if report.outdated is not None:
+        status["outdated"] = report.outdated
     if plan.backlog is not None:
         status["backlog"] = min(round(plan.backlog), 2**53)
     last_active = str(before.get("lastActiveTime") or "")
@@ -125,7 +127,7 @@ def stated(status: Manifest) -> dict[str, Condition]:
 
 def departs(stored: Manifest, sent: Manifest) -> bool:
     """Whether something else has been stored since. A field that a CRD prunes does not count."""
-    numbers = ("observedGeneration", "starting", "running", "terminating", "backlog")
+    numbers = ("observedGeneration", "starting", "running", "terminating", "outdated", "backlog")
     changed = any(stored[key] != sent.get(key) for key in numbers if key in stored)
     return changed or stated(stored) != stated(sent)
 

@@ -7,10 +7,12 @@ import zlib
 
 from jobtide import __version__
 from jobtide.engine.names import stem_of
+from jobtide.planner.edits import standing
 from jobtide.planner.snapshot import Job
 from jobtide.spec.groups import (
     EXCLUDED_LABELS_ANNOTATION,
     GENERATION_ANNOTATION,
+    IMMEDIATE_ANNOTATION,
     REVISION_ANNOTATION,
     TRIGGER_LABEL,
 )
@@ -52,6 +54,8 @@ def render(scaled_job: ScaledJob, name: str, trigger: str = "") -> Manifest:
             REVISION_ANNOTATION: scaled_job.revision,
         },
     }
+    if note := standing(scaled_job.version):
+        metadata["annotations"][IMMEDIATE_ANNOTATION] = note
     if scaled_job.uid:
         metadata["ownerReferences"] = [
             {
@@ -74,6 +78,7 @@ def expected(job: Manifest, now: float) -> Job:
         created_at=now,
         revision=metadata["annotations"][REVISION_ANNOTATION],
         generation=int(metadata["annotations"][GENERATION_ANNOTATION]),
+        immediate_at=metadata["annotations"].get(IMMEDIATE_ANNOTATION, ""),
         trigger=metadata["labels"].get(TRIGGER_LABEL, ""),
         parallelism=spec.get("parallelism") or 1,
         completions=spec.get("completions"),

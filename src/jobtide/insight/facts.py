@@ -10,8 +10,8 @@ from jobtide.engine.report import Report, TriggerReport
 from jobtide.insight.model import Revision
 from jobtide.planner.census import count_slots
 from jobtide.planner.evidence import evidence_of
+from jobtide.planner.rollout import is_outdated
 from jobtide.planner.snapshot import Job, Observation
-from jobtide.planner.upkeep import is_outdated
 from jobtide.spec.model import ScaledJob, TriggerSpec
 
 

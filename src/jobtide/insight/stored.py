@@ -14,7 +14,6 @@ from jobtide.planner.census import count_slots
 from jobtide.planner.decision import Slots
 from jobtide.planner.snapshot import Job
 from jobtide.planner.stuck import stuck_reason
-from jobtide.spec.groups import KEDA
 from jobtide.spec.model import Manifest, ScaledJob, TriggerSpec
 from jobtide.spec.parse import parse_scaled_job, ref_of
 from jobtide.spec.problems import SpecError
@@ -45,7 +44,8 @@ def explain(manifest: Manifest, jobs: Sequence[Job] | None) -> Explanation:
         status = _Status()
     scaled_job: ScaledJob | None = None
     try:
-        scaled_job = parse_scaled_job(manifest)
+        # Any value would do: it only shows whether the operator's flag has a say.
+        scaled_job = parse_scaled_job(manifest, default_rollout="gradual")
     except SpecError as error:
         # KEDA may well run what jobtide cannot.
         if "Ready" not in conditions:
@@ -63,8 +63,7 @@ def explain(manifest: Manifest, jobs: Sequence[Job] | None) -> Explanation:
     state, why = verdict(found, conditions, slots)
     specs = scaled_job.triggers if scaled_job else ()
     settings = settings_of(scaled_job)
-    if ref.group == KEDA.name:
-        # The default depends on a flag of the operator.
+    if scaled_job and scaled_job.rollout_source == "flag":
         settings["rollout"] = None
     return Explanation(
         **msgspec.structs.asdict(ref),

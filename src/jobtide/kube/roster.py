@@ -117,7 +117,7 @@ class Roster:
         if listed and not old:
             self._hand_over_soon(resources.group.name, resource.name)
         else:
-            self._hand_over(resources.group.name, resource.name)
+            self._hand_over(resources.group.name, resource.name, watched=not listed)
         if resources.group is KEDA and resource.name in self._scaled_jobs[JOBTIDE.name].objects:
             self._hand_over(JOBTIDE.name, resource.name)
         if not old or not new or old.spec != new.spec:
@@ -160,7 +160,7 @@ class Roster:
                 self._hand_over(*await self._crowd.get())
             await asyncio.sleep(0)
 
-    def _hand_over(self, group: str, name: Name) -> None:
+    def _hand_over(self, group: str, name: Name, *, watched: bool = False) -> None:
         if (engine := self._engine) is None:
             return
         resources, keda = self._scaled_jobs[group], self._scaled_jobs[KEDA.name]
@@ -175,7 +175,7 @@ class Roster:
             try:
                 ours = group == JOBTIDE.name
                 hold = self._namesakes.hold(name, keda.objects.get(name)) if ours else None
-                engine.apply(resources.manifest(resource), hold=hold)
+                engine.apply(resources.manifest(resource), hold=hold, watched=watched)
             except Exception:  # One object must not end the watch that all of them share.
                 log.exception("cannot take in the ScaledJob", scaledjob="/".join(name))
                 engine.remove(Ref(group, *name))

@@ -97,9 +97,11 @@ class Runner:
     async def _watch(self) -> None:
         while True:
             await self._manifests.saved()
+            # A save with an error may have held an edit that the engine was never shown.
+            watched = not self._manifests.has_errors
             try:
                 await asyncio.to_thread(self._manifests.read)
-                self._load()
+                self._load(watched=watched)
                 if self._manifests.has_errors:
                     log.warning("each object with an error keeps its last good version")
             except (ReadError, StateError) as error:
@@ -107,7 +109,7 @@ class Runner:
             except Exception:  # A fault in one save must not leave the later ones unnoticed.
                 log.exception("the save is not applied")
 
-    def _load(self) -> None:
+    def _load(self, *, watched: bool = False) -> None:
         try:
             stamped = [self._claim(d).stamp(d.manifest) for d in self._manifests.scaled_jobs]
         except OSError as error:
@@ -127,12 +129,12 @@ class Runner:
                 log.info("applied", scaledjob=str(ref), generation=generation, **first)
         self._applied |= current
         self._present = set(current)
-        self._order()
+        self._order(watched=watched)
 
-    def _order(self) -> None:
+    def _order(self, *, watched: bool = False) -> None:
         for uid, manifest in self._applied.items():
             hold = _DRAINING if self._draining else None if uid in self._present else _REMOVED
-            self._engine.apply(manifest, hold=hold)
+            self._engine.apply(manifest, hold=hold, watched=watched)
 
     def _claim(self, document: Document) -> Claim:
         key = (document.namespace or "default", document.name)

@@ -50,6 +50,7 @@ def convert_scaled_job(change: Change) -> None:
     if is_v1:
         convert_v1(change, old)
     _convert_common(change)
+    _convert_rollout(change, old)
     new = parse_scaled_job(change.manifest)
     checks = [check_trigger(trigger) for trigger in new.triggers]
     if errors := [problem for errors, _ in checks for problem in errors]:
@@ -59,7 +60,7 @@ def convert_scaled_job(change: Change) -> None:
     change.grants = [need for trigger in new.triggers for need in trigger_grants(trigger)]
     convert_strategy(change, old.scaling.strategy, new)
     if not is_v1:
-        _tell_differences(change, old, new)
+        _tell_differences(change, new)
 
 
 def _convert_common(change: Change) -> None:
@@ -91,11 +92,26 @@ def _forget_server_state(change: Change) -> None:
     change.tell("metadata", f"dropped what the cluster had recorded of the old object: {names}")
 
 
-def _tell_differences(change: Change, old: ScaledJob, new: ScaledJob) -> None:
-    if old.rollout != new.rollout:
+def _convert_rollout(change: Change, old: ScaledJob) -> None:
+    """Only under `keda.sh` does a `propagationPolicy` ask for an immediate rollout."""
+    if old.rollout == parse_scaled_job(change.manifest).rollout:
+        return
+    # The policy may be in the annotation alone, and an edit adds no mapping.
+    has_mapping = isinstance(change.manifest["spec"].get("rollout"), dict)
+    field = "spec.rollout.strategy" if has_mapping else "spec.rolloutStrategy"
+    change.put(field, "immediate", "implied by propagationPolicy")
+    change.tell(
+        field,
+        "set to immediate, which a propagationPolicy with no strategy means under keda.sh; to let"
+        " running Jobs finish when jobTargetRef changes, set gradual",
+    )
+
+
+def _tell_differences(change: Change, new: ScaledJob) -> None:
+    if new.rollout_source == "default":
         change.tell(
             "spec.rollout",
-            "a change of jobTargetRef now lets running Jobs finish; to end them as KEDA did, set"
+            "a change of jobTargetRef lets running Jobs finish; to end them as KEDA did, set"
             " rollout.strategy to immediate",
         )
     if len(new.triggers) > 1 and new.scaling.calculation in ("max", "min"):

@@ -17,6 +17,13 @@ OWN_CRD_LABEL = ("app.kubernetes.io/part-of", "jobtide")
 
 _ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
 _KEPT = ("description", "enum", "minimum", "maximum", "minLength", "minItems", "maxItems")
+_COUNTS = {
+    "backlog": "The work that the triggers report. Absent while that is unknown.",
+    "starting": "Jobs whose pods do not run yet.",
+    "running": "Jobs with a running pod.",
+    "terminating": "Jobs whose pods are ending, and still hold their slots.",
+    "outdated": "Those of the starting, running and terminating Jobs that have an old template.",
+}
 
 
 def crds(groups: Iterable[str] = GROUPS) -> list[Manifest]:
@@ -37,10 +44,7 @@ def crds(groups: Iterable[str] = GROUPS) -> list[Manifest]:
             _column(name, f'.status.conditions[?(@.type=="{name}")].status')
             for name in ("Ready", "Active", "Paused")
         ),
-        *(
-            _column(name, f".status.{name.lower()}", "integer")
-            for name in ("Backlog", "Starting", "Running", "Terminating")
-        ),
+        *(_column(name.title(), f".status.{name}", "integer") for name in _COUNTS),
         _column("Triggers", ".status.triggersTypes"),
         _column("Authentications", ".status.authenticationsTypes"),
     ]
@@ -91,6 +95,10 @@ def _crd(
     }
     if rules:
         root["x-kubernetes-validations"] = rules
+    if kind == "ScaledJob":
+        root["properties"]["status"]["properties"] = {
+            name: {"type": "integer", "description": text} for name, text in _COUNTS.items()
+        }
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

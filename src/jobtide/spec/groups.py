@@ -31,7 +31,6 @@ KEDA_FINALIZER = "finalizer.keda.sh"
 class Group(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     name_label: str
-    rollout: Rollout
     strategy: Strategy
     strict_template: bool
     """Whether an unknown field in `jobTargetRef` is an error, or only a warning."""
@@ -44,14 +43,12 @@ class Group(msgspec.Struct, frozen=True, kw_only=True):
 KEDA = Group(
     name="keda.sh",
     name_label="scaledjob.keda.sh/name",
-    rollout="immediate",
     strategy="default",
     strict_template=False,
 )
 JOBTIDE = Group(
     name="jobtide.sh",
     name_label="scaledjob.jobtide.sh/name",
-    rollout="gradual",
     strategy="exact",
     strict_template=True,
 )

@@ -10,17 +10,12 @@ import msgspec
 
 from jobtide.spec.durations import parse_duration
 from jobtide.spec.fields import Checker, nearest, shown
-from jobtide.spec.groups import (
-    GROUPS,
-    KEDA,
-    PAUSED_ANNOTATION,
-    Group,
-    Rollout,
-)
-from jobtide.spec.model import Manifest, Ref, ScaledJob, Scaling, TriggerSpec
+from jobtide.spec.groups import GROUPS, PAUSED_ANNOTATION, Group, Rollout
+from jobtide.spec.model import Manifest, Ref, ScaledJob, Scaling, TriggerSpec, Version
 from jobtide.spec.options import OPTIONS_FIELD, read_options
 from jobtide.spec.problems import SpecError
 from jobtide.spec.revision import revision_of
+from jobtide.spec.rollout import choose_rollout
 from jobtide.spec.schema import (
     MAX_NAME_LENGTH,
     OptionFields,
@@ -28,6 +23,7 @@ from jobtide.spec.schema import (
     SpecFields,
     StrategyFields,
     TriggerFields,
+    VersionFields,
 )
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -65,7 +61,7 @@ def is_paused(annotations: Mapping[str, str] | None) -> bool:
 
 
 def parse_scaled_job(manifest: Manifest, *, default_rollout: Rollout | None = None) -> ScaledJob:
-    """`default_rollout` replaces the default of `keda.sh`. Raises SpecError."""
+    """`default_rollout` is for `keda.sh` objects that name no strategy. Raises SpecError."""
     check = Checker()
     scaled_job = check_scaled_job(manifest, check, default_rollout)
     if scaled_job is None or check.errors:
@@ -99,8 +95,7 @@ def check_scaled_job(
     for trigger in triggers:
         if any(other.label == trigger.label for other in triggers[: trigger.index]):
             check.error(f"{trigger.field}.name", "another trigger has this name; rename one")
-    chosen = _rollout_name(spec, options, check)
-    fallback = (default_rollout if group is KEDA else None) or group.rollout
+    chosen, source = choose_rollout(spec, options, group, default_rollout, check)
     return ScaledJob(
         ref=Ref(group.name, metadata.namespace or "default", metadata.name),
         group=group,
@@ -115,12 +110,29 @@ def check_scaled_job(
         env_container=spec.env_source_container_name,
         triggers=triggers,
         scaling=scaling,
-        rollout=chosen or fallback,
+        rollout=chosen,
+        rollout_source=source,
         propagation=rollout.propagation_policy or "background",
         keep_succeeded=spec.successful_jobs_history_limit,
         keep_failed=spec.failed_jobs_history_limit,
         warnings=tuple(check.warnings),
     )
+
+
+def version_of(manifest: Manifest, *, default_rollout: Rollout | None = None) -> Version:
+    """For a stored ScaledJob, however invalid. A rollout that cannot be made out ends no Job."""
+    check, metadata, given = Checker(), manifest["metadata"], manifest.get("spec")
+    if isinstance(given, dict):
+        given = {key: given.get(key) for key in ("jobTargetRef", "rollout", "rolloutStrategy")}
+    spec = check.convert(given, VersionFields, "spec")
+    options = _options(metadata.get("annotations") or {}, check)
+    generation = metadata.get("generation") or 1
+    revision = revision_of(spec.job_target_ref) if spec else ""
+    if spec is None or check.errors:
+        return Version(generation, revision, "gradual", "default")
+    group = GROUPS[ref_of(manifest).group]
+    chosen, source = choose_rollout(spec, options, group, default_rollout, check)
+    return Version(generation, revision, chosen, source)
 
 
 def _metadata(given: object, check: Checker) -> _Metadata:
@@ -175,20 +187,6 @@ def _check_template(spec: SpecFields, check: Checker) -> None:
         if not isinstance(value := spec.job_target_ref.get(key), int | None):
             check.error(f"spec.jobTargetRef.{key}", f"got {shown(value)}; use a whole number")
     return None
-
-
-def _rollout_name(spec: SpecFields, options: OptionFields, check: Checker) -> Rollout | None:
-    def meaning(name: str | None) -> Rollout | None:
-        return None if name is None else "gradual" if name == "gradual" else "immediate"
-
-    old = meaning(spec.rollout_strategy)
-    new = meaning(spec.rollout.strategy if spec.rollout else None)
-    if old and new and old != new:
-        check.warn(
-            "spec.rolloutStrategy",
-            f"overrides rollout.strategy, so the rollout is {old} and not {new}; remove one",
-        )
-    return meaning(options.rollout.strategy if options.rollout else None) or old or new
 
 
 def _scaling(spec: SpecFields, fields: StrategyFields, group: Group, check: Checker) -> Scaling:

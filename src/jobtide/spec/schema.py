@@ -34,7 +34,11 @@ class TriggerFields(_Fields, frozen=True, kw_only=True):
 class RolloutFields(_Fields, frozen=True, kw_only=True):
     strategy: Annotated[
         RolloutName | None,
-        _doc("On a change of jobTargetRef, immediate ends running Jobs and gradual spares them."),
+        _doc(
+            "On a change of jobTargetRef, gradual lets running Jobs finish, and immediate (or"
+            " default) ends them. If unset: gradual, but under keda.sh the operator's"
+            " --default-rollout, or else immediate if propagationPolicy is set."
+        ),
     ] = None
     propagation_policy: Annotated[
         Propagation | None, _doc("How an immediate rollout deletes Jobs. Default: background.")
@@ -81,10 +85,18 @@ class OptionFields(_Fields, frozen=True, kw_only=True):
     scaling_strategy: StrategyFields | None = None
 
 
-class SpecFields(OptionFields, frozen=True, kw_only=True):
-    """Which Job to run, and the backlog that decides how many."""
+class VersionFields(OptionFields, frozen=True, kw_only=True):
+    """The part of `spec` that a rollout depends on."""
 
     job_target_ref: Annotated[dict[str, Any], _doc("A batch/v1 JobSpec, passed on whole.")]
+    rollout_strategy: Annotated[
+        RolloutName | None, _doc("The old spelling of rollout.strategy, which it outranks.")
+    ] = None
+
+
+class SpecFields(VersionFields, frozen=True, kw_only=True):
+    """Which Job to run, and the backlog that decides how many."""
+
     triggers: Annotated[tuple[TriggerFields, ...], Meta(min_length=1, max_length=100)]
     polling_interval: Annotated[Positive, _doc("Seconds between reads of the triggers.")] = 30
     min_replica_count: Annotated[Count, _doc("Jobs to keep running with no backlog.")] = 0
@@ -96,6 +108,3 @@ class SpecFields(OptionFields, frozen=True, kw_only=True):
     env_source_container_name: Annotated[
         str, _doc("The container whose environment …FromEnv keys read. Default: the first.")
     ] = ""
-    rollout_strategy: Annotated[
-        RolloutName | None, _doc("The old spelling of rollout.strategy, which it outranks.")
-    ] = None

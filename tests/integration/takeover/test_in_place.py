@@ -4,7 +4,7 @@ from jobtide.spec.groups import GENERATION_ANNOTATION, OPTIONS_ANNOTATION, REVIS
 from tests.support import like_keda
 from tests.support.applied import Applied
 from tests.support.audit import WRITES
-from tests.support.manifests import IMAGE, authentication, scaled_job
+from tests.support.manifests import IMAGE, IMMEDIATE, authentication, scaled_job
 from tests.support.waiting import consistently, eventually
 
 
@@ -28,6 +28,7 @@ def test_kedas_jobs_are_adopted_counted_and_left_fit_for_going_back(
     assert (len(kubelet.pods()), kubelet.signalled) == (4, [])
     assert old.stored["spec"] == old.manifest["spec"]
 
+    old.edit(rollout=IMMEDIATE)
     old.edit_container(image="worker:2")
     eventually(old.images, ["worker:2"] * 4)
     assert kubelet.peak == 4
@@ -59,6 +60,7 @@ def test_the_annotation_carries_the_settings_that_the_crd_would_drop(
     start_operator("--groups", "keda.sh")
     options = "scalingStrategy: {strategy: exact}\nrollout: {strategy: gradual}"
     settings = {"metadata": {"annotations": {OPTIONS_ANNOTATION: options}}, "pollingInterval": 3600}
+    settings["rollout"] = IMMEDIATE
     work = Applied(
         kube, scaled_job(queue.trigger(includesHeld="true"), group="keda.sh", **settings)
     )

@@ -1,0 +1,40 @@
+"""Which rollout a ScaledJob asks for, and which of its settings says so."""
+
+from __future__ import annotations
+
+from jobtide.spec.fields import Checker
+from jobtide.spec.groups import KEDA, Group, Rollout
+from jobtide.spec.model import RolloutSource
+from jobtide.spec.schema import OptionFields, RolloutFields, VersionFields
+
+
+def choose_rollout(
+    spec: VersionFields, options: OptionFields, group: Group, flag: Rollout | None, check: Checker
+) -> tuple[Rollout, RolloutSource]:
+    """`flag` is the operator's `--default-rollout`."""
+    written, annotated = spec.rollout or RolloutFields(), options.rollout or RolloutFields()
+    old, new = _meaning(spec.rollout_strategy), _meaning(written.strategy)
+    if old and new and old != new:
+        check.warn(
+            "spec.rolloutStrategy",
+            f"overrides rollout.strategy, so the rollout is {old} and not {new}; remove one",
+        )
+    if chosen := _meaning(annotated.strategy):
+        return chosen, "annotation"
+    if chosen := old or new:
+        return chosen, "spec"
+    if group is KEDA:
+        if flag:
+            return flag, "flag"
+        # Whoever told KEDA how to delete outdated Jobs counts on their being deleted.
+        if written.propagation_policy:
+            return "immediate", "policy"
+        if annotated.propagation_policy:
+            return "immediate", "annotation"
+    elif written.propagation_policy:
+        check.warn("spec.rollout.propagationPolicy", "has no effect; set strategy: immediate")
+    return "gradual", "default"
+
+
+def _meaning(name: str | None) -> Rollout | None:
+    return None if name is None else "gradual" if name == "gradual" else "immediate"
