@@ -72,10 +72,8 @@ def test_the_operator_and_its_status_give_one_verdict(state, manifest, readings,
         ("exact", listed(3), "polling only", []),
         ("exact", listed(3), "polling only, since LISTEN failed", ["NoWakeups"]),
         ("exact", listed(3, active=False), "a timer", ["BelowActivation"]),
-        ("default", listed(3), "polling only", ["StrategyStarves"]),
-        ("default", listed(3, includes_held=True), "polling only", []),
-        ("accurate", listed(3), "polling only", []),
-        ("accurate", listed(3, includes_held=True), "polling only", ["StrategyDuplicates"]),
+        ("exact", listed(3, blind_spot="it is refused. Allow it."), "a timer", ["BlindSpot"]),
+        ("default", listed(3), "polling only", []),
     ],
 )
 def test_causes_that_are_no_error_are_named(strategy, reading, wakeup, want):

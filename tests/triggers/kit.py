@@ -2,7 +2,7 @@
 
 from jobtide.spec.credentials import AuthError, AwsKeys
 from jobtide.spec.groups import GROUPS
-from jobtide.spec.model import AuthRef, Ref, ScaledJob, TriggerSpec
+from jobtide.spec.model import AuthRef, Ref, ScaledJob, Scaling, TriggerSpec
 from jobtide.spec.policy import Policy
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.runtime import Runtime
@@ -81,11 +81,23 @@ class Triggers:
         self.local = True
         self.runtime = None
 
-    def open(self, type, metadata, parameters=None, *, credentials=None, signal=None, changed=None):
+    def open(
+        self,
+        type,
+        metadata,
+        parameters=None,
+        *,
+        credentials=None,
+        signal=None,
+        changed=None,
+        scaling=None,
+    ):
         self.runtime = self.runtime or Runtime(self.cluster, self.policy, local=self.local)
         group = GROUPS["jobtide.sh"]
         return self.runtime.open(
-            ScaledJob(ref=Ref(group.name, "default", "work"), group=group),
+            ScaledJob(
+                ref=Ref(group.name, "default", "work"), group=group, scaling=scaling or Scaling()
+            ),
             trigger_spec(type, metadata, auth=bool(parameters or credentials)),
             credentials or FakeCredentials(parameters),
             signal=signal,

@@ -69,6 +69,9 @@ def script(monkeypatch):
         (AuthError("Secret a/b is missing"), "Secret a/b is missing", True),
         ({"count": math.nan}, "queue:1: the count is not a finite number", False),
         ({"target": 0}, "queue:1: the target is not a number above 0", False),
+        ({"hints": math.inf}, "queue:1: taken or hints is not a finite number", False),
+        ({"holders": "pod-1"}, "queue:1: holders is not a set of names", False),
+        ({"holders": {1}}, "queue:1: holders is not a set of names", False),
         (asyncio.Future, "queue:1: no answer within 2 s", False),
     ],
     ids=lambda value: str(value)[:20],
@@ -161,9 +164,31 @@ async def test_cancelling_a_read_cancels_it_and_the_next_starts_afresh(triggers,
     assert (await count(source), len(script.opened)) == (1, 2)
 
 
-async def test_taken_never_falls_when_its_counter_starts_again(triggers, script):
+@pytest.mark.parametrize("counter", ["taken", "hints"])
+async def test_a_counter_never_falls_when_it_starts_again(triggers, script, counter):
     source, seen = triggers.open("puppet", {}), []
-    for taken in (5, 7, None, 0, 3):
-        script.outcome = {"taken": taken}
-        seen.append((await source.read()).taken)
+    for value in (5, 7, None, 0, 3):
+        script.outcome = {counter: value}
+        seen.append(getattr(await source.read(), counter))
     assert seen == [5, 7, None, 7, 10]
+
+
+@pytest.mark.parametrize(
+    ("given", "want"),
+    [
+        pytest.param({"a\x1b[2Jb"}, {"a [2Jb"}, id="control characters"),
+        pytest.param({"x" * 900}, {"x" * 511 + "…"}, id="a long name"),
+        pytest.param({"::ffff:10.0.0.1", "::FFFF:A00:2"}, {"10.0.0.1", "10.0.0.2"}, id="mapped"),
+        pytest.param({"::1", "::x"}, {"::1", "::x"}, id="not mapped"),
+        pytest.param(set(map(str, range(2001))), None, id="too many"),
+    ],
+)
+async def test_holders_are_plain_and_bounded(triggers, script, given, want):
+    script.outcome = {"holders": given}
+    assert (await triggers.read("puppet", {})).holders == want
+
+
+async def test_a_blind_spot_shows_no_secret(triggers, script):
+    script.outcome = {"blind_spot": "hunter2\nmay not look"}
+    reading = await triggers.read("puppet", {}, {"password": "hunter2"})
+    assert reading.blind_spot == "*** may not look"

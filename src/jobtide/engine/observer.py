@@ -70,5 +70,7 @@ class Observer:
 
 def _inputs(scaled_job: ScaledJob) -> object:
     """What an open trigger depends on. Its environment comes from the template."""
-    exact = scaled_job.scaling.strategy == "exact"
-    return scaled_job.triggers, scaled_job.revision, scaled_job.env_container, exact
+    scaling = scaled_job.scaling
+    rules = scaling.strategy, scaling.running_fraction, scaling.min_replicas
+    alone = scaling.max_replicas == 1
+    return scaled_job.triggers, scaled_job.revision, scaled_job.env_container, rules, alone

@@ -12,12 +12,11 @@ from msgspec.structs import asdict
 from jobtide.engine.report import Report, TriggerReport
 from jobtide.engine.status import conditions
 from jobtide.insight.diagnosis import obstacles, verdict
-from jobtide.insight.facts import revisions_of, settings_of, spec_of, waiting_of
+from jobtide.insight.facts import revisions_of, settings_of, waiting_of
 from jobtide.insight.model import Counts, Decision, Explanation, Finding, Summary, Trigger
 from jobtide.planner.evidence import number
 
 _POLLING = "polling only"
-_USE_EXACT = "Set scalingStrategy.strategy to exact."
 
 
 def summarize(report: Report) -> Summary:
@@ -79,8 +78,8 @@ def _trigger(report: Report, trigger: TriggerReport, now: float) -> Trigger:
 
 def _hints(report: Report, trigger: TriggerReport) -> Iterator[Finding]:
     """Causes of missing, late or surplus Jobs that are nobody's error."""
-    reading, spec = trigger.reading, spec_of(report, trigger)
-    if not (reading and spec and report.scaled_job):
+    reading = trigger.reading
+    if not (reading and report.scaled_job):
         return
     scaling, name = report.scaled_job.scaling, f"trigger {trigger.name}"
     if reading.count > 0 and not reading.active:
@@ -95,21 +94,9 @@ def _hints(report: Report, trigger: TriggerReport) -> Iterator[Finding]:
             f"{name} gets no wake-ups ({cause}), so it polls instead: new work can wait {every}",
             "Allow that on the server, or lower pollingInterval.",
         )
-    includes_held = reading.includes_held if spec.includes_held is None else spec.includes_held
-    if not (reading.active and report.plan.slots.running) or reading.level:
-        return
-    if scaling.strategy == "default" and includes_held is False:
-        message = (
-            f"{name} does not count work that is taken, yet the default strategy subtracts every"
-            " running Job, so messages wait behind busy workers"
-        )
-        yield Finding("StrategyStarves", message, _USE_EXACT)
-    if scaling.strategy == "accurate" and includes_held:
-        message = (
-            f"{name} still counts work that is taken, yet the accurate strategy subtracts no"
-            " running Job, so a message can get several Jobs"
-        )
-        yield Finding("StrategyDuplicates", message, _USE_EXACT)
+    if reading.blind_spot:
+        message, _, advice = reading.blind_spot.partition(". ")
+        yield Finding("BlindSpot", f"{name}: {message}", advice)
 
 
 def _age(at: float, now: float) -> float:

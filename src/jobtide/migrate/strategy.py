@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from jobtide.migrate.change import Change
 from jobtide.spec.fields import Checker
+from jobtide.spec.groups import Strategy
 from jobtide.spec.model import ScaledJob, TriggerSpec
 from jobtide.spec.options import OPTIONS_FIELD, read_options
 from jobtide.spec.schema import OptionFields
-from jobtide.triggers.check import includes_held
+from jobtide.triggers.check import includes_held, spec_under
 
 _FIELD = "spec.scalingStrategy.strategy"
 # What each strategy takes for granted: whether the count includes held work.
 _ASSUMED = {"default": True, "accurate": False}
 
 
-def convert_strategy(change: Change, old: str, new: ScaledJob) -> None:
+def convert_strategy(change: Change, old: Strategy, new: ScaledJob) -> None:
     """`old` is the strategy that ran under KEDA, and `new` the object under its new group."""
     written = (change.manifest["spec"].get("scalingStrategy") or {}).get("strategy")
     options = Checker().convert(read_options(new.annotations), OptionFields, "")
@@ -38,7 +41,7 @@ def convert_strategy(change: Change, old: str, new: ScaledJob) -> None:
     )
     for trigger in new.triggers:
         if trigger.includes_held is None:
-            _convert_trigger(change, old, trigger)
+            _convert_trigger(change, old, spec_under(trigger, replace(new.scaling, strategy=old)))
 
 
 def _convert_trigger(change: Change, old: str, trigger: TriggerSpec) -> None:

@@ -67,6 +67,13 @@ def is_capped(scaling: Scaling, readings: Sequence[Reading]) -> bool:
     return whole(combine(shares, scaling.calculation)) + spare > scaling.max_replicas
 
 
+def subtracts_running(scaling: Scaling) -> bool:
+    """Whether the formula takes running Jobs off the count, and so needs their work in it."""
+    if scaling.strategy == "custom":
+        return scaling.running_fraction > 0
+    return scaling.strategy == "default"
+
+
 def _is_pending(job: Job, conditions: tuple[str, ...]) -> bool:
     if conditions:
         return all(pod.met_at(conditions) is None for pod in job.pods)

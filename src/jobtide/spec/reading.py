@@ -25,7 +25,10 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     hints: float | None = None
     """A counter that rises by one for each change that may have hidden a take, and may not."""
     holders: frozenset[str] | None = None
-    """Who holds work, by the names or IP addresses that the server knows them by."""
+    """Who holds work, by the names or IP addresses that the server knows them by.
+
+    Everyone named holds work, but some who hold work may be missing.
+    """
     held_until_done: bool = False
     """No worker can let go of its work early, so `waiting` and `held` are all the work there is."""
     needs_reclaim: bool = False
@@ -34,3 +37,5 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     """The count is a number of Jobs to keep running, so work does not make it fall."""
     stale_s: float = 0.0
     """How far the numbers may lag behind the truth."""
+    blind_spot: str = ""
+    """For `explain`: a sentence on what the trigger cannot find out, then one on what helps."""

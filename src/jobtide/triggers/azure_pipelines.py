@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Annotated, TypeVar
+from typing import Annotated, ClassVar, TypeVar
 
 import msgspec
 
@@ -11,6 +11,7 @@ from jobtide.spec.problems import Problem
 from jobtide.spec.reading import Reading
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.holders import named
 from jobtide.triggers.http_auth import basic
 from jobtide.triggers.quota import Quota
 from jobtide.triggers.settings import A, E, Key, M, Settings, Target
@@ -24,7 +25,7 @@ _STALE_S = 5.0
 
 
 class _Agent(msgspec.Struct):
-    name: str = ""
+    name: str | None = None
 
 
 class _Request(msgspec.Struct, rename="camel"):
@@ -33,6 +34,7 @@ class _Request(msgspec.Struct, rename="camel"):
     receive_time: str | None = None
     demands: tuple[str, ...] | None = None
     matched_agents: tuple[_Agent, ...] | None = None
+    reserved_agent: _Agent | None = None
 
 
 class _Requests(msgspec.Struct):
@@ -48,6 +50,8 @@ class _Pools(msgspec.Struct):
 
 
 class PipelinesSettings(Settings, frozen=True, kw_only=True):
+    held_key: ClassVar[str] = "scaleOnInFlight"
+
     url: Annotated[str, Key("Such as https://dev.azure.com/org.", E, A, M, name="organizationURL")]
     personal_access_token: Annotated[
         str, Key("A token that may read agent pools, or use pod identity.", A, E, secret=True)
@@ -58,7 +62,10 @@ class PipelinesSettings(Settings, frozen=True, kw_only=True):
     activation_target_pipelines_queue_length: Annotated[
         int, Key("No Job starts until there are more.")
     ] = 0
-    scale_on_in_flight: Annotated[bool, Key("Count requests that an agent has taken.")] = True
+    scale_on_in_flight: Annotated[
+        bool,
+        Key("Count requests that an agent has taken. Under some strategies, false by default."),
+    ] = True
     parent: Annotated[str, Key("Count requests that the agent of this name could take.")] = ""
     demands: Annotated[tuple[str, ...], Key("Count requests that demand only these.")] = ()
     require_all_demands: Annotated[bool, Key("A request must demand exactly these.")] = False
@@ -126,15 +133,17 @@ class AzurePipelines(Trigger[PipelinesSettings]):
         account = (settings.url, await self._authorization())
         question = (settings.pool_name, settings.pool_id, *self._params.items())
         self._quota = await Quota.join(self.context, account, question)
-        self._pool = self._taken = 0
+        self._pool = self._taken = self._hints = 0
         self._last: tuple[set[int], set[int]] | None = None
 
     async def read(self) -> Reading:
         settings = self.settings
         found, age_s = await self._quota.ask(self._fetch, every_s=self.min_interval_s, repeat_s=60)
-        own = [request for request in found if settings.takes(request)]
-        held = sum(bool(request.receive_time) for request in own)
-        self._count_takes(own)
+        unfinished = [request for request in found if request.result is None]
+        own = [request for request in unfinished if settings.takes(request)]
+        agents = [request.reserved_agent for request in own if request.receive_time]
+        held = len(agents)
+        self._count_takes(own, found)
         count = len(own) if settings.scale_on_in_flight else len(own) - held
         return Reading(
             count=count,
@@ -144,21 +153,27 @@ class AzurePipelines(Trigger[PipelinesSettings]):
             waiting=len(own) - held,
             held=held,
             taken=self._taken,
+            hints=self._hints,
+            holders=named(agent.name if agent else None for agent in agents),
+            # A list that is full may leave out requests that agents are working on.
+            held_until_done="$top" not in self._params or len(unfinished) < settings.jobs_to_fetch,
             stale_s=_STALE_S + age_s,
         )
 
-    def _count_takes(self, requests: list[_Request]) -> None:
+    def _count_takes(self, own: list[_Request], listed: tuple[_Request, ...]) -> None:
         """By ID, since at jobsToFetch the counts stand still under real work."""
-        held = {request.request_id for request in requests if request.receive_time}
-        waiting = {request.request_id for request in requests} - held
+        held = {request.request_id for request in own if request.receive_time}
+        waiting = {request.request_id for request in own} - held
         waited, was_held = self._last or (waiting, held)
-        self._taken += len((waited - waiting) | (held - was_held))
+        received = {request.request_id for request in listed if request.receive_time}
+        self._taken += len((waited & received) | (held - was_held))
+        # A request that is no longer listed may have been run, or cancelled.
+        self._hints += len(waited - {request.request_id for request in listed})
         self._last = waiting, held
 
-    async def _fetch(self) -> list[_Request]:
+    async def _fetch(self) -> tuple[_Request, ...]:
         self._pool = self._pool or await self._find_pool()
-        requests = await self._get(f"/{self._pool}/jobrequests", self._params, _Requests)
-        return [request for request in requests.value if request.result is None]
+        return (await self._get(f"/{self._pool}/jobrequests", self._params, _Requests)).value
 
     async def _find_pool(self) -> int:
         if not self.settings.pool_name:

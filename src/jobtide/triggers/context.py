@@ -28,7 +28,16 @@ class Commons:
 
 
 class Context:
-    __slots__ = ("_commons", "_deferred", "_held", "credentials", "owner", "signal", "spec")
+    __slots__ = (
+        "_commons",
+        "_deferred",
+        "_held",
+        "credentials",
+        "owner",
+        "signal",
+        "spares",
+        "spec",
+    )
 
     def __init__(
         self,
@@ -37,6 +46,7 @@ class Context:
         spec: TriggerSpec,
         credentials: Credentials,
         signal: Callable[[], None] | None,
+        spares: int,
     ) -> None:
         self._commons = commons
         self._held: tuple[Shared, ...] = ()
@@ -46,6 +56,8 @@ class Context:
         self.credentials = credentials
         self.signal = signal
         """Call it when the backlog may have changed. None if nobody is listening."""
+        self.spares = spares
+        """How many workers are kept waiting for work: the ScaledJob's `minReplicaCount`."""
 
     @property
     def policy(self) -> Policy:

@@ -16,6 +16,7 @@ from jobtide.spec.reading import Reading
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.github_app import Installation
+from jobtide.triggers.holders import named
 from jobtide.triggers.quota import Quota, number_in
 from jobtide.triggers.settings import A, E, Key, M, Settings, Target
 from jobtide.triggers.urls import endpoint_of, url_problems
@@ -99,6 +100,7 @@ class _Runs(msgspec.Struct):
 class _Job(msgspec.Struct):
     status: str
     labels: tuple[str, ...] = ()
+    runner_name: str | None = None
 
 
 class _Jobs(msgspec.Struct):
@@ -141,14 +143,17 @@ class GithubRunner(Trigger[RunnerSettings]):
     async def read(self) -> Reading:
         settings = self.settings
         jobs, age_s = await self._quota.ask(self._fetch, every_s=self.min_interval_s, repeat_s=120)
-        own = [job.status for job in jobs if settings.takes(job.labels)]
+        own = [job for job in jobs if settings.takes(job.labels)]
+        runners = [job.runner_name for job in own if job.status == "in_progress"]
         return Reading(
             count=len(own),
             target=settings.target_workflow_queue_length,
             active=len(own) >= settings.target_workflow_queue_length,
             includes_held=True,
-            waiting=own.count("queued"),
-            held=own.count("in_progress"),
+            waiting=len(own) - len(runners),
+            held=len(runners),
+            holders=named(runners),
+            held_until_done=True,
             stale_s=_STALE_S + age_s,
         )
 

@@ -114,6 +114,7 @@ class NatsJetStream(Trigger[NatsJetStreamSettings]):
             waiting=waiting if apart else None,
             held=held if apart else None,
             taken=consumer.delivered.consumer_seq,
+            needs_reclaim=True,
         )
 
     @property

@@ -39,7 +39,7 @@ class RabbitMq(Trigger[RabbitMqSettings]):
 
         settings = self.settings
         if self._dsn.http:
-            return await self._management.read()
+            return await self._management.read(self.deadline_s)
         ready = await self._sessions.use(
             lambda: connect(self._dsn, self._tls, self.context),
             lambda session: session.ready(settings.queue_name),

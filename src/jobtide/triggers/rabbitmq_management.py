@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import asyncio
 import ssl
+import time
 from collections.abc import Iterable
 from urllib.parse import quote
 
 import msgspec
 from yarl import URL
 
-from jobtide.net import Reply
-from jobtide.triggers import Context, Reading, TriggerError
+from jobtide.net import NetError, Reply
+from jobtide.spec.credentials import AuthError
+from jobtide.triggers import Context, Reading, TriggerError, rabbitmq_holders
+from jobtide.triggers.holders import ASK_AGAIN_S
 from jobtide.triggers.http_auth import OAuthToken, basic
+from jobtide.triggers.rabbitmq_holders import Channel, Consumer, Holder
 from jobtide.triggers.rabbitmq_settings import RabbitMqSettings
+from jobtide.triggers.sharing import SharedRead, shared_read
 
 _STATISTICS_LAG_S = 10
 """By default a queue reports every 5 s, and the API shows the last whole sample of 5 s."""
+# Channels report every 5 s, so asking much more often would show nothing new.
+_CHANNELS_FRESH_S = 2.5
+_HOLDERS_PATIENCE_S = 2.0
 _LARGEST_PAGE = 500
 _MOST_PAGES = 100
 _COLUMNS = "name,messages,messages_ready,messages_unacknowledged,message_stats"
@@ -56,15 +65,53 @@ class Management:
         self._oauth = OAuthToken(settings.oauth, context)
         self._api = URL(f"{dsn.scheme}://{dsn.address}{dsn.prefix}/api")
         self._vhost = f"queues/{quote(dsn.vhost, safe='')}"
+        self._channels: SharedRead[list[Holder]] | None = None
+        self._ask_holders_at = 0.0
 
-    async def read(self) -> Reading:
+    async def read(self, deadline_s: float) -> Reading:
+        ends_at = time.monotonic() + deadline_s
         queues = await (self._matching() if self._settings.use_regex else self._named())
         # A new queue has no counts for a moment. So has every queue, for good, without statistics.
         if queues and all(queue.messages is None for queue in queues):
             overview = await self._get("overview", "management API")
             if overview.json(_Overview).disable_stats:
                 raise TriggerError("keeps no statistics; enable its metrics collector, or use AMQP")
-        return reading(queues, self._settings)
+        counts = reading(queues, self._settings)
+        if counts.level or any(queue.messages is None for queue in queues):
+            return counts
+        # The names are not worth a failed read, nor much of a delay to the counts.
+        patience_s = min((ends_at - time.monotonic()) / 2, _HOLDERS_PATIENCE_S)
+        return msgspec.structs.replace(counts, holders=await self._holders(queues, patience_s))
+
+    async def _holders(self, queues: list[Queue], patience_s: float) -> frozenset[str] | None:
+        held = sum(queue.messages_unacknowledged for queue in queues)
+        if not held:
+            return frozenset()
+        if time.monotonic() < self._ask_holders_at:
+            return None
+        if self._channels is None:
+            settings = self._settings
+            identity = settings.workload_identity_resource and self._context.owner
+            login = (self._dsn, settings.oauth, settings.tls, settings.use_tls, identity)
+            self._channels = await shared_read(self._context, login)
+        try:
+            async with asyncio.timeout(patience_s):
+                found = await self._channels.get(self._list_holders, max_age_s=_CHANNELS_FRESH_S)
+        except (NetError, TriggerError, AuthError, TimeoutError):
+            self._ask_holders_at = time.monotonic() + ASK_AGAIN_S
+            return None
+        return rabbitmq_holders.addresses(found, {queue.name for queue in queues}, held)
+
+    async def _list_holders(self) -> list[Holder]:
+        """Of the whole vhost, since neither list can be filtered or paged."""
+        vhost = quote(self._dsn.vhost, safe="")
+        columns = rabbitmq_holders.CHANNEL_COLUMNS
+        channels = await self._get(f"vhosts/{vhost}/channels", "channels", columns=columns)
+        columns = rabbitmq_holders.CONSUMER_COLUMNS
+        consumers = await self._get(f"consumers/{vhost}", "consumers", columns=columns)
+        return rabbitmq_holders.holders_in(
+            channels.json(list[Channel]), consumers.json(list[Consumer])
+        )
 
     async def _named(self) -> list[Queue]:
         name = self._settings.queue_name

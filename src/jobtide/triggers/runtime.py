@@ -6,7 +6,7 @@ import asyncio
 import math
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from jobtide.net import NetError, StatusError
 from jobtide.spec.cluster import Cluster, ClusterError
 from jobtide.spec.credentials import AuthError, Credentials
-from jobtide.spec.model import Ref, ScaledJob, TriggerSpec
+from jobtide.spec.model import ScaledJob, TriggerSpec
 from jobtide.spec.policy import Policy
 from jobtide.spec.problems import Problem, SpecError
 from jobtide.spec.reading import Reading
@@ -23,7 +23,9 @@ from jobtide.triggers.binding import bind
 from jobtide.triggers.catalog import find, import_libraries
 from jobtide.triggers.context import Commons, Context
 from jobtide.triggers.errors import TriggerError, cause_of, printable, strike
+from jobtide.triggers.holders import bounded
 from jobtide.triggers.pool import close_quietly
+from jobtide.triggers.strategy import mismatches, with_defaults
 
 Callback = Callable[[], None]
 
@@ -60,7 +62,7 @@ class Runtime:
 
         `signal` is called when the backlog may have changed, `changed` when the credentials have.
         """
-        source = Source(self, owner.ref, spec, credentials, signal, changed)
+        source = Source(self, owner, spec, credentials, signal, changed)
         self._sources.add(source)
         return source
 
@@ -83,14 +85,15 @@ class Source:
     def __init__(
         self,
         runtime: Runtime,
-        owner: Ref,
+        owner: ScaledJob,
         spec: TriggerSpec,
         credentials: Callable[[Callback], Credentials],
         signal: Callback | None,
         changed: Callback,
     ) -> None:
         self._runtime = runtime
-        self._owner = owner
+        # Not the whole ScaledJob, which would outlive its next edit here.
+        self._owner, self._group, self._scaling = owner.ref, owner.group, owner.scaling
         self._spec = spec
         self._new_credentials = credentials
         self._signal = signal
@@ -103,7 +106,7 @@ class Source:
         self._trigger: Trigger[Any] | None = None
         self._started = False
         self._lock = asyncio.Lock()
-        self._taken = self._taken_before = 0.0
+        self._taken, self._hints = _Counter(), _Counter()
         self.min_interval_s = 1.0
         self.endpoint = ""
         self.metric_name = f"s{spec.index}-{spec.type}"
@@ -189,12 +192,14 @@ class Source:
             self._outdated = False
             self._credentials = self._new_credentials(self._on_change)
             self._refetch_at = time.monotonic() + _REFETCH_S
+        spec = with_defaults(kind.settings_type, spec, self._scaling)
         bound = await bind(kind.settings_type, spec, self._credentials)
         self._secrets, self.warnings = bound.secrets, bound.warnings
         if bound.errors:
             raise SpecError(bound.errors)
-        commons = self._runtime._commons
-        self._context = Context(commons, self._owner, spec, self._credentials, self._signal)
+        self.warnings += tuple(mismatches(bound.settings, spec, self._scaling, self._group))
+        commons, spares = self._runtime._commons, self._scaling.min_replicas
+        self._context = Context(commons, self._owner, spec, self._credentials, self._signal, spares)
         self._trigger = trigger = kind(bound.settings, self._context)
         self.endpoint, self.min_interval_s = trigger.endpoint, trigger.min_interval_s
         self.metric_name = f"s{spec.index}-{trigger.metric.translate(_TO_DASHES)}"
@@ -223,10 +228,13 @@ class Source:
                 text = f"{self._spec.field}.metadata.{told.key}: {text}"
             elif self.endpoint and not _NAMES_ENDPOINT.match(text):
                 text = f"{self.endpoint}: {text}"
+        return TriggerError(self._fit_to_show(text), setup=setup)
+
+    def _fit_to_show(self, text: str) -> str:
         secrets = (*self._secrets, *(self._credentials.secrets() if self._credentials else ()))
         # A host or a port may have come from a Secret, but it is no secret.
         text = strike(text, (secret for secret in secrets if secret not in self.endpoint))
-        return TriggerError(printable(text, _LONGEST_MESSAGE), setup=setup)
+        return printable(text, _LONGEST_MESSAGE)
 
     def _explain(self, error: Exception) -> TriggerError:
         try:
@@ -240,9 +248,32 @@ class Source:
             raise TriggerError("the count is not a finite number")
         if not 0 < reading.target < math.inf:
             raise TriggerError("the target is not a number above 0")
-        if reading.taken is None:
-            return reading
-        # A counter starts again when its trigger is rebuilt or its server restarts.
-        self._taken_before = max(self._taken_before, self._taken - reading.taken)
-        self._taken = reading.taken + self._taken_before
-        return replace(reading, taken=self._taken) if self._taken_before else reading
+        if not math.isfinite((reading.taken or 0) + (reading.hints or 0)):
+            raise TriggerError("taken or hints is not a finite number")
+        if (holders := reading.holders) is not None:
+            if not (isinstance(holders, Set) and all(isinstance(name, str) for name in holders)):
+                raise TriggerError("holders is not a set of names")
+            holders = bounded(holders)
+        return replace(
+            reading,
+            taken=self._taken.follow(reading.taken),
+            hints=self._hints.follow(reading.hints),
+            holders=holders,
+            blind_spot=reading.blind_spot and self._fit_to_show(reading.blind_spot),
+        )
+
+
+class _Counter:
+    """Never falls, though a trigger's own starts again when it is rebuilt or its server is."""
+
+    __slots__ = ("_before", "_total")
+
+    def __init__(self) -> None:
+        self._total = self._before = 0.0
+
+    def follow(self, value: float | None) -> float | None:
+        if value is None:
+            return None
+        self._before = max(self._before, self._total - value)
+        self._total = value + self._before
+        return self._total

@@ -95,13 +95,16 @@ class SeleniumGrid(Trigger[GridSettings]):
         grid = await self._reads.get(self._fetch, max_age_s=self.min_interval_s / 2)
         requests = grid.sessions_info.session_queue_requests
         new, sessions = self.settings.node.demand(requests, grid.nodes_info.nodes)
+        count = new + sum(sessions)
         return Reading(
-            count=new + sessions,
+            count=count,
             target=1,
-            active=new + sessions > self.settings.activation_threshold,
+            active=count > self.settings.activation_threshold,
             includes_held=True,
             waiting=new,
-            held=sessions,
+            # In nodes, like `waiting`: one Job holds all the sessions of its node.
+            held=len(sessions),
+            held_until_done=True,
             stale_s=_STALE_S + self._reads.age_s,
         )
 

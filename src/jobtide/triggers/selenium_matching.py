@@ -71,15 +71,15 @@ class NodeKind(Settings, frozen=True, kw_only=True):
         if self.capabilities and _decode(self.capabilities, dict) is None:
             yield Problem("capabilities", 'is ignored; use a JSON object such as {"a:b": "c"}')
 
-    def demand(self, requests: list[str], nodes: list[Node]) -> tuple[int, int]:
-        """The new nodes needed, and the sessions that run on nodes of this kind."""
+    def demand(self, requests: list[str], nodes: list[Node]) -> tuple[int, list[int]]:
+        """The new nodes needed, and the number of sessions on each busy node of this kind."""
         own = _decode(self.capabilities, dict) or {}
         if self.enable_managed_downloads:
             own[_DOWNLOADS] = True
         names = {self.browser_name.lower()}
         unplaced = sum(self._fits(_decode(request, dict), names, own) for request in requests)
         names.add((self.session_browser_name or self.browser_name).lower())
-        sessions = 0
+        sessions = []
         for node in nodes:
             used = sum(
                 self._fits(_decode(s.slot.stereotype, dict), names, own) for s in node.sessions
@@ -88,7 +88,8 @@ class NodeKind(Settings, frozen=True, kw_only=True):
             slots = sum(each.slots for each in offered if self._fits(each.stereotype, names, own))
             if node.status.upper() == "UP" and slots > used:
                 unplaced -= max(node.max_session - node.session_count, 0)
-            sessions += used
+            if used:
+                sessions.append(used)
         return -(-max(unplaced, 0) // self.node_max_sessions), sessions
 
     def _fits(self, other: dict[str, Any] | None, names: set[str], own: dict[str, Any]) -> bool:

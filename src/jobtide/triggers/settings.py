@@ -61,6 +61,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     takes_any_key: ClassVar[bool] = False
     """Whether keys that are not declared have a use, and so deserve no warning."""
+    held_key: ClassVar[str] = ""
+    """A key that puts held work in the count if true, and whose default follows the strategy."""
 
     def problems(self) -> Iterable[Problem]:
         """Faults that involve several keys. Each names the key to add or change.
@@ -73,6 +75,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     def warnings(self) -> Iterable[Problem]:
         """Settings that work, but hardly as their author meant."""
+        return ()
+
+    def warnings_unless_exact(self) -> Iterable[Problem]:
+        """Like `warnings`, for the strategies that go by the count alone."""
         return ()
 
     def includes_held(self) -> bool | None:

@@ -54,3 +54,4 @@ class Pipelines(StandIn):
     async def take(self, n):
         for request in [each for each in self.requests if "receiveTime" not in each][:n]:
             request["receiveTime"] = "2025-01-01T00:00:05.1234567Z"
+            request["reservedAgent"] = {"id": 1, "name": f"agent-{request['requestId']}"}

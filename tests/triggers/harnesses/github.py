@@ -84,12 +84,12 @@ class Github(StandIn):
         return {"personalAccessToken": "the-token"}
 
     async def add(self, n, repo="api", labels=("self-hosted",), status="queued"):
-        run = [{"status": status, "labels": labels} for _ in range(n)]
+        run = [{"status": status, "labels": labels, "runner_name": None} for _ in range(n)]
         self.repos.setdefault(repo, []).append(run)
 
     async def take(self, n):
-        for job in self.repos["api"][0][:n]:
-            job["status"] = "in_progress"
+        for number, job in enumerate(self.repos["api"][0][:n]):
+            job |= {"status": "in_progress", "runner_name": f"runner-{number}"}
 
 
 def status_of(jobs):

@@ -1,6 +1,9 @@
 import pytest
 from aiohttp import web
 
+from jobtide.planner import keda
+from jobtide.planner.snapshot import Job, Pod
+from jobtide.spec.model import Scaling
 from tests.triggers.harnesses.azure_pipelines import Pipelines
 
 
@@ -88,3 +91,54 @@ async def test_retry_after_is_heeded_on_a_good_reply(pool):
     pool.next_replies = [web.json_response(listed, headers={"Retry-After": "600"})]
     assert [(await source.read()).count for _ in range(3)] == [1, 1, 1]
     assert len(pool.seen) == 3
+
+
+async def test_holders_are_the_agents_that_have_received_a_request(pool):
+    await pool.add(3)
+    await pool.take(2)
+    pool.requests[1]["result"] = "failed"
+    pool.requests[3]["reservedAgent"] = {"id": 2, "name": "not yet at work"}
+    assert (await pool.read()).holders == {"agent-2"}
+    pool.requests[2]["reservedAgent"] = None
+    assert (await pool.read()).holders is None
+
+
+@pytest.mark.parametrize(("listed", "want"), [(4, True), (3, False)])
+async def test_the_count_is_all_the_work_unless_the_list_is_full(pool, listed, want):
+    await pool.add(3)
+    assert (await pool.read(jobsToFetch=listed)).held_until_done is want
+
+
+@pytest.mark.parametrize(("unfinished_only", "hints"), [(False, 0), (True, 1)])
+async def test_a_cancelled_request_is_no_take(pool, unfinished_only, hints):
+    await pool.add(1)
+    source = pool.source(fetchUnfinishedJobsOnly=unfinished_only)
+    await source.read()
+    pool.requests[1]["result"] = "canceled"
+    reading = await source.read()
+    assert (reading.waiting, reading.taken, reading.hints) == (0, 0, hints)
+
+
+@pytest.mark.parametrize(
+    ("scaling", "written", "count", "jobs", "warns"),
+    [
+        (Scaling(strategy="accurate"), "", 1, 1, False),
+        (Scaling(strategy="eager"), "", 1, 1, False),
+        (Scaling(strategy="custom"), "", 1, 1, False),
+        (Scaling(strategy="custom", running_fraction=1), "", 2, 1, False),
+        (Scaling(strategy="default"), "", 2, 1, False),
+        (Scaling(strategy="accurate"), "true", 2, 2, True),
+        (Scaling(strategy="default"), "false", 1, 0, True),
+    ],
+)
+async def test_one_held_and_one_waiting_request_get_one_more_job_unless_told_otherwise(
+    pool, scaling, written, count, jobs, warns
+):
+    await pool.add(2)
+    await pool.take(1)
+    metadata = pool.metadata(pool.port) | {"scaleOnInFlight": written}
+    source = pool.triggers.open(pool.type, metadata, pool.parameters(pool.port), scaling=scaling)
+    reading = await source.read()
+    busy = Job(name="a", uid="a", created_at=0, pods=(Pod(uid="a", phase="Running"),))
+    assert (reading.count, keda.demand(scaling, [reading], [busy]).jobs) == (count, jobs)
+    assert bool(source.warnings) is warns

@@ -178,3 +178,15 @@ async def test_only_an_app_needs_the_extra(app, monkeypatch):
     app.tokens.add("the-token")
     token = {"appKey": "", "personalAccessToken": "the-token"}
     assert await app.count(token, applicationID="", installationID="") == 0
+
+
+async def test_holders_are_the_runners_of_jobs_in_progress(github):
+    await github.add(4)
+    assert (await github.read()).holders == frozenset()
+    await github.take(4)
+    jobs = github.repos["api"][0]
+    jobs[0]["status"], jobs[1]["labels"] = "completed", ["ubuntu-latest"]
+    reading = await github.read()
+    assert (reading.holders, reading.held_until_done) == ({"runner-2", "runner-3"}, True)
+    jobs[2]["runner_name"], jobs[3]["runner_name"] = None, ""
+    assert (await github.read()).holders is None

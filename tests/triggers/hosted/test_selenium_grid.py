@@ -55,6 +55,14 @@ async def test_five_requests_need_so_many_new_nodes(grid, nodes, per_node, want)
     assert (reading.waiting, reading.held, reading.count) == (*want, sum(want))
 
 
+async def test_held_work_is_in_nodes_though_the_count_has_sessions(grid):
+    await grid.add(5)
+    grid.nodes = [node(slots=4, busy=4), node(slots=4, busy=4)]
+    reading = await grid.read(nodeMaxSessions=4)
+    assert (reading.count, reading.waiting, reading.held) == (10, 2, 2)
+    assert reading.held_until_done
+
+
 async def test_a_session_may_name_its_browser_differently(grid):
     grid.queue = [json.dumps(CHROME | {"browserName": name}) for name in EDGE.values()]
     grid.nodes = [node(busy=1, stereotype=CHROME | {"browserName": "msedge"})]

@@ -42,13 +42,27 @@ async def test_a_take_is_counted_though_an_arrival_hides_it_from_the_next_poll(
     assert (reading.waiting, reading.taken) == (3, 2)
 
 
-async def test_a_change_that_leaves_the_length_counts_as_one_take(
+async def test_a_change_that_leaves_the_length_is_only_a_hint(
     triggers, client, listed, name, signals
 ):
     source = triggers.open("redis", listed, signal=signals)
     await source.read()
     client.pipeline().rpush(name, "a").lpop(name).execute()
-    assert [(await source.read()).taken for _ in range(2)] == [1, 1]
+    readings = [await source.read() for _ in range(2)]
+    assert [(reading.taken, reading.hints) for reading in readings] == [(0, 1), (0, 1)]
+
+
+async def test_pushes_to_the_same_name_in_another_database_are_no_takes(
+    triggers, client, redis_server, listed, name, signals
+):
+    client.rpush(name, "a")
+    source = triggers.open("redis", listed, signal=signals)
+    await source.read()
+    with redis_server.client(db=1) as foreign:
+        for _ in range(40):
+            foreign.rpush(name, "b")
+            reading = await source.read()
+    assert (reading.waiting, reading.taken, reading.hints) == (1, 0, 40)
 
 
 async def test_a_busy_list_is_reread_once_per_gap(triggers, client, listed, name, signals):

@@ -112,6 +112,13 @@ class RedisTrigger(Trigger[SettingsT]):
         refusal = "polling only: the server refused CLIENT TRACKING"
         return "client tracking" if self._connection.tracker else refusal
 
+    @property
+    def server(self) -> Server:
+        """The server that had the key when last asked."""
+        assert self._connection
+        where = self._connection.endpoint
+        return next(s for s in self._servers.values() if s.endpoint == where)
+
     async def start(self) -> None:
         self._servers: dict[tuple[Address, bool], Server] = {}
 

@@ -12,18 +12,15 @@ from jobtide.triggers.errors import TriggerError, cause_of
 from jobtide.triggers.redis.resp import BadReply, Parser, Push
 from jobtide.triggers.redis.tracking import Tracker
 
-# The replies asked for are counts and lists of consumer groups. Parsing more would stall the loop.
-_MOST_BYTES = 2**20
-
 
 class Connection(asyncio.Protocol):
-    def __init__(self, endpoint: str, policy: Policy) -> None:
+    def __init__(self, endpoint: str, policy: Policy, most_bytes: int) -> None:
         self.endpoint = endpoint
         self.failure = ""
         """Why it is closed; empty while it is open."""
         self.tracker: Tracker | None = None
         self._timeout_s = policy.timeout_s
-        self._parser = Parser(min(policy.max_reply_bytes, _MOST_BYTES))
+        self._parser = Parser(min(policy.max_reply_bytes, most_bytes))
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[tuple[float, asyncio.Future[Any] | None, Callable[[Any], None] | None]]
         self._waiting = deque()

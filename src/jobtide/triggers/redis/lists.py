@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import time
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -9,10 +11,12 @@ from jobtide.spec.problems import Problem
 from jobtide.spec.reading import Reading
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.redis.base import RedisSettings, RedisTrigger, sentinel_problems
+from jobtide.triggers.redis.blocked import CROWDED, NO_TRACE, Aftermath
 from jobtide.triggers.redis.resp import Refusal, command
 from jobtide.triggers.settings import Key, Target
 
 _COUNTS = {b"none": "LLEN", b"list": "LLEN", b"zset": "ZCARD", b"set": "SCARD", b"hash": "HLEN"}
+_UNTRACKED = "the server refused CLIENT TRACKING. Allow +client|tracking and +client|list."
 
 
 class ListSettings(RedisSettings, frozen=True, kw_only=True):
@@ -31,13 +35,25 @@ class SentinelListSettings(ListSettings, frozen=True, kw_only=True):
 
 
 class RedisList(RedisTrigger[ListSettings]):
-    """Redis does not count pops, so `taken` is estimated from the length after each change."""
+    """Redis does not count pops, so the length is read again after each write.
+
+    A fall is work taken. A write that leaves the length as it was is only a hint: it may be a push
+    and a pop, or a write to the same name in another database. Where spare workers may be blocked
+    on an empty list, the server's list of clients can tell more.
+    """
 
     settings_type = ListSettings
     scaler_name = "redisScaler"
     _length = 0
     _taken = 0
+    _hints = 0
     _written_to = False
+    _written_at = 0.0
+    _counted: Aftermath | None = None
+    _counted_at = 0.0
+    """When the list of clients last showed takes, which include those of all earlier writes."""
+    _unknown = ""
+    """Why the last write to the empty list could not be counted."""
 
     @property
     def key(self) -> str:
@@ -67,10 +83,12 @@ class RedisList(RedisTrigger[ListSettings]):
             includes_held=False,
             waiting=length,
             taken=self._taken if self.signals else None,
+            hints=self._hints if self.signals else None,
+            blind_spot=self._blind_spot(),
         )
 
     def changed(self) -> None:
-        self._written_to = True
+        self._written_to, self._written_at = True, time.monotonic()
         self.wake()
 
     def reread(self) -> None:
@@ -78,14 +96,44 @@ class RedisList(RedisTrigger[ListSettings]):
             self._connection.send(self._command, self._seen)
 
     def _seen(self, length: Any) -> None:
-        if not isinstance(length, int) or length < 0:
+        # The reply to a re-read may come after the trigger has closed.
+        if not isinstance(length, int) or length < 0 or not self._connection:
             return
-        if length < self._length:
-            self._taken += self._length - length
-        elif length == self._length and self._written_to:
-            # A write that left the length as it was is most likely a push and a pop.
-            self._taken += 1
+        before, written_to = self._length, self._written_to
         self._length, self._written_to = length, False
+        if length < before:
+            self._taken += before - length
+            self.server.blocked.note_pops(before - length)
+        elif written_to and not before and self.context.spares:
+            judge = functools.partial(self._judge, self._written_at, unchanged=not length)
+            self.server.blocked.inquire(self.key, judge)
+        elif written_to and length == before:
+            self._hints += 1
+            self.server.blocked.note_pops(1)
+
+    def _judge(self, written_at: float, found: Aftermath, *, unchanged: bool) -> None:
+        """Counts what a write to the empty list came to."""
+        spares = self.context.spares
+        # More than that, and some are another queue's.
+        if 0 < found.served <= spares and not found.unknown:
+            # Several writes may share one finding.
+            self._taken += 0 if found is self._counted else found.served
+            self._counted, self._counted_at, self._unknown = found, time.monotonic(), ""
+        elif unchanged and written_at > self._counted_at and not found.shows_no_take(spares):
+            self._hints += 1
+            self._unknown = found.unknown or (CROWDED if found.served else NO_TRACE)
+        elif found.unknown:
+            self._unknown = found.unknown
+        else:
+            return
+        self.wake()
+
+    def _blind_spot(self) -> str:
+        """With one spare, a hint is as good as a count."""
+        if self.context.spares < 2 or self.context.signal is None:
+            return ""
+        why = self._unknown if self.signals else _UNTRACKED
+        return why and f"spare workers that take one push are not all replaced, because {why}"
 
     async def _learn_type(self) -> None:
         kind = await self.ask(command("TYPE", self.key))

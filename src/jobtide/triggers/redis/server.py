@@ -12,10 +12,18 @@ from jobtide.net import NetError, resolve
 from jobtide.net.errors import endpoint
 from jobtide.spec.policy import Policy
 from jobtide.triggers.errors import TriggerError, cause_of
+from jobtide.triggers.redis.blocked import BlockedClients
 from jobtide.triggers.redis.connection import Connection
 from jobtide.triggers.redis.resp import Refusal, command
 from jobtide.triggers.redis.tracking import Tracker
 from jobtide.triggers.tls import Tls
+
+# The replies asked for are counts and lists of consumer groups. Parsing more would stall the loop.
+_MOST_BYTES = 2**20
+# CLIENT LIST for about 10,000 clients. It is one string, and so quick to parse.
+_MOST_BYTES_ASIDE = 5 * 2**20
+# Far below the time after which load balancers drop a quiet connection without a word.
+_KEEP_ASIDE_S = 30.0
 
 _CAUSES = {
     "NOAUTH": "the server wants a password",
@@ -52,8 +60,15 @@ class Login(msgspec.Struct, frozen=True):
 
 
 class Server:
-    def __init__(self, host: str, port: int, login: Login, policy: Policy) -> None:
+    def __init__(
+        self, host: str, port: int, login: Login, policy: Policy, most_bytes: int = _MOST_BYTES
+    ) -> None:
         self.failed_at = 0.0
+        self.endpoint = endpoint(host, port)
+        self.blocked = BlockedClients(self.ask_aside, login.database)
+        self._most_bytes = most_bytes
+        self._aside: Server | None = None
+        self._hang_up: asyncio.TimerHandle | None = None
         self._host, self._port = host, port
         self._login = login
         self._policy = policy
@@ -70,7 +85,28 @@ class Server:
             self._connecting.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(self._connecting)
 
+    async def ask_aside(self, command_: bytes) -> Any:
+        """For what a count can do without. Raises TriggerError or NetError.
+
+        It goes over a connection of its own, so that a reply that is too large, or a proxy that
+        hangs up on the command, fails nobody's read.
+        """
+        if self._aside is None:
+            login = msgspec.structs.replace(self._login, tracking=False)
+            self._aside = Server(self._host, self._port, login, self._policy, _MOST_BYTES_ASIDE)
+        connection = await self._aside.connection()
+        if self._hang_up:
+            self._hang_up.cancel()
+        keep_s = _KEEP_ASIDE_S + self._policy.timeout_s
+        self._hang_up = asyncio.get_running_loop().call_later(keep_s, connection.close)
+        return await connection.ask(command_)
+
     async def aclose(self) -> None:
+        await self.blocked.aclose()
+        if self._hang_up:
+            self._hang_up.cancel()
+        if self._aside:
+            await self._aside.aclose()
         if self._connecting and self._connecting.cancel():
             await asyncio.wait([self._connecting])
         if self._connection:
@@ -111,12 +147,12 @@ class Server:
         return connection
 
     async def _dial(self) -> Connection:
-        where, timeout_s = endpoint(self._host, self._port), self._policy.timeout_s
+        where, timeout_s = self.endpoint, self._policy.timeout_s
         address = await resolve(self._host, self._port, self._policy)
         try:
             async with asyncio.timeout(timeout_s):
                 _, connection = await asyncio.get_running_loop().create_connection(
-                    lambda: Connection(where, self._policy),
+                    lambda: Connection(where, self._policy, self._most_bytes),
                     address,
                     self._port,
                     ssl=self._tls,

@@ -2,21 +2,34 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
+import time
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from jobtide.net import NetError
 from jobtide.spec.problems import Problem
 from jobtide.spec.reading import Reading
 from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.holders import ASK_AGAIN_S, MOST_HOLDERS
 from jobtide.triggers.redis.base import RedisSettings, RedisTrigger, sentinel_problems
 from jobtide.triggers.redis.resp import Refusal, command
 from jobtide.triggers.settings import Key, Target, Whole
 
+T = TypeVar("T")
+
 # Counting by hand blocks the server for as long as it takes, so it stops here.
 _MOST_COUNTED = 1000
 _COUNT_AFTER = f"return #redis.call('XRANGE',KEYS[1],'('..ARGV[1],'+','COUNT',{_MOST_COUNTED})"
+# XINFO needs no further right, but also lists every consumer that has come and gone.
+_MOST_LISTED = 200
+_NO_LAG = (
+    "Redis gives no lag for this group and did not run EVAL, so no Job starts for new entries."
+    " Allow +eval and +xrange."
+)
 
 
 class StreamSettings(RedisSettings, frozen=True, kw_only=True):
@@ -31,12 +44,14 @@ class StreamSettings(RedisSettings, frozen=True, kw_only=True):
     stream_length: Annotated[Target, Key("With no group: the entries for one Job.")] = 5
     activation_lag_count: Annotated[float, Key("No Job starts until the count is above this.")] = 0
 
-    def warnings(self) -> Iterator[Problem]:
+    def warnings_unless_exact(self) -> Iterator[Problem]:
         if self.consumer_group and not self.lag_count:
             yield Problem(
                 "consumerGroup",
                 "counts only entries that a worker holds, so no Job starts from zero; set lagCount",
             )
+
+    def warnings(self) -> Iterator[Problem]:
         if self.lag_count and not self.consumer_group:
             yield Problem("lagCount", "has no effect; set consumerGroup")
 
@@ -52,10 +67,16 @@ class SentinelStreamSettings(StreamSettings, frozen=True, kw_only=True):
 
 class _Group(msgspec.Struct, rename="kebab"):
     name: bytes
+    consumers: int
     pending: int
     last_delivered_id: bytes
     entries_read: int | None = None
     lag: int | None = None
+
+
+class _Consumer(msgspec.Struct):
+    name: bytes
+    pending: int
 
 
 class RedisStream(RedisTrigger[StreamSettings]):
@@ -70,6 +91,10 @@ class RedisStream(RedisTrigger[StreamSettings]):
     def metric(self) -> str:
         return f"redis-streams-{self.key}"
 
+    async def start(self) -> None:
+        await super().start()
+        self._ask_again_at: dict[str, float] = {}
+
     async def read(self) -> Reading:
         settings = self.settings
         # XLEN also has the key tracked, which XINFO does not on every version.
@@ -77,19 +102,29 @@ class RedisStream(RedisTrigger[StreamSettings]):
         if not settings.consumer_group:
             return self._reading(length, settings.stream_length)
         group = await self._group()
+        holders: frozenset[str] | None = frozenset()
+        if group and group.pending and (holders := await self._holders(group)) is not None:
+            # Counts that are older than the names would show an entry both held and waiting.
+            group = await self._group()
         if group is None:
             if not settings.lag_count:
                 raise TriggerError("the stream has no such group; create it", key="consumerGroup")
-            return self._reading(length, settings.lag_count, waiting=length, held=0, taken=0)
-        taken = 0 if group.last_delivered_id == b"0-0" else group.entries_read
-        if settings.lag_count:
-            lag = await self._count_lag(group, length) if group.lag is None else group.lag
             return self._reading(
-                lag, settings.lag_count, waiting=lag, held=group.pending, taken=taken
+                length, settings.lag_count, waiting=length, held=0, taken=0, holders=frozenset()
             )
-        target = settings.pending_entries_count
+        taken = 0 if group.last_delivered_id == b"0-0" else group.entries_read
+        holders = holders if group.pending else frozenset()
+        known = {"held": group.pending, "taken": taken, "holders": holders}
+        lag = await self._lag(group, length)
+        if settings.lag_count and lag is not None:
+            return self._reading(lag, settings.lag_count, waiting=lag, **known)
         return self._reading(
-            group.pending, target, waiting=group.lag, held=group.pending, taken=taken
+            group.pending,
+            settings.pending_entries_count,
+            waiting=lag,
+            needs_reclaim=True,
+            blind_spot=_NO_LAG if lag is None and self.context.signal else "",
+            **known,
         )
 
     def _reading(self, count: int, target: float, **known: Any) -> Reading:
@@ -107,20 +142,62 @@ class RedisStream(RedisTrigger[StreamSettings]):
         reply = await self.ask(command("XINFO", "GROUPS", self.key))
         if isinstance(reply, Refusal) and reply.startswith("ERR no such key"):
             return None
-        try:
-            rows = msgspec.convert(reply, list[list[Any]])
-            fields = [{k.decode(): v for k, v in zip(r[::2], r[1::2], strict=True)} for r in rows]
-            groups = msgspec.convert(fields, list[_Group])
-        except (ValueError, AttributeError, msgspec.ValidationError):
-            raise self.refused("XINFO", reply) from None
+        if (groups := _records(reply, _Group)) is None:
+            raise self.refused("XINFO", reply)
         name = self.settings.consumer_group.encode()
         return next((group for group in groups if group.name == name), None)
 
-    async def _count_lag(self, group: _Group, length: int) -> int:
+    async def _holders(self, group: _Group) -> frozenset[str] | None:
+        """The consumers that have pending entries, if the server will tell."""
+        if min(group.consumers, group.pending) > MOST_HOLDERS:
+            return None
+        verb = ("XINFO", "CONSUMERS") if group.consumers <= _MOST_LISTED else ("XPENDING",)
+        names = _holders_in(await self._try(*verb, self.key, self.settings.consumer_group))
+        return None if names is None else frozenset(n.decode(errors="replace") for n in names)
+
+    async def _lag(self, group: _Group, length: int) -> int | None:
         """Redis gives no lag before version 7, nor once an undelivered entry is deleted."""
+        if group.lag is not None:
+            return group.lag
         after = group.last_delivered_id.decode(errors="replace")
-        counted = await self._number("EVAL", _COUNT_AFTER, "1", self.key, after)
+        ask = self._number if self.settings.lag_count else self._try
+        counted = await ask("EVAL", _COUNT_AFTER, "1", self.key, after)
+        if not isinstance(counted, int):
+            return None
         return counted if counted < _MOST_COUNTED else max(counted, length - group.pending)
+
+    async def _try(self, *words: str) -> Any:
+        """The reply to a command that the count can do without, or None."""
+        if time.monotonic() < self._ask_again_at.get(words[0], 0):
+            return None
+        with contextlib.suppress(TriggerError, NetError, TimeoutError):
+            # Half, so that the rest of the read has its time.
+            async with asyncio.timeout(self.context.policy.timeout_s / 2):
+                reply = await self.server.ask_aside(command(*words))
+            if not isinstance(reply, Refusal):
+                return reply
+        self._ask_again_at[words[0]] = time.monotonic() + ASK_AGAIN_S
+        return None
+
+
+def _records(reply: Any, shape: type[T]) -> list[T] | None:
+    """From XINFO's lists of alternating names and values. None for any other reply."""
+    try:
+        rows = msgspec.convert(reply, list[list[Any]])
+        fields = [{k.decode(): v for k, v in zip(r[::2], r[1::2], strict=True)} for r in rows]
+        return [msgspec.convert(each, shape) for each in fields]
+    except (ValueError, AttributeError, msgspec.ValidationError):
+        return None
+
+
+def _holders_in(reply: Any) -> list[bytes] | None:
+    """From the reply to XPENDING or to XINFO CONSUMERS. None for any other."""
+    match reply:
+        case [int(), _, _, list() | None as rows]:
+            with contextlib.suppress(msgspec.ValidationError):
+                return [name for name, _ in msgspec.convert(rows or [], list[tuple[bytes, Any]])]
+    consumers = _records(reply, _Consumer)
+    return None if consumers is None else [each.name for each in consumers if each.pending]
 
 
 class RedisClusterStream(RedisStream):

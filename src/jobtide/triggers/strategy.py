@@ -1,0 +1,50 @@
+"""How a trigger and a ScaledJob's strategy bear on each other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from jobtide.planner.keda import subtracts_running
+from jobtide.spec.groups import KEDA, OPTIONS_ANNOTATION, Group
+from jobtide.spec.model import Scaling, TriggerSpec
+from jobtide.spec.problems import Problem
+from jobtide.triggers.settings import Settings
+
+
+def with_defaults(settings: type[Settings], spec: TriggerSpec, scaling: Scaling) -> TriggerSpec:
+    """Fills in the trigger's `held_key` to suit the strategy, unless the user wrote it."""
+    key = settings.held_key
+    if not key or spec.metadata.get(key, "").strip():
+        return spec
+    counts_held = scaling.strategy == "exact" or subtracts_running(scaling)
+    return replace(spec, metadata={**spec.metadata, key: str(counts_held).lower()})
+
+
+def mismatches(
+    settings: Settings, spec: TriggerSpec, scaling: Scaling, group: Group
+) -> Iterator[Problem]:
+    """Warnings that one of KEDA's strategies does not suit the count. No backlog changes them."""
+    if scaling.strategy == "exact":
+        return
+    for problem in settings.warnings_unless_exact():
+        yield problem.under(f"{spec.field}.metadata")
+    if scaling.max_replicas == 1:
+        return
+    held = settings.includes_held() if spec.includes_held is None else spec.includes_held
+    # KEDA's own CRDs refuse `exact` in spec.
+    where = f" in the annotation {OPTIONS_ANNOTATION}" if group.name == KEDA.name else ""
+    fix = f"set scalingStrategy.strategy to exact{where}"
+    if scaling.strategy == "default" and held is False:
+        yield Problem(
+            spec.field,
+            "this count leaves out work that is in progress, but the default strategy takes running"
+            f" Jobs off it, so new work waits for busy workers; {fix}",
+        )
+    elif scaling.strategy == "accurate" and held:
+        yield Problem(
+            spec.field,
+            "this count includes work that is in progress, but the accurate strategy takes it all"
+            f" as waiting, so each poll starts more Jobs for the same work; {fix}",
+        )
