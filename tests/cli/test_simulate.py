@@ -184,3 +184,13 @@ def test_a_bad_manifest_is_named_with_its_fix(manifests, message):
     ran = simulate(manifests=manifests)
     assert (ran.exit_code, ran.stdout) == (2, "")
     assert message in ran.stderr
+
+
+@pytest.mark.parametrize(("written", "duplicates"), [({}, False), ({"scaleOnInFlight": "1"}, True)])
+def test_azure_pipelines_counts_as_it_would_under_each_strategy(written, duplicates):
+    pool = {"organizationURL": "https://dev.azure.com/org", "poolID": "1"}
+    trigger = {"type": "azure-pipelines", "metadata": pool | written}
+    workload = ("--burst", 1, "--waves", 2, "--every", "25s", "--boot", "1s", "--work", "60s")
+    found = result(*workload, manifests=[scaled_job(trigger, pollingInterval=10)])
+    assert (found["default"]["jobs"], found["default"]["stranded"]) == (2, 0)
+    assert (found["accurate"]["jobs"] > 2) is duplicates

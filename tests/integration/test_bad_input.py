@@ -96,7 +96,8 @@ def test_settings_that_cannot_do_what_was_meant_get_a_warning(kube, queue, opera
     eventually(lambda: "ScaledJobWarning" in work.reasons())
     assert eventually(work.jobs)
 
-    work.edit(triggers=[queue.trigger()], scalingStrategy=None, rolloutStrategy=None)
+    strategy = {"pendingPodConditions": None}
+    work.edit(triggers=[queue.trigger()], scalingStrategy=strategy, rolloutStrategy=None)
     work.wait_for("Warning", "False")
 
 

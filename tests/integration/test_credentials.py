@@ -76,7 +76,9 @@ def test_every_source_of_a_credential_opens_the_queue(kube, locked, operator):
             jobTargetRef={"template": {"spec": {"containers": two}}},
         ),
         scaled_job(signed_in(plain, from_env), name="login-env", container={"env": env}),
-        scaled_job(signed_in(no_address, logins["kedas"]), name="keda", group="keda.sh"),
+        scaled_job(
+            signed_in(no_address, logins["kedas"]), name="keda", group="keda.sh", maxReplicaCount=1
+        ),
         *(
             scaled_job(signed_in(no_address, kube.apply(login)), name=name)
             for name, login in logins.items()

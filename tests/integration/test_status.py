@@ -40,6 +40,8 @@ def test_conditions_and_events_follow_the_work_in_kedas_words(kube, kubelet, que
             ("Normal", "ScaledJobInactive"),
             ("Normal", "ScaledJobReady"),
             ("Warning", "ScaledJobDeleted"),
+            # A list leaves held work out, which does not suit the default strategy.
+            ("Warning", "ScaledJobWarning"),
         ],
     )
     assert "Created 2 jobs" in [event["message"] for event in work.events()]

@@ -105,7 +105,7 @@ def simulate(
 
     from jobtide.cli.simulate_view import print_json, print_table, title
     from jobtide.simulator import arrivals as make
-    from jobtide.simulator.comparison import compare
+    from jobtide.simulator.comparison import STRATEGIES, run, under
     from jobtide.simulator.scenario import Scenario, easy_rate, suited
     from jobtide.simulator.world import Workers
 
@@ -130,7 +130,8 @@ def simulate(
         loops=loop,
     )
 
-    scaled_job, gauge = _load(file, name, trigger, evidence)
+    scaled_job, gauges = _load(file, name, trigger, evidence)
+    gauge = gauges[scaled_job.scaling.strategy]
     scaling = replace(
         scaled_job.scaling,
         polling_interval_s=poll or scaled_job.scaling.polling_interval_s,
@@ -153,7 +154,10 @@ def simulate(
         fail(error)
 
     scenario = Scenario(scaled_job, gauge, workers, times, seed)
-    runs = compare(scenario)
+    runs = []
+    for strategy in STRATEGIES:
+        counted = replace(gauge, includes_held=gauges[strategy].includes_held)
+        runs.append(run(replace(scenario, scaled_job=under(scaled_job, strategy), gauge=counted)))
     (print_json if json else print_table)(scenario, [run.outcome for run in runs])
     if chart:
         from jobtide.simulator.chart import draw
@@ -178,24 +182,33 @@ def _check_chart(path: Path) -> None:
 
 def _load(
     file: str, name: str, trigger: str, evidence: EvidenceKind | None
-) -> tuple[ScaledJob, Gauge]:
+) -> tuple[ScaledJob, dict[str, Gauge]]:
+    """With a gauge for each strategy, since what a trigger counts may depend on it."""
     from msgspec.structs import replace
 
+    from jobtide.simulator.comparison import STRATEGIES, under
     from jobtide.simulator.gauges import gauge_of
     from jobtide.spec.parse import parse_scaled_job
     from jobtide.spec.problems import SpecError
+    from jobtide.triggers.check import spec_under
 
     document = _document(file, name)
     try:
         scaled_job = parse_scaled_job(document.manifest)
         spec = _trigger(scaled_job, trigger)
-        gauge = gauge_of(spec, evidence.value if evidence else None)
+        gauges: dict[str, Gauge] = {
+            strategy: gauge_of(
+                spec_under(spec, under(scaled_job, strategy).scaling),
+                evidence.value if evidence else None,
+            )
+            for strategy in STRATEGIES
+        }
     except SpecError as error:
         echo_findings(map(document.finding, error.problems))
         raise typer.Exit(2) from None
     # The gauge now carries both settings.
     spec = replace(spec, includes_held=None, stale_s=None)
-    return replace(scaled_job, triggers=(spec,)), gauge
+    return replace(scaled_job, triggers=(spec,)), gauges
 
 
 def _document(file: str, name: str) -> Document:

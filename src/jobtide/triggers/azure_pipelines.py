@@ -64,7 +64,7 @@ class PipelinesSettings(Settings, frozen=True, kw_only=True):
     ] = 0
     scale_on_in_flight: Annotated[
         bool,
-        Key("Count requests that an agent has taken. Under some strategies, false by default."),
+        Key("Count requests that an agent has taken. The default follows the strategy."),
     ] = True
     parent: Annotated[str, Key("Count requests that the agent of this name could take.")] = ""
     demands: Annotated[tuple[str, ...], Key("Count requests that demand only these.")] = ()
