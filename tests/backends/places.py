@@ -32,6 +32,9 @@ class Machine:
         """The Job's name for each running worker, as `signalled` gives for those sent SIGTERM."""
         return sorted(map(_job_of, self._shop.running()))
 
+    def worker_names(self):
+        return self._shop.running()
+
     def signalled(self):
         return sorted(map(_job_of, self._shop.signalled()))
 
@@ -70,6 +73,9 @@ class Kubernetes:
 
     def running(self):
         return sorted(pod.job for pod in self._kubelet.running())
+
+    def worker_names(self):
+        return sorted(pod.name for pod in self._kubelet.running())
 
     def signalled(self):
         return sorted(pod.job for pod in self._kubelet.signalled)

@@ -7,7 +7,12 @@ from msgspec.structs import replace
 
 from jobtide.engine.backend import Refused
 from jobtide.engine.template import expected
-from jobtide.spec.groups import GENERATION_ANNOTATION, REVISION_ANNOTATION, SPARED_ANNOTATION
+from jobtide.spec.groups import (
+    GENERATION_ANNOTATION,
+    REVISION_ANNOTATION,
+    SILENT_ANNOTATION,
+    SPARED_ANNOTATION,
+)
 from tests.support.waiting import aconsistently, aeventually
 
 
@@ -175,3 +180,36 @@ async def test_a_template_that_cannot_run_is_named_and_refused(stored, following
         with pytest.raises(Refused, match="Sideways"):
             await follower.set.create(manifest)
         assert follower.jobs() == ()
+
+
+async def test_a_mark_of_silence_outlasts_other_marks_and_a_restart(place, stored, following):
+    scaled_job = stored()
+    async with following(scaled_job) as follower:
+        job = await started(follower, place)
+        await follower.set.annotate(job, {SILENT_ANNOTATION: "true"})
+        await follower.set.annotate(job, {SPARED_ANNOTATION: "next"})
+    async with following(scaled_job) as follower:
+        assert (job.silent, follower.job(job.name).silent) == (False, True)
+        await follower.set.annotate(job, {SILENT_ANNOTATION: None})
+        await aeventually(lambda: follower.job(job.name).silent, False)
+
+
+async def test_a_pod_has_the_name_that_its_worker_sees(place, stored, following):
+    async with following(stored()) as follower:
+        job = await started(follower, place)
+        assert [pod.name for pod in job.pods] == place.worker_names()
+
+
+async def test_workers_that_keep_failing_are_a_crash_loop(place, stored, following):
+    async with following(stored(job={"backoffLimit": 6})) as follower:
+        name = (await started(follower, place)).name
+        for failed in (1, 2):
+            await aeventually(place.running, [name])
+            assert follower.job(name).stuck is None
+            place.finish(name, 3)
+            await aeventually(lambda: follower.job(name).failed, failed)
+        stuck = await aeventually(lambda: follower.job(name).stuck)
+        message = "container worker keeps ending with exit code 3"
+        assert (stuck.reason, stuck.message) == ("CrashLoop", message)
+        await aeventually(lambda: any(pod.live and pod.started for pod in follower.job(name).pods))
+        assert follower.job(name).stuck == stuck

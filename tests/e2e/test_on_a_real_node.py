@@ -5,36 +5,13 @@ import json
 import pytest
 
 from jobtide.triggers.catalog import trigger_types
+from tests.e2e.workers import items, until_listed, workers
 from tests.support.cli import jobtide
 from tests.support.kube_client import ApiError
-from tests.support.manifests import redis_trigger, scaled_job
 from tests.support.operator_rights import may
 from tests.support.waiting import consistently, eventually
 
 pytestmark = pytest.mark.timeout(900)
-
-
-def workers(redis_server, version=1, **spec):
-    env = [
-        {"name": "REDIS_HOST", "value": redis_server.host},
-        {"name": "REDIS_PORT", "value": str(redis_server.port)},
-    ]
-    manifest = scaled_job(
-        redis_trigger(redis_server.address, "work"),
-        image=f"localhost/worker:{version}",
-        container={"env": env, "imagePullPolicy": "Never"},
-        **spec,
-    )
-    manifest["spec"]["jobTargetRef"]["template"]["spec"]["terminationGracePeriodSeconds"] = 300
-    return manifest
-
-
-def items(redis, key):
-    return sorted(redis.lrange(key, 0, -1))
-
-
-def until_listed(redis, key, wanted):
-    eventually(lambda: items(redis, key), sorted(wanted), timeout=180)
 
 
 def live_pods(kube):

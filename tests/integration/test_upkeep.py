@@ -1,7 +1,8 @@
 """Pause, history limits and the minimum."""
 
+from jobtide.spec.groups import PAUSED_ANNOTATION
 from tests.support.applied import Applied
-from tests.support.manifests import IMAGE, IMMEDIATE, scaled_job
+from tests.support.manifests import IMAGE, IMMEDIATE, merged, scaled_job
 from tests.support.waiting import consistently, eventually
 
 NO_RETRY = {"backoffLimit": 0, "template": {"spec": {"restartPolicy": "Never"}}}
@@ -98,3 +99,28 @@ def test_a_scaled_job_made_again_adopts_the_jobs_that_it_left(kube, kubelet, que
     assert (len(kubelet.pods()), kubelet.signalled) == (3, [])
     second.edit_container(image="worker:2")
     eventually(second.images, ["worker:2"] * 3)
+
+
+def test_adopted_jobs_get_their_owner_back_once_it_is_not_paused(kube, kubelet, queue, operator):
+    def owners():
+        references = (job["metadata"].get("ownerReferences", ()) for job in first.jobs())
+        return [[(owner["uid"], owner["controller"]) for owner in each] for each in references]
+
+    queue.push(2)
+    manifest = scaled_job(queue.trigger(includesHeld="true"), pollingInterval=1)
+    first = Applied(kube, manifest)
+    eventually(first.slots, (0, 2, 0))
+    kube.delete(manifest, propagationPolicy="Orphan")
+    eventually(lambda: kube.get(manifest), None)
+
+    second = Applied(
+        kube, merged(manifest, {"metadata": {"annotations": {PAUSED_ANNOTATION: "true"}}})
+    )
+    second.wait_for("Paused")
+    consistently(owners, [[], []])
+    second.pause("false")
+
+    eventually(owners, [[(second.uid, True)]] * 2)
+    assert kubelet.signalled == []
+    kube.delete(manifest)
+    eventually(second.jobs, [])

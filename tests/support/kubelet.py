@@ -1,6 +1,7 @@
 """A stand-in for a scheduler and a node: it runs no container, but tells the same story."""
 
 import contextlib
+import ipaddress
 import threading
 
 from tests.support.kube_client import ApiError, Unreachable, tolerating
@@ -8,20 +9,24 @@ from tests.support.pod_status import PodStatus
 
 NODE = "stand-in"
 _KILLED_BY_SIGTERM = 143
+_FIRST_ADDRESS = ipaddress.ip_address("10.0.0.1")
 
 
 class Pod:
-    """What the node knows of one pod. `state` is "pending", "running" or "ended"."""
+    """What the node knows of one pod. `state` is "pending", "running" or "ended".
 
-    def __init__(self, manifest):
-        self.manifest = manifest
+    A pod whose worker awaits a restart is "pending".
+    """
+
+    def __init__(self, manifest, address):
+        self.manifest, self.address = manifest, address
         self.name, self.uid = manifest["metadata"]["name"], manifest["metadata"]["uid"]
         self.job = manifest["metadata"].get("labels", {}).get("batch.kubernetes.io/job-name")
         self.image = manifest["spec"]["containers"][0]["image"]
         self.state = "pending"
         self.sigterm = threading.Event()
         self.ended = threading.Event()
-        self.status = PodStatus(manifest["spec"])
+        self.status = PodStatus(manifest["spec"], address)
         self.bound = "nodeName" in manifest["spec"]
         self.deleted = False
         self.writing = threading.Lock()
@@ -43,12 +48,16 @@ class Kubelet:
         even past its grace period.
     worker: called in a thread with each Pod that starts. Its result is the exit code, None
         being 0. Without a worker, pods run until something ends them.
-    missing_images: pods with one of these images fail to pull it.
+    missing_images: containers with one of these images fail to pull it. The pod's others run.
+    missing_secrets: pods that mount one of these stay in ContainerCreating, with an event.
+    crashing_images: pods whose first container has one of these run for a moment and exit 1.
+    ago: failed pulls and mounts are dated this many seconds back, so that a test need not wait.
     """
 
     def __init__(self, kube, *, worker=None):
         self.pending_s, self.manual, self.ignore_sigterm = 0, False, False
         self.worker, self.missing_images = worker, set()
+        self.missing_secrets, self.crashing_images, self.ago = set(), set(), 0
         self.signalled = []
         """The pods that were deleted while running, in order."""
         self.peak = 0
@@ -94,19 +103,36 @@ class Kubelet:
         assert not pod.bound, "only a pod left alone by `manual` can be unschedulable"
         self._change(pod, pod.status.unschedulable)
 
-    def schedule(self, pod):
-        self._change(pod, lambda: pod.status.waiting("ContainerCreating"))
+    def schedule(self, pod, *, ago=0):
+        self._change(pod, lambda: pod.status.scheduled(ago))
+
+    def record(self, pod, reason, message, event_type="Warning"):
+        subject = {"kind": "Pod", "namespace": self._kube.namespace, "name": pod.name}
+        event = {"type": event_type, "reason": reason, "message": message}
+        event |= {"involvedObject": subject | {"uid": pod.uid}}
+        metadata = {"generateName": f"{pod.name}-"}
+        self._kube.create({"apiVersion": "v1", "kind": "Event", "metadata": metadata} | event)
+
+    def crash(self, pod, exit_code=1, reason="", *, only=None):
+        """The run ends, and the restart policy decides what follows. `start` is the restart."""
+
+        def end_run():
+            pod.state = "pending"
+            pod.status.exited(exit_code, reason, only=only)
+            if pod.status.value["phase"] == "Failed":
+                self._end(pod, exit_code)
+
+        self._change(pod, end_run)
+
+    def back_off(self, pod, *, only=None):
+        self._change(pod, lambda: pod.status.backing_off(only=only))
 
     def fail_image_pull(self, pod, *, ago=0):
         message = f'Back-off pulling image "{pod.image}"'
         self._change(pod, lambda: pod.status.waiting("ImagePullBackOff", message, ago))
 
     def start(self, pod):
-        def run():
-            pod.state = "running"
-            pod.status.running()
-
-        if self._change(pod, run) and self.worker:
+        if self._run(pod) and self.worker:
             self._spawn(self._work, pod, self.worker)
 
     def finish(self, pod, exit_code=0):
@@ -156,7 +182,7 @@ class Kubelet:
                 self._end(pod, _KILLED_BY_SIGTERM)
 
     def _admit(self, manifest):
-        pod = Pod(manifest)
+        pod = Pod(manifest, str(_FIRST_ADDRESS + len(self._pods)))
         self._pods[pod.uid] = pod
         if manifest["status"]["phase"] in ("Succeeded", "Failed"):
             pod.state = "ended"
@@ -177,13 +203,48 @@ class Kubelet:
             self._spawn(self._write, pod)
 
     def _boot(self, pod):
-        if pod.image in self.missing_images:
-            self.fail_image_pull(pod)
+        spec = pod.manifest["spec"]
+        for volume in spec.get("volumes", ()):
+            if (secret := volume.get("secret", {}).get("secretName")) in self.missing_secrets:
+                self.schedule(pod, ago=self.ago)
+                failure = f'MountVolume.SetUp failed for volume "{volume["name"]}"'
+                self.record(pod, "FailedMount", f'{failure} : secret "{secret}" not found')
+                return
+        if any(container["image"] in self.missing_images for container in spec["containers"]):
+            self._change(pod, lambda: self._pull_some(pod))
+            return
+        if pod.image in self.crashing_images:
+            self._keep_crashing(pod)
             return
         if self.pending_s:
             self.schedule(pod)
         if pod.sleep(self.pending_s) and pod.state == "pending":
             self.start(pod)
+
+    def _run(self, pod):
+        def run():
+            pod.state = "running"
+            pod.status.running()
+
+        return self._change(pod, run)
+
+    def _pull_some(self, pod):
+        for container in pod.manifest["spec"]["containers"]:
+            name, message = container["name"], f'Back-off pulling image "{container["image"]}"'
+            if container["image"] in self.missing_images:
+                pod.status.waiting("ImagePullBackOff", message, self.ago, only=name)
+            else:
+                pod.status.running(self.ago, only=name)
+
+    def _keep_crashing(self, pod):
+        """The first restart comes at once, and then the waits double."""
+        worker, wait_s = pod.manifest["spec"]["containers"][0]["name"], 0
+        while self._run(pod) and pod.sleep(0.3):
+            self.crash(pod, only=worker)
+            if wait_s:
+                self.back_off(pod, only=worker)
+            pod.sleep(wait_s)
+            wait_s = wait_s * 2 or 10
 
     def _work(self, pod, worker):
         self.finish(pod, worker(pod) or 0)
