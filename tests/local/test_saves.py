@@ -143,3 +143,17 @@ async def test_an_edit_outside_the_template_keeps_the_workers(shop, running, gro
         shop.save(shop.scaled_job(**IMMEDIATE | {"group": group, "maxReplicaCount": 3}))
         await aeventually(shop.versions, ["v1"] * 3)
         await aconsistently(lambda: (len(shop.started()), shop.signalled()), (3, []), seconds=0.5)
+
+
+async def test_a_save_replaces_a_job_whose_workers_keep_failing(shop, running):
+    def causes():
+        return [why.message for report in runner.reports() for _, why in report.plan.stuck]
+
+    shop.add(1)
+    settings = {"maxReplicaCount": 1, "job": {"backoffLimit": 100}}
+    broken = {"command": ["sh", "-c", "exit 3"]}
+    async with running(shop.scaled_job(container=broken, **settings)) as runner:
+        await aeventually(causes, ["container worker keeps ending with exit code 3"])
+        shop.save(shop.scaled_job("v2", **settings))
+        await aeventually(shop.versions, ["v2"])
+        await aeventually(causes, [])

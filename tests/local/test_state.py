@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from jobtide.local.job_folder import JobFolder
 from jobtide.local.state import Claim, StateError, private_folder
 from jobtide.spec.files import read_sources
 from tests.support.manifests import IMMEDIATE
@@ -76,6 +77,23 @@ async def test_a_process_that_has_a_dead_workers_pid_is_not_counted_or_signalled
         async with running() as runner:
             await aeventually(runner.in_use, [])
     assert stranger.returncode == 0
+
+
+def test_records_without_the_later_fields_open_whole(tmp_path):
+    (tmp_path / "job.json").write_text("""{"job": {
+        "name": "work-1", "uid": "e5ff", "created_at": 1798524438.3, "revision": "b82a",
+        "generation": 4, "spared_by": "c0de/5", "trigger": "s0-directory", "outcome": null,
+        "finished_at": null, "disrupted": false, "deleted": false, "lingering": false,
+        "suspended": false, "resumed_at": 0, "parallelism": 1, "completions": null, "succeeded": 0,
+        "failed": 0, "pods": [], "stuck": null, "inherited": false
+    }, "deadline_s": null, "grace_s": 30}""")
+    (tmp_path / "status.json").write_text("""{
+        "outcome": "succeeded", "finished_at": 1798524464.9, "succeeded": 1, "failed": 2,
+        "over": true, "workers": []
+    }""")
+    job = JobFolder(tmp_path).job
+    assert (job.uid, job.revision, job.generation, job.spared_by) == ("e5ff", "b82a", 4, "c0de/5")
+    assert (job.outcome, job.failed, job.silent, job.stuck) == ("succeeded", 2, False, None)
 
 
 def test_the_state_folder_is_private(tmp_path, monkeypatch):

@@ -187,7 +187,7 @@ class _Job:
             try:
                 self._workers.append(_Worker(self._launch, next(self._numbers), index, self._pids))
             except OSError as error:
-                self._fail(index, f"the command did not start: {error.strerror}")
+                self._fail(index, f"a command that did not start ({error.strerror})")
 
     def _save(self) -> None:
         status = self._ending | {
