@@ -26,6 +26,7 @@ class EvidenceKind(StrEnum):
     tracked = "tracked"
     apart = "split"
     counter = "counter"
+    named = "named"
 
 
 class Style(StrEnum):
@@ -74,8 +75,8 @@ def simulate(
         EvidenceKind | None,
         typer.Option(
             help="What the trigger sees. total: waiting plus held; length: waiting; tracked: that,"
-            " at each change; split: waiting and held; counter: also takes."
-            " By default, what this trigger sees."
+            " at each change; split: waiting and held; counter: also takes; named: also which pods"
+            " hold work. By default, what this trigger sees."
         ),
     ] = None,
     target: Annotated[

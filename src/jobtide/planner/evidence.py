@@ -32,6 +32,10 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """None if the count includes held work and the two cannot be told apart."""
     held: float | None = None
     taken: float | None = None
+    hints: float | None = None
+    holders: frozenset[str] | None = None
+    held_until_done: bool = False
+    needs_reclaim: bool = False
     level: bool = False
     stale_s: float = 0
     stale_is_set: bool = False
@@ -69,6 +73,10 @@ def evidence_of(spec: TriggerSpec, seen: Observation, reading: Reading) -> Evide
         waiting=waiting,
         held=reading.held,
         taken=reading.taken,
+        hints=reading.hints,
+        holders=reading.holders,
+        held_until_done=reading.held_until_done,
+        needs_reclaim=reading.needs_reclaim,
         level=reading.level,
         stale_s=reading.stale_s if spec.stale_s is None else spec.stale_s,
         stale_is_set=spec.stale_s is not None,

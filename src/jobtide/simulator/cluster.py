@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from functools import partial
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from jobtide.planner.snapshot import Job, Pod
 from jobtide.simulator.clock import Clock, Meter
 from jobtide.simulator.queue import Queue
+from jobtide.spec.groups import SILENT_ANNOTATION
 from jobtide.spec.model import ScaledJob
 
 _POD_CREATION_S = 0.1
@@ -70,6 +71,11 @@ class Cluster:
         if job.holds_slot:
             self._changed()
 
+    def annotate(self, job: Job, values: Mapping[str, str | None]) -> None:
+        if SILENT_ANNOTATION in values:
+            silent = bool(values[SILENT_ANNOTATION])
+            self.jobs[job.name] = replace(self.jobs[job.name], silent=silent)
+
     def _control(self, name: str) -> None:
         job = self.jobs.get(name)
         if job is None or job.outcome:
@@ -81,7 +87,8 @@ class Cluster:
             wanted = 0
         else:
             wanted = min(job.parallelism, (job.completions or job.parallelism) - done)
-        born = tuple(Pod(uid=f"{name}-{len(phases) + n}") for n in range(wanted - live))
+        names = [f"{name}-{len(phases) + n}" for n in range(wanted - live)]
+        born = tuple(Pod(uid=each, name=each) for each in names)
         job = replace(job, pods=job.pods + born, succeeded=done, failed=failed)
         for index in range(len(phases), len(job.pods)):
             self._clock.after(self._pending_s(), partial(self._start, name, index))
@@ -98,18 +105,18 @@ class Cluster:
         if job := self.jobs.get(name):
             since = math.floor(self._clock.now)
             met = tuple((kind, since) for kind in self._scaled_job.scaling.pending_conditions)
-            self._report(
+            self.report(
                 name, index, phase="Running", started=True, running_since=since, conditions=met
             )
             self.running.start()
-            self._resume(name, index, self._worker(job))
+            self._resume(name, index, self._worker(replace(job, pods=(job.pods[index],))))
 
     def _resume(self, name: str, index: int, worker: Worker) -> None:
         try:
             step = next(worker)
         except StopIteration as end:
             self.running.stop()
-            self._report(name, index, phase="Succeeded" if end.value else "Failed")
+            self.report(name, index, phase="Succeeded" if end.value else "Failed")
             return
         resume = partial(self._resume, name, index, worker)
         if isinstance(step, Queue):
@@ -117,7 +124,9 @@ class Cluster:
         else:
             self._clock.after(step, resume)
 
-    def _report(self, name: str, index: int, **changes: object) -> None:
+    def report(self, name: str, index: int, **changes: object) -> None:
+        """Change the status of a Job's pod."""
+
         def show() -> None:
             if job := self.jobs.get(name):
                 pods = list(job.pods)

@@ -20,7 +20,8 @@ target_workflow_queue_length target_object_count blob_count file_count value
 """
 _TRACKED = ("redis", "redis-cluster", "redis-sentinel")
 _COUNTERS = ("nats-jetstream", "redis-streams", "redis-cluster-streams", "redis-sentinel-streams")
-_SPLITS = ("aws-sqs-queue", "azure-pipelines", "beanstalkd", "github-runner", "selenium-grid")
+_HELD_UNTIL_DONE = ("azure-pipelines", "github-runner", "selenium-grid")
+_SPLITS = ("aws-sqs-queue", "beanstalkd", *_HELD_UNTIL_DONE)
 _LEVELS = ("cron", "kubernetes-workload")
 
 
@@ -47,10 +48,11 @@ def gauge_of(spec: TriggerSpec, evidence: Evidence | None = None) -> Gauge:
     activations = [f.attribute for f in all_fields(settings_type) if "activation" in f.attribute]
     gauge = Gauge(
         evidence=evidence,
-        includes_held=evidence == "total" or (evidence in ("split", "counter") and bool(held)),
+        includes_held=evidence == "total" or (evidence not in ("length", "tracked") and bool(held)),
         target=_first_number(settings, _TARGETS.split()) or 1,
         activation=_first_number(settings, activations),
         lag_s=spec.stale_s or 0,
+        held_until_done=spec.type in _HELD_UNTIL_DONE,
     )
     # On the class, it is a number unless it depends on the server.
     gap_s: object = trigger.min_interval_s

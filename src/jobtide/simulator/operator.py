@@ -74,6 +74,8 @@ class Operator:
             poll=poll,
         )
         decided, self._memory = plan(self._scaled_job, snapshot, self._memory, now)
+        for mark in decided.annotate:
+            self._cluster.annotate(mark.job, mark.values)
         for deletion in decided.delete:
             self._cluster.delete(deletion.job)
         for trigger in decided.create:

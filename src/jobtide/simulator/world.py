@@ -67,13 +67,15 @@ class World:
             self.clock.at(time, partial(self.queues[queue].push, messages))
 
     def worker(self, job: Job) -> Worker:
+        """The Job is shown with the worker's own pod alone."""
         workers = self.workers
+        holder = job.pods[0].name if workers.keeps else ""
         yield self._random.uniform(*workers.boot_s)
         asker = self._by_label.get(job.trigger, self.queues[0])
         queue = next((q for q in (asker, *self.queues) if q.waiting), asker)
         if workers.blocks and not queue.waiting:
             yield queue
-        while messages := queue.take(workers.batch, hold=workers.keeps):
+        while messages := queue.take(workers.batch, holder=holder):
             if not (yield from self._work(queue, messages)):
                 return False
             if not workers.loops:
