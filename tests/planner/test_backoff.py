@@ -11,7 +11,7 @@ def after_five(outcome="failed", reading=FIVE, **fields):
     planner = Planner(scaled_job())
     planner(reading, after=-200)
     jobs = [finished(outcome, **fields) for _ in range(5)]
-    return planner, jobs, planner(reading, jobs=jobs)
+    return planner, jobs, planner(reading, jobs=jobs, poll=False)
 
 
 @pytest.mark.parametrize(
@@ -22,9 +22,6 @@ def after_five(outcome="failed", reading=FIVE, **fields):
         pytest.param({"disrupted": True}, False, id="evictions"),
         pytest.param({"revision": "older"}, False, id="failures of another revision"),
         pytest.param({"outcome": "succeeded", "ran": 60}, False, id="long work on a capped count"),
-        pytest.param(
-            {"outcome": "succeeded", "reading": total(5, level=True)}, False, id="a level"
-        ),
     ],
 )
 def test_what_slows_creation(case, slowed):
@@ -33,10 +30,25 @@ def test_what_slows_creation(case, slowed):
     assert len(decided.create) == (0 if slowed else 5)
 
 
-def test_one_probe_goes_after_a_second():
-    planner, jobs, first = after_five()
+@pytest.mark.parametrize(("count", "tried"), [(5, 2), (1, 1)])
+def test_after_a_second_two_are_tried_if_more_than_one_unit_waits(count, tried):
+    planner, jobs, first = after_five(reading=total(count))
     assert first.limit.reason == "Backoff"
-    assert len(planner(total(5), jobs=jobs, after=1).create) == 1
+    assert len(planner(total(count), jobs=jobs, after=1).create) == tried
+
+
+@pytest.mark.parametrize(("reading", "shown"), [(FIVE, True), (total(5, level=True), False)])
+def test_successes_hold_nothing_back_at_a_poll(reading, shown):
+    planner, jobs, between_polls = after_five("succeeded", reading)
+    assert not between_polls.create
+    decided = planner(reading, jobs=jobs, after=1)
+    assert (len(decided.create), bool(decided.backoff), decided.limit) == (5, shown, None)
+
+
+def test_a_success_ends_the_backoff_of_failures_even_if_the_count_stands_still():
+    planner, jobs, _ = after_five()
+    decided = planner(FIVE, jobs=[*jobs, finished(ago=-5)], after=5, poll=False)
+    assert (len(decided.create), decided.backoff) == (5, "")
 
 
 def test_a_new_revision_ends_it():

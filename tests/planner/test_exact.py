@@ -3,6 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
+from jobtide.planner.snapshot import Stuck
+from jobtide.spec.groups import SILENT_ANNOTATION, SPARED_ANNOTATION
 from tests.planner.kit import (
     NOW,
     Planner,
@@ -88,7 +90,8 @@ def test_pending_pod_conditions_delay_the_grace(ready_s, made):
     ("reading", "jobs", "in_s"),
     [
         pytest.param(waiting(1), running(age=10), 0.25, id="soon, while a take could be missed"),
-        pytest.param(waiting(1, taken=0), running(age=10), 20, id="with a counter, at the grace"),
+        pytest.param(waiting(1, taken=0), running(age=10), 5, id="with a counter, to mark it"),
+        pytest.param(waiting(1, taken=0), running(age=20, silent=True), 10, id="then at the grace"),
         pytest.param(waiting(1), pending(), None, id="not for a pending pod"),
     ],
 )
@@ -131,3 +134,102 @@ def test_each_job_names_the_trigger_that_asked(calculation, readings, jobs, aske
 def test_no_trigger_asks_for_a_spare_worker_or_under_another_strategy():
     assert decide(scaled_job(minReplicaCount=1), waiting(1)).create == ("a", "")
     assert decide(scaled_job("default"), waiting(1)).create == ("",)
+
+
+def named(name, *, age=1, **fields):
+    return job(pod(age=age, name=name, **fields), age=age)
+
+
+@pytest.mark.parametrize(
+    ("holder", "busy"),
+    [
+        ("work-1-abcde", True),
+        ("celery@work-1-abcde", True),
+        ("work-1-abcde-4242", True),
+        ("10.0.0.7", True),
+        ("10.0.0.70", False),
+        ("work-1-abcdef", False),
+        ("rework-1-abcde", False),
+    ],
+)
+def test_a_holder_is_matched_to_a_pod_by_name_or_address(holder, busy):
+    first, second = named("work-2-fghij", age=9), named("work-1-abcde", address="10.0.0.7")
+    reading = waiting(1, held=1, holders=frozenset([holder]))
+    assert decide(scaled_job(), reading, jobs=[first, second]).busy == (second.name,) * busy
+
+
+def test_no_job_is_called_busy_where_no_trigger_gives_names():
+    assert decide(scaled_job(), waiting(1, held=1), jobs=running()).busy is None
+
+
+@pytest.mark.parametrize("late", [False, True], ids=["with the take", "a reading later"])
+def test_a_name_puts_a_take_down_to_the_right_pod(late):
+    planner, jobs = Planner(scaled_job()), [named("old", age=9), named("young")]
+    nobody, young = frozenset(), frozenset(["young"])
+    planner(waiting(2, held=0, holders=nobody), jobs=jobs)
+    planner(waiting(1, held=1, holders=nobody if late else young), jobs=jobs, after=1)
+    assert not planner(waiting(1, held=1, holders=young), jobs=jobs, after=2).create
+    decided = planner(waiting(1, held=1, holders=young), jobs=jobs, after=40)
+    assert [name for name, _ in decided.stuck] == [jobs[0].name]
+
+
+@pytest.mark.parametrize(
+    ("holders", "jobs", "made"),
+    [
+        pytest.param(["dead"], [], 2, id="no pod is live"),
+        pytest.param(None, [], 2, id="even with no names"),
+        pytest.param(["dead"], pending(2), 0, id="Jobs are on their way"),
+        pytest.param(["some-uuid"], running(2), 0, id="live pods may be the holders"),
+        pytest.param(["w"], [named("w")], 0, id="a live pod holds both"),
+        pytest.param(["w", "dead"], [named("w")], 1, id="the live pod is known to hold its own"),
+    ],
+)
+def test_held_work_that_only_a_worker_can_reclaim_gets_jobs(holders, jobs, made):
+    names = holders and frozenset(holders)
+    reading = total(2, waiting=0, held=2, holders=names, needs_reclaim=True)
+    assert len(decide(scaled_job(), reading, jobs=jobs).create) == made
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        pytest.param({"stuck": Stuck("CrashLoop", "", 0), "running_since": None}, id="down"),
+        pytest.param({"stuck": Stuck("CrashLoop", "", 0)}, id="up between two crashes"),
+        pytest.param({"started": False, "running_since": None}, id="only a sidecar runs"),
+        pytest.param({"terminating": True}, id="being deleted"),
+    ],
+)
+def test_a_job_that_cannot_take_keeps_its_claim_and_earns_no_probe(fields):
+    planner, jobs = Planner(scaled_job()), [job(pod(**fields)) for _ in range(5)]
+    assert not any(planner(waiting(5), jobs=jobs, after=after).create for after in (0, 130, 9000))
+
+
+def test_a_worker_that_starts_again_has_its_claim_back():
+    planner, first = Planner(scaled_job()), pod(age=1)
+    crashed = job(first)
+    planner(waiting(1), jobs=[crashed])
+    planner(waiting(0), jobs=[crashed], after=1)
+    again = replace(crashed, pods=(replace(first, restarts=1, running_since=None),))
+    assert not planner(waiting(1), jobs=[again], after=2).create
+
+
+def test_a_job_whose_pod_is_lost_has_no_claim():
+    lost = job(pod("Failed", lost=True), inherited=True)
+    planner = Planner(scaled_job())
+    planner(waiting(0), jobs=[lost])
+    assert len(planner(waiting(1), jobs=[lost], after=1).create) == 1
+
+
+@pytest.mark.parametrize("age", [100, 5])
+def test_a_write_to_an_empty_list_replaces_a_spare(age):
+    planner, jobs = Planner(scaled_job(minReplicaCount=1)), running(age=age)
+    planner(waiting(0, taken=0, hints=0), jobs=jobs)
+    decided = planner(waiting(0, taken=0, hints=1), jobs=jobs, after=1)
+    # Until it has booted, that is only a hint.
+    assert (len(decided.create), "to probe" in decided.reason) == (1, age < 30)
+
+
+def test_a_silent_mark_shares_a_write_with_the_marks_of_a_rollout():
+    subject = scaled_job(image="worker:2", generation=2)
+    [mark] = decide(subject, waiting(1), jobs=running(age=20)).annotate
+    assert mark.values.keys() >= {SILENT_ANNOTATION, SPARED_ANNOTATION}

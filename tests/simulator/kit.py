@@ -10,7 +10,7 @@ from jobtide.simulator.world import Workers, World
 from jobtide.spec.parse import parse_scaled_job
 from tests.support import manifests
 
-EVIDENCE = ("tracked", "length", "total", "split", "counter")
+EVIDENCE = ("tracked", "length", "total", "split", "counter", "named")
 WAVES = bursts(12, 3, 20)
 STREAM = stream(1, 60, seed=0)
 START_S = 7.1

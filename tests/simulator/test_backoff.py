@@ -22,28 +22,32 @@ class Broken(Trial):
 
 
 @pytest.mark.parametrize("evidence", ["tracked", "total"])
-@pytest.mark.parametrize(
-    ("succeed", "why"), [(False, "keep failing"), (True, "while the backlog stands still")]
-)
-def test_jobs_that_come_to_nothing_slow_to_probes_that_double_to_five_minutes(
-    evidence, succeed, why
-):
-    trial = Broken([0] * 20, gauge(evidence), scaled_job(pollingInterval=30), **QUICK)
-    trial.succeed = succeed
-    trial.until(1200)
-    probes = [at for at, plan in trial.plans if plan.create and plan.backoff]
-    gaps = [later - earlier for earlier, later in pairwise(probes)]
-    # A gap runs from the last probe's end, and a probe lasts just over two seconds.
+def test_jobs_that_fail_slow_to_trials_of_two_that_double_to_five_minutes(evidence):
+    trial = Broken([0] * 20, gauge(evidence), scaled_job(pollingInterval=30), **QUICK).until(1200)
+    trials = [(at, len(plan.create)) for at, plan in trial.plans if plan.create and plan.backoff]
+    gaps = [later - earlier for (earlier, _), (later, _) in pairwise(trials)]
+    # A gap runs from the last trial's end, and a trial lasts just over two seconds.
     assert gaps == pytest.approx(
         [g + 2.1 for g in (2, 4, 8, 16, 32, 64, 128, 256, 300, 300)], abs=1
     )
-    assert trial.jobs <= 5 * 20 + len(probes)
-    assert why in trial.plans[-1][1].backoff
+    assert {jobs for _, jobs in trials} == {2}
+    assert trial.jobs <= 5 * 20 + 2 * len(trials)
+    assert "keep failing" in trial.plans[-1][1].backoff
     assert trial.plans[-1][1].limit.reason == "Backoff"
 
 
+@pytest.mark.parametrize("evidence", ["tracked", "total"])
+def test_jobs_that_succeed_with_nothing_done_are_replaced_once_a_poll(evidence):
+    trial = Broken([0] * 20, gauge(evidence), scaled_job(pollingInterval=30), **QUICK)
+    trial.succeed = True
+    trial.until(310)
+    made = [(at, len(plan.create)) for at, plan in trial.plans if plan.create and at > 1]
+    assert made == [(at, 20) for at in range(15, 310, 30)]
+    assert "while the backlog stands still" in trial.plans[-1][1].backoff
+
+
 @pytest.mark.parametrize("succeed", [False, True])
-def test_a_probe_that_works_ends_the_backoff_without_having_to_finish(succeed):
+def test_a_trial_that_works_ends_the_backoff_without_having_to_finish(succeed):
     trial = Broken([0] * 20, work_s=(600, 600))
     trial.fixed_at, trial.succeed = 50, succeed
     assert trial.until(50).slowed

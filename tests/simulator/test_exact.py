@@ -13,7 +13,9 @@ AT_ONCE_S = START_S + 1.1
 """With a poll."""
 
 every_evidence = pytest.mark.parametrize("evidence", EVIDENCE)
-sure_evidence = pytest.mark.parametrize("evidence", ["tracked", "total", "split", "counter"])
+sure_evidence = pytest.mark.parametrize(
+    "evidence", ["tracked", "total", "split", "counter", "named"]
+)
 
 
 @every_evidence
@@ -43,8 +45,8 @@ def test_a_slow_starter_within_its_grace_gets_no_duplicate(evidence):
     assert (trial.jobs, trial.done) == (36, 36)
 
 
-@pytest.mark.parametrize(("grace", "jobs"), [("30s", 6), ("1m", 3)])
-def test_a_boot_longer_than_the_grace_costs_duplicates_until_the_grace_is_raised(grace, jobs):
+@pytest.mark.parametrize(("grace", "jobs"), [("30s", 4), ("1m", 3)])
+def test_a_boot_longer_than_the_grace_costs_a_probe(grace, jobs):
     job = scaled_job(scaling={"startupGrace": grace})
     assert Trial([0, 0, 0], job=job, boot_s=(45, 45)).until(200).jobs == jobs
 

@@ -12,6 +12,7 @@ from jobtide.cli.output import console, counted, safe
 from jobtide.insight.model import Explanation, Listing, Trigger
 
 _LABEL_WIDTH = 10
+_MOST_NAMED = 10
 _SLOTS = ("STARTING", "RUNNING", "TERMINATING")
 
 
@@ -84,6 +85,10 @@ def _facts(item: Explanation) -> Iterator[tuple[str, str]]:
     most = "" if item.max_replica_count is None else f" of {item.max_replica_count}"
     least = f", minimum {item.min_replica_count}" if item.min_replica_count else ""
     yield "Slots", f"{in_use}{most} in use{least}"
+    if item.busy_jobs is not None:
+        more = len(item.busy_jobs) - _MOST_NAMED
+        names = ", ".join(item.busy_jobs[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+        yield "Busy", names or "no Job is named as holding work"
     if counts := item.counts:
         refused = f", {counted(counts.refused, 'create')} refused" if counts.refused else ""
         ended = f"{counts.succeeded} succeeded, {counts.failed} failed"

@@ -106,7 +106,7 @@ def simulate(
 
     from jobtide.cli.simulate_view import print_json, print_table, title
     from jobtide.simulator import arrivals as make
-    from jobtide.simulator.comparison import STRATEGIES, run, under
+    from jobtide.simulator.comparison import compare
     from jobtide.simulator.scenario import Scenario, easy_rate, suited
     from jobtide.simulator.world import Workers
 
@@ -155,10 +155,7 @@ def simulate(
         fail(error)
 
     scenario = Scenario(scaled_job, gauge, workers, times, seed)
-    runs = []
-    for strategy in STRATEGIES:
-        counted = replace(gauge, includes_held=gauges[strategy].includes_held)
-        runs.append(run(replace(scenario, scaled_job=under(scaled_job, strategy), gauge=counted)))
+    runs = compare(scenario, {name: each.includes_held for name, each in gauges.items()})
     (print_json if json else print_table)(scenario, [run.outcome for run in runs])
     if chart:
         from jobtide.simulator.chart import draw

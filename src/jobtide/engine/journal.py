@@ -61,6 +61,7 @@ class Journal:
             decided.limit,
             decided.backoff,
             decided.stuck,
+            decided.unproven,
             decided.warnings,
             self._chores.error,
             decided.active and last_refresh(self._phase, now),

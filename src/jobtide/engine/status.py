@@ -43,10 +43,11 @@ _EVENTS = {
 def conditions(report: Report) -> dict[str, Condition]:
     plan = report.plan
     only_silent = all(why.reason == "Silent" for _, why in plan.stuck)
+    unproven = plan.unproven and f"; nothing shows yet whether Job {plan.unproven} has taken any"
     found = {
         "Ready": _ready(report),
         "Active": {
-            True: ("True", "ScalerActive", "there is work to do"),
+            True: ("True", "ScalerActive", f"there is work to do{unproven}"),
             False: ("False", "ScalerNotActive", "no trigger is active"),
             None: ("Unknown", "UnknownState", "the backlog is not known"),
         }[plan.active],

@@ -27,6 +27,8 @@ _STATES = {
     "JobsKeepEnding": "Backoff",
     "MaxReplicaCount": "AtMaximum",
     "JobsNotStarting": "Stuck",
+    "JobsNotTaking": "Stuck",
+    "ProbesUnanswered": "Stuck",
 }
 _ADVICE = {
     "ScaledJobCheckFailed": "Put right what the message names; `jobtide validate` finds most such"
@@ -52,11 +54,25 @@ _ADVICE = {
     " -l scaledjob.{group}/name={name}",
 }
 _ADVICE["PartialTriggerError"] = _ADVICE["TriggerError"]
+_ADVICE["JobsNotTaking"] = _ADVICE["JobsKeepEnding"].replace("why they end", "what they do")
 _STUCK_ADVICE = {
     "Unschedulable": "Add nodes, or ease the pod's resource requests, selectors and tolerations.",
     "ImagePull": "Check the image's name, its tag and imagePullSecrets.",
     "ContainerConfig": "Create the Secret, ConfigMap or key that the container names.",
+    "ContainerCreating": "Create the Secret, ConfigMap or volume that the pod names, or fix the"
+    " template. A new template replaces these Jobs.",
     "PodRefused": "Raise the quota, or change the template so that admission accepts its pod.",
+    "CrashLoop": "Read the pod's log with --previous. A new template replaces these Jobs.",
+    "WorkerExited": "Make the other containers native sidecars, so that they end with the worker.",
+    "NodeLost": "Bring the node back, or delete it from the cluster.",
+    "Silent": "Read the pods' logs. If workers boot slowly, raise scalingStrategy.startupGrace;"
+    " if they hang, delete their Jobs and set activeDeadlineSeconds.",
+}
+_STUCK_VERBS = {
+    "CrashLoop": "cannot work",
+    "WorkerExited": "cannot end",
+    "NodeLost": "cannot end",
+    "Silent": "may be hung",
 }
 
 
@@ -74,14 +90,17 @@ def obstacles(
 
     ready, limited = found("Ready", "False", "Unknown"), found("Limited", "True")
     partial = [finding for finding in ready if finding.reason == "PartialTriggerError"]
+    stuck_findings = list(_stuck(stuck)) if stuck else found("Stuck", "True")
     return [
         *(finding for finding in ready if not partial),
         *found("Paused", "True"),
         *(finding for finding in limited if finding.reason.startswith("Create")),
-        *(_stuck(stuck) if stuck else found("Stuck", "True")),
+        *stuck_findings,
+        *(finding for finding in limited if finding.reason == "ProbesUnanswered"),
         *found("Backoff", "True"),
         *partial,
-        *(finding for finding in limited if finding.reason == "MaxReplicaCount"),
+        # More slots would only give more Jobs that are stuck.
+        *(f for f in limited if f.reason == "MaxReplicaCount" and not stuck_findings),
     ]
 
 
@@ -107,4 +126,5 @@ def _stuck(stuck: Sequence[tuple[str, Stuck]]) -> Iterator[Finding]:
         if alike := [(name, why) for name, why in stuck if why.reason == reason]:
             name, why = alike[0]
             others = f" and {len(alike) - 1} more" if len(alike) > 1 else ""
-            yield Finding(reason, f"Job {name}{others} cannot start: {why.message}", advice)
+            verb = _STUCK_VERBS.get(reason, "cannot start")
+            yield Finding(reason, f"Job {name}{others} {verb}: {why.message}", advice)

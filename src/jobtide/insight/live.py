@@ -44,6 +44,7 @@ def explain(report: Report, now: float) -> Explanation:
         generation=report.generation,
         triggers=tuple(_trigger(report, trigger, now) for trigger in report.triggers),
         revisions=revisions_of(report.scaled_job, report.jobs),
+        busy_jobs=plan.busy,
         decision=decision if report.triggers else None,
         counts=Counts(
             created=totals.created,
@@ -53,9 +54,18 @@ def explain(report: Report, now: float) -> Explanation:
         ),
         findings=(
             *obstacles(report.ref, conditions(report), plan.stuck),
+            *([_unproven(plan.unproven)] if plan.unproven and not plan.stuck else []),
             *(hint for trigger in report.triggers for hint in _hints(report, trigger)),
             *(Finding("CheckSettings", str(warning)) for warning in report.warnings),
         ),
+    )
+
+
+def _unproven(job: str) -> Finding:
+    return Finding(
+        "NoEvidence",
+        f"Job {job} runs past startupGrace, and nothing shows yet whether it has taken work",
+        "If workers can hang, set activeDeadlineSeconds in jobTargetRef.",
     )
 
 

@@ -86,6 +86,8 @@ class Explanation(Summary, frozen=True, kw_only=True):
     polling_interval_seconds: float | None
     triggers: tuple[Trigger, ...]
     revisions: tuple[Revision, ...]
+    busy_jobs: tuple[str, ...] | None = None
+    """The Jobs that a trigger names as holding work. None if no trigger gives names."""
     decision: Decision | None = None
     counts: Counts | None = None
     findings: tuple[Finding, ...]

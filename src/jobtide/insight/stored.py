@@ -54,7 +54,9 @@ def explain(manifest: Manifest, jobs: Sequence[Job] | None) -> Explanation:
     slots = None
     if jobs is not None:
         slots = count_slots([job for job in jobs if job.holds_slot])
-        conditions.pop("Stuck", None)
+        # Only the operator knows of silence and of events, so its word stands while the Jobs wait.
+        if not any(job.unfinished and (job.silent or not job.started) for job in jobs):
+            conditions.pop("Stuck", None)
     elif status.starting is not None:
         slots = Slots(status.starting, status.running, status.terminating)
     stuck = [(job.name, cause) for job in jobs or () if (cause := stuck_reason(job))]

@@ -1,4 +1,4 @@
-"""Slow creation to single probes while Jobs keep failing, or keep ending with nothing done."""
+"""Slow creation while Jobs keep failing, or keep succeeding with nothing done."""
 
 from __future__ import annotations
 
@@ -20,12 +20,16 @@ _THRIVING_MARGIN_S = 2
 # With nothing to do, a spare worker that waits this long before it exits is behaving well.
 _IDLE_RUN_S = 5
 
+_IDLE = (
+    "Jobs keep ending while the backlog stands still. They are replaced only once per"
+    " pollingInterval, until it moves or jobTargetRef changes; see their pods' logs"
+)
+
 
 class Strikes(msgspec.Struct, frozen=True, kw_only=True, gc=False):
-    """One unbroken run of Jobs that came to nothing."""
+    """One unbroken run of Jobs that failed."""
 
     failures: int = 0
-    idlers: int = 0
     first_created_at: float = math.inf
     last_created_at: float = -math.inf
     longest_run_s: float = 0
@@ -34,7 +38,7 @@ class Strikes(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     lone: bool = True
     """There was never more than one Job's work, so a single bad message explains it all."""
     proven: bool = False
-    """At some point every Job that was tried had come to nothing."""
+    """At some point every Job that was tried had failed."""
     delay_s: float = FIRST_DELAY_S
     since: float = 0
 
@@ -42,11 +46,17 @@ class Strikes(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 class Backoff(msgspec.Struct, frozen=True, kw_only=True):
     revision: str = ""
     strikes: Strikes | None = None
+    idlers: int = 0
+    """Quick successes since the backlog last moved."""
     marks: Mapping[str, tuple[float, float | None]] = {}
     """Each trigger's last total and `taken`."""
     moved_at: float = -math.inf
     unjudged: tuple[tuple[Job, float], ...] = ()
     """Quick successes, each with its end, that a lagging count may yet vouch for."""
+
+    @property
+    def in_force(self) -> bool:
+        return self.strikes is not None or self.idlers >= STRIKES
 
 
 class Allowance(msgspec.Struct, frozen=True, gc=False):
@@ -64,19 +74,19 @@ def advance(
     wanted: int,
     now: float,
     *,
+    poll: bool,
     acting: bool,
 ) -> tuple[Allowance, Backoff]:
     """`finished` are the Jobs that reached an outcome since the last pass.
 
-    A pass that is not `acting` creates nothing, whatever is `wanted`, so it spends no probe.
+    A pass that is not `acting` creates nothing, whatever is `wanted`, so it spends no trial.
     """
     if before.revision != scaled_job.revision:
         before = Backoff(revision=scaled_job.revision)
     strikes, unjudged, moved_at = before.strikes, list(before.unjudged), before.moved_at
+    idlers = before.idlers
     if any(_moved(before.marks.get(e.trigger), e) for e in evidence):
-        moved_at = now
-        if unjudged or (strikes and not strikes.failures):
-            strikes, unjudged = None, []
+        moved_at, idlers, unjudged = now, 0, []
 
     backlog = whole(sum([e.total / e.target for e in evidence]))
     for job in sorted(finished, key=lambda job: job.finished_at or now):
@@ -86,24 +96,29 @@ def advance(
         quick = _run_s(job, now) < (scaled_job.scaling.startup_grace_s if backlog else _IDLE_RUN_S)
         level = any(e.level and e.active for e in evidence)
         if job.outcome == "failed":
-            strikes = _strike(strikes, job, now, now)
+            strikes = _strike(strikes, job, now)
         elif quick and moved_at < job.created_at and evidence and not level:
+            strikes = None
             unjudged.append((job, now))
         else:
-            strikes = None
+            strikes, idlers = None, 0
     # Every Job's end is seen before the read, so a count with no lag judges it at once.
     for job, ended_at in tuple(unjudged) if evidence else ():
         if all(e.known_until >= min(ended_at, job.finished_at or now) for e in evidence):
-            strikes = _strike(strikes, job, ended_at, now)
+            idlers += 1
             unjudged.remove((job, ended_at))
 
     allowance = Allowance(wanted)
     if strikes:
         allowance, strikes = _ration(strikes, holders, wanted, backlog, now, acting)
+    if idlers >= STRIKES and not allowance.reason:
+        # As `default` would. A count that stands still may be true, and the Jobs at real work.
+        allowance = Allowance(wanted * poll, _IDLE)
     marks = {**before.marks, **{e.trigger: (e.total, e.taken) for e in evidence}}
     return allowance, Backoff(
         revision=before.revision,
         strikes=strikes,
+        idlers=idlers,
         marks=marks,
         moved_at=moved_at,
         unjudged=tuple(unjudged),
@@ -124,16 +139,14 @@ def _run_s(job: Job, until: float) -> float:
     return (job.finished_at or until) - min(starts, default=job.created_at)
 
 
-def _strike(strikes: Strikes | None, job: Job, ended_at: float, now: float) -> Strikes:
+def _strike(strikes: Strikes | None, job: Job, now: float) -> Strikes:
     old = strikes or Strikes()
-    failed = job.outcome == "failed"
     return replace(
         old,
-        failures=old.failures + failed,
-        idlers=old.idlers + (not failed),
+        failures=old.failures + 1,
         first_created_at=min(old.first_created_at, job.created_at),
         last_created_at=max(old.last_created_at, job.created_at),
-        longest_run_s=max(old.longest_run_s, _run_s(job, ended_at)),
+        longest_run_s=max(old.longest_run_s, _run_s(job, now)),
         since=now,
     )
 
@@ -153,7 +166,7 @@ def _ration(
     lone = min(width, backlog) <= 1
     if thrives_at <= now or (strikes.proven and strikes.lone and not lone):
         return Allowance(wanted), None
-    count = strikes.failures + strikes.idlers
+    count = strikes.failures
     strikes = replace(
         strikes,
         widest=max(strikes.widest, width),
@@ -164,17 +177,18 @@ def _ration(
     if not strikes.proven and count < max(strikes.widest - 1, 0) + STRIKES:
         return Allowance(wanted), strikes
 
-    what = "failing" if strikes.failures else "ending while the backlog stands still"
-    # A probe that never starts must not hold up the next for ever.
-    probes = [job for job in on_trial if job.created_at >= strikes.last_created_at]
-    due = max([strikes.since + strikes.delay_s, *(j.created_at + LONGEST_DELAY_S for j in probes)])
-    probe = acting and wanted > 0 and due <= now
-    if probe:
+    # A trial that never starts must not hold up the next for ever.
+    trials = [job for job in on_trial if job.created_at >= strikes.last_created_at]
+    due = max([strikes.since + strikes.delay_s, *(j.created_at + LONGEST_DELAY_S for j in trials)])
+    # While one of two holds a poison message, the other can reach the work behind it.
+    jobs = min(wanted, 1 if lone else 2) if acting and due <= now else 0
+    if jobs:
         strikes = replace(strikes, since=now, delay_s=min(strikes.delay_s * 2, LONGEST_DELAY_S))
         due = now + strikes.delay_s
     reason = (
-        f"Jobs keep {what}. One is tried at a time, {strikes.delay_s:g} s apart, until one makes"
-        " progress or jobTargetRef changes; see their pods' logs"
+        f"Jobs keep failing. {'One is' if lone else 'Two are'} tried at a time,"
+        f" {strikes.delay_s:g} s apart, until one makes progress or jobTargetRef changes; see their"
+        " pods' logs. If one message makes them fail, have the queue dead-letter it"
     )
     recheck_at = min(due if acting and wanted else math.inf, thrives_at)
-    return Allowance(int(probe), reason, None if recheck_at == math.inf else recheck_at), strikes
+    return Allowance(jobs, reason, None if recheck_at == math.inf else recheck_at), strikes

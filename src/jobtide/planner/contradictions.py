@@ -9,15 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from jobtide.planner.evidence import Evidence
-from jobtide.planner.ledger import Ledger
+from jobtide.planner.ledger import Account
 from jobtide.planner.snapshot import Job
 from jobtide.spec.model import ScaledJob
 from jobtide.spec.problems import Problem
 
 # Long enough for someone to see it, after the Jobs that showed it are gone.
 _SHOWN_S = 600
-# One could be a take that an arrival hid.
-_MISSES = 2
 
 _NEVER_FELL = (
     "a worker ran for the whole startup grace and the count never fell; if items stay counted"
@@ -40,7 +38,7 @@ class Suspicion(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 def review(
     scaled_job: ScaledJob,
     evidence: Sequence[Evidence],
-    ledger: Ledger | None,
+    account: Account | None,
     holders: Sequence[Job],
     suspicion: Suspicion,
     now: float,
@@ -53,8 +51,8 @@ def review(
         suspicion = _compare(scaled_job, evidence, holders, suspicion, now)
         expected = _BELOW_RUNNING
     else:
-        if kinds == {"queue"} and ledger and ledger.lapsed and ledger.misses >= _MISSES:
-            suspicion = Suspicion(warning=_NEVER_FELL, warned_at=ledger.missed_at)
+        if kinds == {"queue"} and account and account.unanswered:
+            suspicion = Suspicion(warning=_NEVER_FELL, warned_at=now)
         expected = _NEVER_FELL
     # A warning of the other kind was answered by a change of the setting.
     if suspicion.warning != expected or now - suspicion.warned_at >= _SHOWN_S:

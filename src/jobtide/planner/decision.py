@@ -35,7 +35,15 @@ class Demand(msgspec.Struct, frozen=True, gc=False):
 class Limit(msgspec.Struct, frozen=True, gc=False):
     """Why fewer Jobs are created than are wanted."""
 
-    reason: Literal["MaxReplicaCount", "Backoff", "Template", "CreateRefused", "CreateUnconfirmed"]
+    reason: Literal[
+        "MaxReplicaCount",
+        "Backoff",
+        "ProbesUnanswered",
+        "NextPoll",
+        "Template",
+        "CreateRefused",
+        "CreateUnconfirmed",
+    ]
     message: str
 
 
@@ -66,12 +74,16 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     """The arithmetic behind `wanted`."""
     limit: Limit | None = None
     backoff: str = ""
-    """Why creation is down to single probes, if it is."""
+    """Why creation is slowed, if it is."""
     slots: Slots = msgspec.field(default_factory=Slots)
     active: bool | None = None
     """None while no trigger is active and one cannot be read."""
     backlog: float | None = None
     stuck: tuple[tuple[str, Stuck], ...] = ()
+    busy: tuple[str, ...] | None = None
+    """The Jobs that a trigger names as holding work. None if no trigger gives names."""
+    unproven: str = ""
+    """The oldest Job past `startupGrace` that is not known to have taken work."""
     rollout_due: bool = False
     """An immediate rollout has Jobs to delete, once the template is proved."""
     warnings: tuple[Problem, ...] = ()

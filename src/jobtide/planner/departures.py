@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from jobtide.planner.evidence import EPSILON
 
@@ -23,10 +24,12 @@ class Departures(msgspec.Struct, frozen=True, gc=False):
     ends: Amounts = ()
     falls: Amounts = ()
     """Recent falls of the count that no end explains yet."""
+    unshown: float = 0
+    """The ends that the count has just had its time to fall for, and has not."""
 
     @property
     def total(self) -> float:
-        return _total(self.ends)
+        return total(self.ends)
 
     def after(
         self,
@@ -37,25 +40,26 @@ class Departures(msgspec.Struct, frozen=True, gc=False):
         known_until: float,
     ) -> Departures:
         """An end is dropped once the count has fallen for it, or has had the time to."""
-        if not (ends or fall or self.ends or self.falls):
+        if not (ends or fall or self.ends or self.falls or self.unshown):
             return self
         falls = tuple([each for each in self.falls if now - each[0] < STATUS_LAG_S])
         falls += ((now, fall),) if fall else ()
         every = (*self.ends, *ends)
-        shown = min(_total(every), _total(falls))
-        unshown = [end for end in _less(every, shown) if end[0] > known_until]
-        return Departures(tuple(unshown[-_MOST_KEPT:]), _less(falls, shown))
+        shown = min(total(every), total(falls))
+        left = tuple([end for end in less(every, shown) if end[0] > known_until])
+        unshown = total(every) - shown - total(left)
+        return Departures(left[-_MOST_KEPT:], less(falls, shown), unshown)
 
     def at_most(self, room: float) -> Departures:
         """Those that the count has no room for have left it already."""
-        return Departures(_less(self.ends, self.total - room), self.falls) if self.ends else self
+        return replace(self, ends=less(self.ends, self.total - room)) if self.ends else self
 
 
-def _total(amounts: Amounts) -> float:
+def total(amounts: Iterable[tuple[float, float]]) -> float:
     return sum([amount for _, amount in amounts])
 
 
-def _less(amounts: Amounts, excess: float) -> Amounts:
+def less(amounts: Amounts, excess: float) -> Amounts:
     """With the excess taken from the oldest."""
     if excess < EPSILON:
         return amounts

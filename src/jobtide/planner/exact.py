@@ -4,65 +4,103 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 import msgspec
 
-from jobtide.planner.decision import Demand, earliest
+from jobtide.planner import flicker, silence
+from jobtide.planner.census import Census
+from jobtide.planner.decision import Demand, Limit, earliest
 from jobtide.planner.departures import Departures
 from jobtide.planner.evidence import EPSILON, Evidence, combine, number, spelled, whole
-from jobtide.planner.ledger import Ledger, advance
-from jobtide.planner.snapshot import Job
+from jobtide.planner.holders import named_pods
+from jobtide.planner.ledger import Account, Ledger, advance
+from jobtide.planner.refill import NEXT_POLL, Refill
+from jobtide.planner.snapshot import Job, Snapshot
 from jobtide.planner.takes import completed
-from jobtide.spec.model import Scaling
+from jobtide.spec.model import ScaledJob, Scaling
 
 
 class ExactMemory(msgspec.Struct, frozen=True, kw_only=True):
+    readings: flicker.Readings = {}
     ledger: Ledger | None = None
     departures: Departures = Departures()
     totals: Sequence[Evidence] = ()
     """The last pass's counts that include held work."""
+    refill: Refill = Refill()
+
+
+class Findings(msgspec.Struct, frozen=True, kw_only=True):
+    """What `exact` knows of the Jobs, beside how many more it wants."""
+
+    evidence: Sequence[Evidence] = ()
+    """The readings that it believes."""
+    account: Account | None = None
+    named: Set[str] = frozenset()
+    """The uids of the pods that a trigger names as holding work."""
+    limit: Limit | None = None
 
 
 def demand(
-    scaling: Scaling,
+    scaled_job: ScaledJob,
     evidence: Sequence[Evidence],
-    holders: Sequence[Job],
-    released: Sequence[tuple[Job, float]],
+    census: Census,
+    snapshot: Snapshot,
     memory: ExactMemory,
-    *,
-    jobs_at: float,
-    all_read: bool,
-) -> tuple[Demand, ExactMemory]:
-    """`released` are the Jobs that gave up their slots since the last pass, each with the time."""
+) -> tuple[Demand, Findings, ExactMemory]:
+    scaling, jobs_at = scaled_job.scaling, snapshot.jobs_at
+    in_use, released = list(census.holders.values()), census.released
+    evidence, readings = flicker.steady(evidence, memory.readings)
     totals = [e for e in evidence if e.waiting is None]
     queues = [e for e in evidence if e.waiting is not None]
-    ledger = memory.ledger
+    named = named_pods(evidence, in_use)
+    account, ledger, busy = None, memory.ledger, set(named.values())
     if queues:
-        jobs = [*holders, *(job for job, _ in released)]
-        ledger = advance(ledger, jobs, queues, scaling, jobs_at=jobs_at, all_read=all_read)
+        jobs = [*in_use, *(job for job, _ in released)]
+        all_read = len(evidence) == len(scaled_job.triggers)
+        account, ledger = advance(
+            ledger, scaled_job, jobs, queues, busy, jobs_at=jobs_at, all_read=all_read
+        )
     if any(e.active for e in totals) and scaling.calculation in ("sum", "avg"):
-        totals, queues = list(evidence), []
+        totals, queues, account = list(evidence), [], None
 
     departures = _departures(memory, totals, released, jobs_at, any_read=bool(evidence))
     demands = []
     if totals and (any(e.active for e in totals) or not any(e.active for e in queues)):
-        found, departures = _beyond_slots(scaling, totals, len(holders), departures)
+        found, departures = _beyond_slots(scaling, totals, len(in_use), departures)
         demands.append(found)
-    if ledger and queues and (any(e.active for e in queues) or not demands):
-        demands.append(_beyond_starting(scaling, queues, ledger))
+    if account and (any(e.active for e in queues) or not demands):
+        found = _beyond_starting(scaling, queues, account)
+        demands.append(_within_count(found, scaling, queues, in_use, named))
     if not demands:
         demands.append(Demand(0, "no trigger can be read"))
-
     chosen = (min if scaling.calculation == "min" else max)(demands, key=lambda d: d.jobs)
-    recheck_at = earliest(*(d.recheck_at for d in demands))
-    minimum = min(scaling.min_replicas, scaling.max_replicas)
-    if minimum - len(holders) > chosen.jobs:
-        chosen = Demand(
-            minimum - len(holders), f"minReplicaCount {minimum} - {len(holders)} in use"
+
+    refill = Refill()
+    if not snapshot.poll:
+        unshown = max(departures.unshown if totals else 0, account.unshown if account else 0)
+        refill = memory.refill.after(
+            scaling, evidence, census, unshown=unshown, wanted=chosen.jobs, now=jobs_at
         )
-    memory = ExactMemory(ledger=ledger, departures=departures, totals=totals)
-    return Demand(chosen.jobs, chosen.reason, recheck_at), memory
+    if later := min(whole(refill.withheld), chosen.jobs):
+        chosen = Demand(chosen.jobs - later, f"{chosen.reason} - {later} until the next poll")
+    limit = silence.limit(account) or (NEXT_POLL if later and refill.quick else None)
+
+    recheck_at = earliest(flicker.recheck_at(readings), *(d.recheck_at for d in demands))
+    minimum = min(scaling.min_replicas, scaling.max_replicas)
+    if minimum - len(in_use) > chosen.jobs:
+        chosen = Demand(minimum - len(in_use), f"minReplicaCount {minimum} - {len(in_use)} in use")
+    return (
+        Demand(chosen.jobs, chosen.reason, recheck_at),
+        Findings(evidence=evidence, account=account, named=busy, limit=limit),
+        ExactMemory(
+            readings=readings,
+            ledger=ledger,
+            departures=departures,
+            totals=totals,
+            refill=refill,
+        ),
+    )
 
 
 def _departures(
@@ -118,50 +156,72 @@ def _beyond_slots(
     return Demand(short - ended, reason, recheck_at), departures
 
 
-def _beyond_starting(scaling: Scaling, queues: Sequence[Evidence], ledger: Ledger) -> Demand:
+def _beyond_starting(scaling: Scaling, queues: Sequence[Evidence], account: Account) -> Demand:
     """For queues that tell what is waiting."""
     active = [e for e in queues if e.active]
     parts = [(e.waiting or 0, e.target) for e in active]
     work = combine([waiting / target for waiting, target in parts], scaling.calculation)
-    starting = sum(ledger.starting.values())
+    starting = sum(account.starting.values())
     spare = _spare(scaling)
-    jobs = whole(work + spare - starting)
+    probes = account.probes if active or spare else 0
+    jobs = whole(work + spare + probes - starting)
     reason = (
         f"{spelled(parts, scaling.calculation, ' waiting')} needs {number(work)}"
-        f"{_term('+', spare, 'spare')} - {number(starting)} starting"
+        f"{_term('+', spare, 'spare')}{_term('+', probes, 'to probe')}"
+        f" - {number(starting)} starting"
     )
     if jobs > 0 and active and all(e.held is not None and e.target > 1 for e in active):
         # A Job that holds fewer items than its target has room for some of those that wait.
         whole_work = whole(combine([e.total / e.target for e in active], scaling.calculation))
-        holding = min(ledger.busy, sum(e.held or 0 for e in active))
-        if (enough := whole(whole_work + spare - starting - holding)) < jobs:
+        holding = min(account.busy, sum(e.held or 0 for e in active))
+        if (enough := whole(whole_work + spare + probes - starting - holding)) < jobs:
             reason += f" - {jobs - enough} that running Jobs have room for"
             jobs = enough
 
-    recheck_at = None
-    if ledger.lapses_at < math.inf:
-        recheck_at = max(ledger.lapses_at, min(queues, key=lambda e: e.known_until).next_read_at)
-    if ledger.booting:
-        # Without a counter, an arrival between two reads would hide a take.
-        recheck_at = earliest(recheck_at, *(e.next_read_at for e in active if e.taken is None))
+    recheck_at = account.recheck_at if account.recheck_at < math.inf else None
     return Demand(max(jobs, 0), reason, recheck_at)
+
+
+def _within_count(
+    found: Demand,
+    scaling: Scaling,
+    queues: Sequence[Evidence],
+    in_use: Sequence[Job],
+    named: Mapping[str, str],
+) -> Demand:
+    """Some servers' counts of held work set a most or a least for the Jobs."""
+    jobs, reason = found.jobs, found.reason
+    if jobs and all(e.held_until_done for e in queues):
+        work = whole(sum([e.total / e.target for e in queues]))
+        if (room := max(work + _spare(scaling) - len(in_use), 0)) < jobs:
+            jobs, reason = room, f"{reason} - {jobs - room} beyond the unfinished work"
+    stray = [
+        (e.total - len(named.keys() & (e.holders or ()))) / e.target
+        for e in queues
+        if e.needs_reclaim and e.active and e.held and not (e.holders and named.keys() >= e.holders)
+    ]
+    if stray:
+        busy = set(named.values())
+        unnamed = sum(not any(pod.uid in busy for pod in job.pods) for job in in_use)
+        if (short := whole(combine(stray, scaling.calculation)) - unnamed) > jobs:
+            jobs, reason = short, f"{reason} + {short - jobs} for work that no live pod holds"
+    return Demand(jobs, reason, found.recheck_at)
 
 
 def askers(
     count: int,
     scaling: Scaling,
-    evidence: Sequence[Evidence],
     holders: Sequence[Job],
-    memory: ExactMemory,
+    findings: Findings,
 ) -> tuple[str, ...]:
     """The trigger that asks for each new Job: the one with the most work not yet provided for."""
     in_use = Counter(job.trigger for job in holders)
-    starting: Mapping[str, float] = memory.ledger.starting if memory.ledger else {}
+    starting: Mapping[str, float] = findings.account.starting if findings.account else {}
     unmet = {
         e.trigger: e.count / e.target - in_use[e.trigger]
         if e.waiting is None
         else e.waiting / e.target - starting.get(e.trigger, 0)
-        for e in evidence
+        for e in findings.evidence
         if e.active
     }
     choose = min if scaling.calculation == "min" else max

@@ -1,7 +1,15 @@
 """Which Jobs are still starting: the part of the waiting work that is already spoken for.
 
-Everything is measured in Jobs. Each pod that a Job will run has a claim on a share of one Job's
-work. A claim is spent by evidence that work was taken, and lapses after the startup grace.
+Everything is measured in Jobs. Each run of a worker has a claim on a share of one Job's work.
+
+    blocked   It cannot take: it has not started, or it is stuck.      It keeps its claim.
+    starting  It runs, within its grace.                               It keeps its claim.
+    silent    It runs past its grace while work waits.                 It keeps its claim.
+    busy      It is named as a holder, or a take was put down to it.   Its claim is spent.
+
+The invariant: a Job is started only while the claims are fewer than the waiting work, the spare
+workers and at most three probes. Time ends no claim of a worker that has taken nothing. That takes
+a take, the end of its run, a queue with no work left for it, or a probe that takes in its place.
 """
 
 from __future__ import annotations
@@ -12,227 +20,332 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 import msgspec
 from msgspec.structs import replace
 
-from jobtide.planner.claims import Claim, Roll, call_roll, spend
-from jobtide.planner.departures import STATUS_LAG_S, Departures
+from jobtide.planner.claims import Claim, Claims, follow, spend, unspent
+from jobtide.planner.departures import STATUS_LAG_S, total
 from jobtide.planner.evidence import EPSILON, Evidence, whole
+from jobtide.planner.grace import LONGEST_S, Grace
+from jobtide.planner.held import Held, unseen_takes
 from jobtide.planner.lag import Lag
+from jobtide.planner.probes import MOST_UNANSWERED, Probes, last_made_at
 from jobtide.planner.snapshot import Job
-from jobtide.planner.takes import Flow, completed, measure
-from jobtide.spec.model import Scaling
+from jobtide.planner.takes import Flow, completed, expectation, measure
+from jobtide.spec.model import ScaledJob
 
-# Pods' times come in whole seconds.
-_ROUNDING_S = 2
-# Shorter, and a spare worker that polls its queue is replaced before it has looked.
-_SPARE_TAKES_S = 5
+# Shorter, and a spare worker that polls its queue is doubted before it has looked.
+_LOOKS_WITHIN_S = 5
 
 
 class Ledger(msgspec.Struct, kw_only=True):
-    """Changed only by the pass that made it."""
+    """What one pass hands to the next. Changed only by the pass that made it."""
 
-    claims: Mapping[str, Claim] = {}
-    """By pod. An ended pod stays until a reading is recent enough to show what it took."""
-    spent: Set[str] = frozenset()
-    spent_busy: float = 0
-    """The shares of the spent pods that are alive."""
-    departures: Departures = Departures()
-    """Kept only where the server tells what is held."""
-    lag: Lag = Lag()
+    revision: str
+    claims: Claims = msgspec.field(default_factory=Claims)
+    grace: Grace = Grace()
+    probes: Probes = msgspec.field(default_factory=Probes)
     flows: Mapping[str, Flow] = {}
+    held: Held = Held()
+    lag: Lag = Lag()
     banked: float = 0
     """Takes that no started pod could explain."""
-    outsiders: float = 0
-    """Held work that none of our pods can hold, such as a crashed worker's."""
-    backlog_since: float = -math.inf
+    wanted: float = math.inf
+    """The claims that the waiting work and the spare workers call for."""
+    waiting_since: float = -math.inf
     """Infinite while nothing waits."""
+    known_until: float = -math.inf
     taken_at: float = -math.inf
-    stalled_at: float = -math.inf
-    """When a claim last lapsed in a lull. Pods from before then have most likely had their take."""
 
-    starting: Mapping[str, float] = {}
-    """What is claimed, by the trigger that asked for the Job."""
-    busy: float = 0
-    """Jobs, or parts of them, that are at work."""
-    booting: bool = False
-    """A running pod is expected to take work at any moment."""
-    lapses_at: float = math.inf
-    """The earliest that a reading could show a claim to have lapsed."""
 
-    misses: int = 0
-    """Pods that have let waiting work lie since the last take."""
-    missed_at: float = -math.inf
-    lapsed: bool = False
-    """One of those did so for the whole grace."""
+class Account(msgspec.Struct, frozen=True, kw_only=True):
+    """What the ledger shows after a pass."""
+
+    starting: Mapping[str, float]
+    """The claims, by the trigger that asked for the Job."""
+    busy: float
+    probes: float
+    """How many Jobs beyond the work there may be now."""
+    unanswered: int
+    """The probes that have had their time."""
+    silent: Sequence[Claim]
+    overdue: Sequence[Claim]
+    """The workers whose silence a restart must not forget."""
+    unshown: float
+    """The claims that have just ended with no take to show for them."""
+    recheck_at: float
 
 
 def advance(
     before: Ledger | None,
+    scaled_job: ScaledJob,
     jobs: Iterable[Job],
     queues: Sequence[Evidence],
-    scaling: Scaling,
+    named: Set[str],
     *,
     jobs_at: float,
     all_read: bool,
-) -> Ledger:
-    """`jobs` hold slots or have just released them. `queues` are those that know what waits."""
-    ledger = replace(before) if before else Ledger()
-    waiting = held = target = stale_s = 0.0
-    read_at, known_until = -math.inf, math.inf
-    for queue in queues:
-        waiting += (queue.waiting or 0) / queue.target
-        held += (queue.held or 0) / queue.target
-        target, stale_s = max(target, queue.target), max(stale_s, queue.stale_s)
-        read_at, known_until = max(read_at, queue.at), min(known_until, queue.known_until)
-    slack_s = ledger.lag.slack_s(queues)
-    stale_s, known_until = stale_s - slack_s, known_until + slack_s
-    ledger.backlog_since = min(ledger.backlog_since, read_at) if waiting else math.inf
+) -> tuple[Account, Ledger]:
+    """`jobs` hold slots or have just released them. `queues` are those that know what waits.
 
-    roll = call_roll(
-        jobs,
-        ledger.claims,
-        ledger.spent,
-        conditions=scaling.pending_conditions,
-        target=target,
-        jobs_at=jobs_at,
-    )
-    takers = [claim for claim in roll.claims.values() if claim.started]
-    takers.sort(key=lambda claim: _turn(claim, ledger.stalled_at))
-    not_started = sum([claim.left for claim in roll.claims.values() if not claim.started])
-    done = sum([completed(flow.last, q) for q in queues if (flow := ledger.flows.get(q.trigger))])
-    oldest = min([c.running_since for c in takers if c.left and c.running_since], default=None)
-    taken_at = ledger.taken_at
-    ledger.banked = min(_credit_takes(ledger, takers, queues, read_at), not_started)
-    if any(queue.held is not None for queue in queues):
-        if ledger.taken_at > taken_at and oldest:
-            in_doubt = bool(ledger.departures.ends)
-            ledger.lag = ledger.lag.shown(read_at - oldest, queues, in_doubt=in_doubt)
-        left = roll.departed + ledger.spent_busy - roll.busy
-        ledger.departures = ledger.departures.after(
-            [(jobs_at, left)] if left > EPSILON else (),
-            fall=done,
-            now=jobs_at,
-            known_until=known_until,
-        )
-        _credit_held(ledger, roll, takers, held, not_started)
-    if held < roll.busy - EPSILON:
-        _doubt_credits(ledger, roll, takers, known_until, scaling.startup_grace_s)
-    ledger.lapses_at = stale_s + _lapse(
-        ledger, takers, known_until, scaling.startup_grace_s, target
-    )
+    `named` are the uids of the pods that hold work.
+    """
+    step = _Step(before or Ledger(revision=scaled_job.revision), scaled_job, jobs, queues, jobs_at)
     if before is None:
-        ledger.misses, ledger.lapsed = 0, False
-
-    ran = [c for c in takers if c.left and (c.running_since is not None or c.ended_at is not None)]
-    if ran and all_read:
-        idle = scaling.min_replicas
-        room = max(whole(waiting), idle) if scaling.min_is_floor else whole(waiting) + idle
-        spend(ran, sum([claim.left for claim in ran]) - room)
-    ledger.booting = bool(waiting) and any(claim.left for claim in ran)
-    _close(ledger, roll, known_until)
-    return ledger
-
-
-def _turn(claim: Claim, stalled_at: float) -> tuple[bool, bool, float]:
-    """The order in which takes are credited.
-
-    Ended pods have had their only chance. Then come the longest running, since crediting the
-    youngest lets older claims lapse while their like still boot, which costs duplicates.
-    """
-    since = math.inf if claim.running_since is None else claim.running_since
-    return claim.ended_at is None, since < stalled_at, since
+        step.resume()
+    elif before.revision != scaled_job.revision:
+        step.start_over()
+    had = unspent(step.claims.takers)
+    taken = step.credit(named) + step.close_ended()
+    unshown = max(had - unspent(step.claims.takers) - taken, 0)
+    if all_read:
+        step.trim()
+    return step.account(unshown), step.ledger
 
 
-def _credit_takes(
-    ledger: Ledger, takers: Sequence[Claim], queues: Sequence[Evidence], read_at: float
-) -> float:
-    """Returns the takes that no claim explains."""
-    unexplained = ledger.banked if read_at - ledger.taken_at < STATUS_LAG_S else 0
-    flows = ledger.flows = dict(ledger.flows)
-    for queue in queues:
-        name = queue.trigger
-        items, flows[name] = measure(flows.get(name), queue, expected=ledger.booting)
-        if items:
-            ledger.taken_at, ledger.misses, ledger.lapsed = read_at, 0, False
-            own = (claim for claim in takers if claim.trigger in (name, ""))
-            unexplained += spend(own, items / queue.target)
-    return spend(takers, unexplained)
+class _Step:
+    """One pass over the ledger."""
 
+    def __init__(
+        self,
+        before: Ledger,
+        scaled_job: ScaledJob,
+        jobs: Iterable[Job],
+        queues: Sequence[Evidence],
+        jobs_at: float,
+    ) -> None:
+        scaling = self.scaling = scaled_job.scaling
+        self.before, self.queues, self.jobs_at = before, queues, jobs_at
+        self.now = max([queue.at for queue in queues])
+        self.target = max([queue.target for queue in queues])
+        self.waiting = sum([(queue.waiting or 0) / queue.target for queue in queues])
+        slack_s = before.lag.slack_s(queues)
+        self.stale_s = max([queue.stale_s for queue in queues]) - slack_s
+        conditions = scaling.pending_conditions
+        self.claims = follow(
+            jobs, before.claims, conditions=conditions, target=self.target, now=jobs_at
+        )
+        grace = before.grace if before.revision == scaled_job.revision else Grace()
+        self.ledger = replace(
+            before,
+            revision=scaled_job.revision,
+            claims=self.claims,
+            grace=replace(grace, least_s=scaling.startup_grace_s),
+            probes=replace(before.probes),
+            waiting_since=min(before.waiting_since, self.now) if self.waiting else math.inf,
+            known_until=min([queue.known_until for queue in queues]) + slack_s,
+        )
+        self._set_graces()
 
-def _credit_held(
-    ledger: Ledger, roll: Roll, takers: Sequence[Claim], held: float, not_started: float
-) -> None:
-    """No more pods are still to take than there are pods that hold nothing."""
-    ours = roll.busy + sum([claim.share for claim in takers if claim.ended_at is None])
-    ours += ledger.departures.total
-    ledger.outsiders = max(min(ledger.outsiders, held), held - ours - not_started)
-    if held or ledger.departures.ends:
-        spend(takers, held - ledger.outsiders - ours + sum([claim.left for claim in takers]))
+    def resume(self) -> None:
+        """After a restart, a Job past its grace is busy unless it was marked."""
+        spend([claim for claim in self._silent() if not claim.job.silent], math.inf)
+        if any(claim.job.silent for claim in self.claims.takers):
+            self.ledger.probes.most = MOST_UNANSWERED
 
+    def start_over(self) -> None:
+        """Give up on the probes that are unanswered, so that new ones can be tried."""
+        spend(self._silent(), self._surplus())
+        self.ledger.probes = Probes(not_before=self.now, most=self.ledger.probes.most)
 
-def _doubt_credits(
-    ledger: Ledger, roll: Roll, takers: Sequence[Claim], known_until: float, grace_s: float
-) -> None:
-    """A pod that succeeds uncredited either took nothing, or was quicker than the one credited.
+    def credit(self, named: Set[str]) -> float:
+        """Put takes down to the workers that are named, else the oldest. Returns how many."""
+        ledger, claims, surplus = self.ledger, self.claims, self._surplus()
+        untouched = [c for c in claims.takers if c.left == c.share and c.ready_at < math.inf]
+        holders = [c for c in claims.takers if c.pod.uid in named and not c.ended]
+        quick, takes = ledger.grace.quick, self._measure()
+        if taken := sum(takes.values()):
+            ledger.taken_at = self.now
+            self._learn(untouched, holders, taken, surplus)
+        others = [c for c in untouched if c.silent_at > ledger.known_until]
+        # An ended worker has had its only chance, and a silent one has let its chances go.
+        order = sorted(
+            claims.takers, key=lambda c: (not c.ended, c.silent_at <= ledger.known_until)
+        )
+        answers = unspent(others)
 
-    The two look alike. Its claim stands in for the slower pod for as long again as it ran itself,
-    which is all that a message loses if it really took nothing.
-    """
-    for claim in takers:
-        if claim.ended_at is None:
-            break
-        if claim.left and claim.may_have_taken and claim.ended_at <= known_until:
-            claim.may_have_taken = False
-            if claim.running_since is not None and ledger.taken_at >= claim.running_since:
-                again = 2 * claim.ended_at - claim.running_since + _ROUNDING_S
-                claim.ended_at = max(claim.ended_at, min(again, roll.youngest_busy + grace_s))
+        for claim in holders:
+            owed = max(claim.left - max(claim.share - 1 / self.target, 0), 0)
+            left = claim.left - owed
+            for trigger, amount in takes.items():
+                takes[trigger], owed = max(amount - owed, 0), max(owed - amount, 0)
+            claims.move_credit(claim, owed, since=self.before.known_until - STATUS_LAG_S)
+            claim.left, claim.credited_at = left, -math.inf
+        rest = ledger.banked if self.now - self.before.taken_at < STATUS_LAG_S else 0
+        for trigger, amount in takes.items():
+            own = [claim for claim in order if claim.job.trigger in (trigger, "")]
+            rest += spend(own, amount, credited_at=self.now)
+        unstarted = unspent([claim for claim in claims.open.values() if not claim.pod.started])
+        ledger.banked = min(spend(order, rest, credited_at=self.now), unstarted)
+        if any(queue.held is not None for queue in self.queues):
+            spend(order, self._unseen_takes(), credited_at=self.now)
 
+        if surplus > EPSILON:
+            # A sampled length gives hints only while takes go on, and hides a probe's take too.
+            unseen = [ledger.flows[q.trigger].hinted for q in self.queues if q.taken is None]
+            answers = (answers - unspent(others)) * self.target + sum(unseen)
+            self._answer(others, min(answers, surplus), surplus, quick=quick)
+        return taken
 
-def _lapse(
-    ledger: Ledger, takers: Sequence[Claim], known_until: float, grace_s: float, target: float
-) -> float:
-    """Void the claims whose time is up, and return when the next one's is."""
-    soonest = math.inf
-    for claim in takers:
-        if not claim.left:
-            continue
-        spare = False
-        if claim.ended_at is not None:
-            due = claim.ended_at
-        elif claim.grace_from is not None and claim.grace_from + grace_s < ledger.backlog_since:
-            # A spare worker has booted. If it leaves work lying, it took some before any reading.
-            spare, due = True, ledger.backlog_since + min(grace_s, _SPARE_TAKES_S)
-        elif claim.grace_from is not None:
-            # While nothing waits a worker has no chance to take, so its grace does not run. One
-            # that is to take several items keeps its claim for as long as items keep being taken.
-            renewed = ledger.taken_at if claim.share * target > 1 + EPSILON else -math.inf
-            due = max(claim.grace_from, ledger.backlog_since, renewed) + grace_s
+    def close_ended(self) -> float:
+        """End the claims of ended workers, once a reading is recent enough to show their takes.
+
+        Returns the hints that they bear out.
+        """
+        ledger, claims, hinted, worked = self.ledger, self.claims, 0.0, False
+        for claim in claims.takers:
+            if claim.ended_at <= ledger.known_until:
+                if claim.succeeded:
+                    in_time = claim.ended_at < claim.ready_at + ledger.grace.seconds
+                    if claim.left and in_time and ledger.held.amount < claims.at_work - EPSILON:
+                        # It may have been quicker than a worker that started before it.
+                        claims.move_credit(claim, claim.left, since=claim.ready_at)
+                    worked |= claim.left < claim.share
+                    hinted += ledger.probes.use_hints(claim.left)
+                claim.left = 0
+        if worked and self._unanswered() == MOST_UNANSWERED:
+            self.start_over()
+        return hinted
+
+    def trim(self) -> None:
+        """Workers beyond the work that have run either took theirs unseen, or have none."""
+        probes, least, work = self.ledger.probes, self.scaling.min_replicas, whole(self.waiting)
+        room = max(work, least) if self.scaling.min_is_floor else work + least
+        # A worker that has only just started has hidden no take.
+        booted_by = self.now - self.ledger.grace.longest_boot_s / 2
+        booted = unspent([c for c in self.claims.running() if c.ready_at <= booted_by])
+        probes.use_hints(total(probes.hints) - min(booted, room))
+        if not work:
+            probes.most, probes.allowance = min(probes.most, total(probes.hints)), 1
+        ran = [c for c in self.claims.takers if c.pod.running_since is not None or c.ended]
+        spend(ran, unspent(ran) - room - probes.most)
+
+    def account(self, unshown: float) -> Account:
+        ledger, claims, probes = self.ledger, self.claims, self.ledger.probes
+        # These have taken work, though less than their shares, and no more is being taken.
+        spend([claim for claim in self._silent() if claim.left < claim.share], math.inf)
+        ledger.wanted = self.waiting + self.scaling.min_replicas * (not self.scaling.min_is_floor)
+        running, silent = claims.running(), self._silent()
+        allowed, next_at = probes.allowed(*self._silence(), self.now)
+        doubted = unspent(silent) + total(probes.hints)
+        probes.most = max(probes.most, min(allowed, doubted))
+
+        # Half the grace leaves time for the mark to be written before a failover needs it.
+        marks = [(c, self._grace_ends(c, ledger.grace.least_s / 2)) for c in running]
+        times = [at for claim, at in marks if at > self.now and not claim.job.silent]
+        due = [c.silent_at for c in running] + [c.ended_at for c in claims.takers if c.left]
+        times += [at + self.stale_s for at in due if at > ledger.known_until]
+        times.append(next_at if doubted else math.inf)
+        if self.waiting and len(running) > len(silent):
+            # Without a counter, an arrival between two reads would hide a take.
+            times += [q.next_read_at for q in self.queues if q.taken is None and q.active]
+        account = Account(
+            starting=claims.by_trigger(),
+            busy=claims.at_work,
+            probes=min(allowed, doubted),
+            unanswered=self._unanswered(),
+            silent=silent,
+            overdue=[claim for claim, at in marks if at <= self.now or claim.job.silent],
+            unshown=unshown,
+            recheck_at=max(min(times), min(self.queues, key=lambda q: q.known_until).next_read_at),
+        )
+        claims.settle(ledger.known_until, ledger.grace.seconds + STATUS_LAG_S)
+        return account
+
+    def _measure(self) -> dict[str, float]:
+        """The takes since the last pass, by trigger. Hints are noted."""
+        ledger, running, takes = self.ledger, self.claims.running(), {}
+        was_empty = self.before.waiting_since == math.inf
+        due = [c for c in running if c.silent_at > ledger.known_until]
+        due = [] if was_empty else due[whole(total(ledger.probes.hints)) :]
+        expected = expectation(self.now - due[0].ready_at, ledger.grace) if due else 0
+        flows = ledger.flows = dict(ledger.flows)
+        for queue in self.queues:
+            flow = flows[queue.trigger] = measure(flows.get(queue.trigger), queue, expected)
+            taken, hinted = flow.taken / queue.target, flow.hinted / queue.target
+            if hinted and was_empty and not self.waiting:
+                # What is written to an empty list and is gone at once went to a spare worker.
+                booted = [c for c in running if c.ready_at + ledger.grace.seconds <= self.now]
+                sure = min(hinted, unspent(booted))
+                taken, hinted = taken + sure, hinted - sure
+            if hinted:
+                ledger.probes.hints += ((self.now, hinted),)
+            if taken:
+                takes[queue.trigger] = taken
+        return takes
+
+    def _learn(
+        self, untouched: Sequence[Claim], holders: Sequence[Claim], takes: float, surplus: float
+    ) -> None:
+        """Whoever took was still booting at the last reading."""
+        ledger, before, old = self.ledger, self.before, self.ledger.grace
+        if untouched and any(queue.held is not None for queue in self.queues):
+            in_doubt, after_s = bool(ledger.held.departures.ends), self.now - untouched[0].ready_at
+            ledger.lag = ledger.lag.shown(after_s, self.queues, in_doubt=in_doubt)
+        own = [claim for claim in untouched if claim.job.revision == ledger.revision]
+        # With no name, all that is sure is that the youngest could have booted no faster.
+        takers = [claim for claim in holders if claim.left == claim.share] or untouched[-1:]
+        starts = [claim.ready_at for claim in takers if claim.job.revision == ledger.revision]
+        young = unspent([claim for claim in untouched if claim.silent_at > ledger.known_until])
+        lull_from = max(own[0].ready_at, before.taken_at) if own and not holders else -math.inf
+        if not old.known and young > surplus + EPSILON and self.now - lull_from < LONGEST_S / 2:
+            # More than probes went on starting and none took, so the lull was most likely a boot.
+            starts.append(lull_from)
+        boots_s = [before.known_until - max(at, before.waiting_since) for at in starts]
+        ledger.grace = old.after(boots_s, takes if starts else 0)
+        if ledger.grace.seconds > old.seconds:
+            ledger.probes.allowance = 1
+        self._set_graces()
+
+    def _unseen_takes(self) -> float:
+        ledger, flows = self.ledger, self.before.flows
+        done = sum([completed(flows[q.trigger].last, q) for q in self.queues if q.trigger in flows])
+        unseen, ledger.held = unseen_takes(
+            ledger.held,
+            self.claims,
+            self.queues,
+            done=done,
+            now=self.jobs_at,
+            known_until=ledger.known_until,
+        )
+        return unseen
+
+    def _answer(
+        self, others: Sequence[Claim], taken: float, surplus: float, *, quick: bool
+    ) -> None:
+        """`others` were not silent, and have just been credited with `taken`."""
+        ledger, probes, silent = self.ledger, self.ledger.probes, self._silent()
+        if not silent:
+            until = last_made_at([claim for claim in others if claim.left < claim.share])
+            answered = probes.answer_hints(self.claims.running(), until, taken)
+        elif ledger.taken_at < silent[0].silent_at:
+            answered = probes.answer_hints(silent, ledger.taken_at, surplus)
         else:
-            continue
-        if due > known_until:
-            soonest = min(soonest, due)
-            continue
-        claim.left = 0
-        if spare:
-            continue
-        if claim.ended_at is None and ledger.taken_at < due - grace_s / 2:
-            ledger.stalled_at = due - grace_s / 2
-        if ledger.taken_at < (claim.running_since or -math.inf) and ledger.backlog_since < due:
-            ledger.misses += 1
-            ledger.missed_at = known_until
-            ledger.lapsed |= claim.ended_at is None
-    return soonest
+            answered = probes.answer_silence(silent, others, taken)
+        if answered:
+            # The take may have been the first of the silent ones'. If so, more will follow.
+            slow = silent and not quick and silent[0].job.revision == ledger.revision
+            probes.widen(self.now + (ledger.grace.least_s if slow and probes.allowance == 1 else 0))
 
+    def _surplus(self) -> float:
+        return max(self.claims.total - self.ledger.wanted, 0)
 
-def _close(ledger: Ledger, roll: Roll, known_until: float) -> None:
-    claims, starting = {}, roll.unborn
-    ledger.spent_busy = roll.busy
-    for uid, claim in roll.claims.items():
-        if claim.ended_at is None:
-            roll.busy += claim.share - claim.left
-        if claim.left if claim.ended_at is None else claim.ended_at > known_until:
-            claims[uid] = claim
-            starting[claim.trigger] = starting.get(claim.trigger, 0) + claim.left
-        else:
-            roll.spent.add(uid)
-            ledger.spent_busy += claim.share if claim.ended_at is None else 0
-    ledger.claims, ledger.spent = claims, roll.spent
-    ledger.starting, ledger.busy = starting, roll.busy
+    def _unanswered(self) -> int:
+        overdue = self.ledger.probes.have_had_time(*self._silence(), self.now)
+        return min(whole(self._surplus()), MOST_UNANSWERED) if overdue else 0
+
+    def _silent(self) -> list[Claim]:
+        return self.claims.silent(self.ledger.known_until)
+
+    def _silence(self) -> tuple[float, float]:
+        """When silence was first known, and how long an answer may take."""
+        since = min([claim.silent_at for claim in self._silent()], default=math.inf)
+        return since + self.stale_s, self.ledger.grace.seconds + self.stale_s
+
+    def _set_graces(self) -> None:
+        grace_s = self.ledger.grace.seconds
+        for claim in self.claims.takers:
+            claim.silent_at = math.inf if claim.ended else self._grace_ends(claim, grace_s)
+
+    def _grace_ends(self, claim: Claim, grace_s: float) -> float:
+        # One that is to take several items has time for as long as items keep being taken.
+        renewed_at = self.ledger.taken_at if claim.share * self.target > 1 + EPSILON else -math.inf
+        looked_at = self.ledger.waiting_since + min(grace_s, _LOOKS_WITHIN_S)
+        return max(max(claim.ready_at, renewed_at) + grace_s, looked_at)

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from jobtide.planner import backoff, contradictions, exact, keda
+from jobtide.planner import backoff, contradictions, exact, keda, silence
 from jobtide.planner.census import Census, count_slots, take_census
 from jobtide.planner.decision import Demand, Limit, Plan, earliest
 from jobtide.planner.evidence import evidence_of, needs_includes_held
+from jobtide.planner.holders import busy_jobs
 from jobtide.planner.quiet import Quiet, inputs_of, is_quiet
 from jobtide.planner.snapshot import Job, Snapshot, Stuck
 from jobtide.planner.stuck import stuck_reason
@@ -27,11 +28,6 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True):
     back_off: backoff.Backoff = msgspec.field(default_factory=backoff.Backoff)
     suspicion: contradictions.Suspicion = msgspec.field(default_factory=contradictions.Suspicion)
     quiet: Quiet | None = None
-
-    @property
-    def finished(self) -> tuple[Job, ...]:
-        """The Jobs that this pass was the first to see with an outcome."""
-        return self.census.finished if self.census else ()
 
 
 def plan(
@@ -67,29 +63,23 @@ def _plan(
         return at_rest(in_use, "paused"), Memory(census=census)
     slots = count_slots(in_use)
 
-    exact_memory, suspicion = exact.ExactMemory(), memory.suspicion
+    exact_memory, findings, suspicion = exact.ExactMemory(), exact.Findings(), memory.suspicion
     warnings: tuple[Problem, ...] = ()
     if is_exact:
-        demand, exact_memory = exact.demand(
-            scaling,
-            evidence,
-            in_use,
-            census.released,
-            memory.exact_strategy,
-            jobs_at=snapshot.jobs_at,
-            all_read=all_read,
+        demand, findings, exact_memory = exact.demand(
+            scaled_job, evidence, census, snapshot, memory.exact_strategy
         )
         warnings, suspicion = contradictions.review(
-            scaled_job, evidence, exact_memory.ledger, in_use, suspicion, now
+            scaled_job, evidence, findings.account, in_use, suspicion, now
         )
-    elif acting or memory.back_off.strikes or (scaling.backoff and census.finished):
+    elif acting or memory.back_off.in_force or (scaling.backoff and census.finished):
         demand = keda.demand(scaling, readings, in_use)
     else:
         demand = Demand(0, "")
 
     room = max(scaling.max_replicas - slots.total, 0)
     count = min(demand.jobs, room)
-    limit = None
+    limit = findings.limit
     if demand.jobs > room or (not is_exact and keda.is_capped(scaling, readings)):
         limit = Limit(
             "MaxReplicaCount",
@@ -103,11 +93,12 @@ def _plan(
         allowance, back_off = backoff.advance(
             memory.back_off,
             scaled_job,
-            evidence,
+            findings.evidence if is_exact else evidence,
             in_use,
             census.finished,
             count,
             now,
+            poll=snapshot.poll,
             acting=acting,
         )
     if not acting:
@@ -120,11 +111,11 @@ def _plan(
     backlog = sum(e.count if e.waiting is None else e.waiting for e in evidence)
     create = ("",) * count
     if is_exact and count:
-        create = exact.askers(count, scaling, evidence, in_use, exact_memory)
+        create = exact.askers(count, scaling, in_use, findings)
     decided = Plan(
         create=create,
         delete=tuple(chores.delete),
-        annotate=tuple(chores.annotate),
+        annotate=silence.with_marks(chores.annotate, chores.delete, in_use, findings.account),
         wanted=demand.jobs,
         reason=demand.reason,
         limit=limit,
@@ -132,7 +123,9 @@ def _plan(
         slots=slots,
         active=active if active or all_read else None,
         backlog=backlog if backlog or all_read else None,
-        stuck=_stuck(in_use),
+        stuck=_stuck(in_use) + silence.silent_jobs(findings.account),
+        busy=busy_jobs(findings.evidence, in_use, findings.named),
+        unproven=silence.oldest_unproven(scaling, findings.evidence, in_use, findings.account, now),
         rollout_due=chores.rollout_due,
         warnings=warnings,
         recheck_at=earliest(demand.recheck_at, allowance.recheck_at, chores.recheck_at),

@@ -5,18 +5,26 @@ from __future__ import annotations
 import msgspec
 
 from jobtide.planner.evidence import Evidence
+from jobtide.planner.grace import Grace
 
 # The weight of the latest reading. Higher, and one wave of messages looks like a stream.
 _WEIGHT = 0.05
+# In longest boots. Lower costs Jobs that find nothing, and higher lets a stream fall behind.
+_OVERDUE = 1.3
 
 
 class Flow(msgspec.Struct, frozen=True, gc=False):
+    """What a queue's latest reading shows, in items."""
+
     last: Evidence
+    taken: float = 0
+    hinted: float = 0
+    """Takes that may have been hidden, and may not."""
     rises: float = 0
     falls: float = 0
     """The shares of recent readings in which the length rose, and fell."""
     hidden: float = 0
-    """The part of an item that is thought to be taken, and is not yet credited."""
+    """The part of an item that is thought to be taken, and is not yet a hint."""
 
 
 def completed(last: Evidence, after: Evidence) -> float:
@@ -24,24 +32,32 @@ def completed(last: Evidence, after: Evidence) -> float:
     return max(last.total - after.total, (last.held or 0) - (after.held or 0), 0) / after.target
 
 
-def measure(before: Flow | None, after: Evidence, *, expected: bool) -> tuple[float, Flow]:
-    """Items taken. `expected` says that a worker was about to take one."""
+def expectation(running_s: float, grace: Grace) -> float:
+    """How much to make of the odds of a hidden take, by how long the next worker has run.
+
+    The estimate errs both ways. Workers that seem to boot ever longer show that it has run low.
+    """
+    return 2 if grace.known and running_s > _OVERDUE * grace.longest_boot_s else 1
+
+
+def measure(before: Flow | None, after: Evidence, expected: float) -> Flow:
+    """`expected` is 0 unless a worker was about to take an item."""
     if before is None:
-        return 0, Flow(after)
+        return Flow(after)
     last = before.last
     if after.at == last.at:
-        return 0, before
+        return Flow(after, 0, 0, before.rises, before.falls, before.hidden)
     if last.taken is not None and after.taken is not None and after.taken >= last.taken:
-        return after.taken - last.taken, Flow(after)
+        return Flow(after, after.taken - last.taken, max((after.hints or 0) - (last.hints or 0), 0))
     fall = (last.waiting or 0) - (after.waiting or 0)
     seen = max(fall, (after.held or 0) - (last.held or 0), 0)
     if after.held or not expected:
-        return seen, Flow(after, before.rises, before.falls)
+        return Flow(after, seen, 0, before.rises, before.falls)
 
     # An arrival and a take between the same two readings cancel out. As they are independent, that
     # happens about rises * falls / stills times a reading, which is never in a burst.
     rises = before.rises + _WEIGHT * ((fall < 0) - before.rises)
     falls = before.falls + _WEIGHT * ((fall > 0) - before.falls)
     stills = max(1 - rises - falls, _WEIGHT)
-    items, hidden = divmod(before.hidden + rises * falls / stills, 1)
-    return seen + items, Flow(after, rises, falls, hidden)
+    hinted, hidden = divmod(before.hidden + expected * rises * falls / stills, 1)
+    return Flow(after, seen, hinted, rises, falls, hidden)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -49,11 +49,14 @@ class Run(msgspec.Struct, frozen=True):
     """Each change: the time, the waiting messages and the unfinished Jobs."""
 
 
-def compare(scenario: Scenario) -> list[Run]:
-    return [
-        run(replace(scenario, scaled_job=under(scenario.scaled_job, strategy)))
-        for strategy in STRATEGIES
-    ]
+def compare(scenario: Scenario, includes_held: Mapping[str, bool]) -> list[Run]:
+    """`includes_held` says, for each strategy, what the trigger counts under it."""
+    runs = []
+    for strategy in STRATEGIES:
+        gauge = replace(scenario.gauge, includes_held=includes_held[strategy])
+        scaled_job = under(scenario.scaled_job, strategy)
+        runs.append(run(replace(scenario, scaled_job=scaled_job, gauge=gauge)))
+    return runs
 
 
 def under(scaled_job: ScaledJob, strategy: Strategy) -> ScaledJob:

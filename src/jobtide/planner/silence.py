@@ -1,0 +1,67 @@
+"""Jobs that run and are not seen to take work: how status names them, and how they are marked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jobtide.planner.decision import Annotation, Deletion, Limit
+from jobtide.planner.evidence import Evidence
+from jobtide.planner.ledger import Account
+from jobtide.planner.probes import MOST_UNANSWERED
+from jobtide.planner.snapshot import Job, Stuck
+from jobtide.spec.groups import SILENT_ANNOTATION
+from jobtide.spec.model import Scaling
+
+_SILENT = "it has run past its startup grace while work waits, and was not seen to take any"
+
+
+def silent_jobs(account: Account | None) -> tuple[tuple[str, Stuck], ...]:
+    claims = account.silent if account else ()
+    silent = {c.job.name: c.ready_at for c in claims if not c.pod.stuck}
+    return tuple([(name, Stuck("Silent", _SILENT, since)) for name, since in silent.items()])
+
+
+def limit(account: Account | None) -> Limit | None:
+    if not account or not account.unanswered:
+        return None
+    return Limit(
+        "ProbesUnanswered",
+        f"work waits behind Jobs that take none. Extra Jobs were started to try, and took none"
+        f" either: {account.unanswered} so far, of {MOST_UNANSWERED} at most until a Job takes work"
+        " or jobTargetRef changes",
+    )
+
+
+def oldest_unproven(
+    scaling: Scaling,
+    evidence: Sequence[Evidence],
+    in_use: Sequence[Job],
+    account: Account | None,
+    now: float,
+) -> str:
+    """A slow Job, or one on a count that includes held work, may be hung with no sign of it."""
+    starts = [(c.ready_at, c.job.name) for c in account.overdue] if account else []
+    if any(e.active and e.waiting is None and not e.level for e in evidence):
+        starts += [(p.running_since or now, j.name) for j in in_use for p in j.pods if p.live]
+    since, name = min(starts, default=(now, ""))
+    return name if since + scaling.startup_grace_s <= now else ""
+
+
+def with_marks(
+    annotate: Sequence[Annotation],
+    delete: Sequence[Deletion],
+    in_use: Sequence[Job],
+    account: Account | None,
+) -> tuple[Annotation, ...]:
+    """Add the marks that let a restart tell silent Jobs from busy ones, with one write a Job."""
+    overdue = {claim.job.name for claim in account.overdue} if account else None
+    wrong = [] if overdue is None else [j for j in in_use if j.silent != (j.name in overdue)]
+    if not wrong:
+        return tuple(annotate)
+    by_uid, leaving = {each.job.uid: each for each in annotate}, {each.job.uid for each in delete}
+    for job in wrong:
+        if job.uid and job.unfinished and not job.inherited and job.uid not in leaving:
+            others = by_uid[job.uid].values if job.uid in by_uid else {}
+            mark = {SILENT_ANNOTATION: None if job.silent else "true"}
+            by_uid[job.uid] = Annotation(job, {**others, **mark})
+    return tuple(by_uid.values())
