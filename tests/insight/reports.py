@@ -22,7 +22,9 @@ def listed(count, **fields):
 
 def job(name="work-1", *, phase="Running", stuck=None, **fields):
     since = NOW - 600 if phase == "Running" else None
-    pod = Pod(uid=name, phase=phase, started=bool(since), running_since=since, stuck=stuck)
+    pod = Pod(
+        uid=name, name=name, phase=phase, started=bool(since), running_since=since, stuck=stuck
+    )
     return Job(name=name, uid=name, created_at=NOW - 600, pods=(pod,), **fields)
 
 

@@ -1,12 +1,15 @@
 import json
+import typing
 
 import pytest
 
+from jobtide.cli.explain_view import show
 from jobtide.engine.report import Obstacle
 from jobtide.engine.status import status_of
 from jobtide.insight import live, stored
+from jobtide.insight.model import Listing
 from jobtide.planner.decision import Limit, Slots
-from jobtide.planner.snapshot import Stuck
+from jobtide.planner.snapshot import Stuck, StuckReason
 from jobtide.spec.parse import parse_scaled_job
 from tests.insight.reports import NOW, job, listed, report
 from tests.support.manifests import redis_trigger, scaled_job
@@ -174,3 +177,46 @@ async def test_namesakes_are_both_shown_unless_a_group_is_named(serve, name, gro
 )
 def test_with_no_operator_the_rollout_is_told_unless_a_flag_may_choose_it(spec, rollout):
     assert stored.explain(scaled_job(**spec), []).rollout == rollout
+
+
+@pytest.mark.parametrize("reason", typing.get_args(StuckReason))
+def test_a_stuck_job_has_advice_that_is_never_to_raise_the_maximum(reason):
+    decided = {"stuck": (("work-1", Stuck(reason, "why", NOW)),)}
+    made = report(listed(3), manifest=scaled_job(maxReplicaCount=1), jobs=[job()], decided=decided)
+    told = live.explain(made, NOW)
+    assert (made.plan.limit.reason, told.state, reasons(told)) == (
+        "MaxReplicaCount",
+        "Stuck",
+        [reason],
+    )
+    assert told.findings[0].advice
+
+
+def test_silent_jobs_are_named_by_the_operator_and_by_its_status():
+    made = report(listed(1), jobs=[job(silent=True)])
+    status = status_of(made, {}, NOW)
+    [stuck] = [condition for condition in status["conditions"] if condition["type"] == "Stuck"]
+    assert (stuck["status"], stuck["reason"]) == ("True", "JobsNotTaking")
+    for told in (
+        live.explain(made, NOW),
+        stored.explain(scaled_job() | {"status": status}, made.jobs),
+    ):
+        assert (told.state, "Job work-1" in told.why) == ("Stuck", True)
+
+
+def test_a_job_that_could_be_hung_behind_a_count_of_held_work_is_named():
+    made = report(listed(1, includes_held=True, waiting=None), jobs=[job()])
+    told = live.explain(made, NOW)
+    assert (told.state, reasons(told)) == ("Active", ["NoEvidence"])
+    assert "whether Job work-1 has taken any" in json.dumps(status_of(made, {}, NOW))
+
+
+@pytest.mark.parametrize(
+    ("holders", "line"),
+    [(["work-2"], "Busy      work-2"), ([], "Busy      no Job is named"), (None, None)],
+)
+def test_explain_shows_which_jobs_are_known_to_be_busy(holders, line, capsys):
+    reading = listed(0, held=1, holders=None if holders is None else frozenset(holders))
+    show(Listing([live.explain(report(reading, jobs=[job("work-1"), job("work-2")]), NOW)]))
+    printed = capsys.readouterr().out
+    assert line in printed if line else "Busy" not in printed

@@ -43,7 +43,7 @@ _EVENTS = {
 def conditions(report: Report) -> dict[str, Condition]:
     plan = report.plan
     only_silent = all(why.reason == "Silent" for _, why in plan.stuck)
-    unproven = plan.unproven and f"; nothing shows yet whether Job {plan.unproven} has taken any"
+    unproven = plan.unproven and f"; nothing shows whether Job {plan.unproven} has taken any"
     found = {
         "Ready": _ready(report),
         "Active": {

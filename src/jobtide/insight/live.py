@@ -54,19 +54,24 @@ def explain(report: Report, now: float) -> Explanation:
         ),
         findings=(
             *obstacles(report.ref, conditions(report), plan.stuck),
-            *([_unproven(plan.unproven)] if plan.unproven and not plan.stuck else []),
+            *_unproven(report, now),
             *(hint for trigger in report.triggers for hint in _hints(report, trigger)),
             *(Finding("CheckSettings", str(warning)) for warning in report.warnings),
         ),
     )
 
 
-def _unproven(job: str) -> Finding:
-    return Finding(
-        "NoEvidence",
-        f"Job {job} runs past startupGrace, and nothing shows yet whether it has taken work",
-        "If workers can hang, set activeDeadlineSeconds in jobTargetRef.",
-    )
+def _unproven(report: Report, now: float) -> Iterator[Finding]:
+    job = next((job for job in report.jobs if job.name == report.plan.unproven), None)
+    if not job or not report.scaled_job or report.plan.stuck:
+        return
+    late = now - report.scaled_job.scaling.startup_grace_s
+    if any((pod.running_since or now) <= late for pod in job.pods):
+        yield Finding(
+            "NoEvidence",
+            f"Job {job.name} runs past startupGrace, and nothing shows whether it has taken work",
+            "If workers can hang, set activeDeadlineSeconds in jobTargetRef.",
+        )
 
 
 def _trigger(report: Report, trigger: TriggerReport, now: float) -> Trigger:

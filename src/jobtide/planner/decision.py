@@ -83,7 +83,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     busy: tuple[str, ...] | None = None
     """The Jobs that a trigger names as holding work. None if no trigger gives names."""
     unproven: str = ""
-    """The oldest Job past `startupGrace` that is not known to have taken work."""
+    """The oldest Job that could be hung with nothing to show it."""
     rollout_due: bool = False
     """An immediate rollout has Jobs to delete, once the template is proved."""
     warnings: tuple[Problem, ...] = ()

@@ -40,11 +40,14 @@ def oldest_unproven(
     now: float,
 ) -> str:
     """A slow Job, or one on a count that includes held work, may be hung with no sign of it."""
-    starts = [(c.ready_at, c.job.name) for c in account.overdue] if account else []
+    late = now - scaling.startup_grace_s
+    overdue = account.overdue if account else ()
+    starts = [(claim.ready_at, claim.job.name) for claim in overdue if claim.ready_at <= late]
     if any(e.active and e.waiting is None and not e.level for e in evidence):
-        starts += [(p.running_since or now, j.name) for j in in_use for p in j.pods if p.live]
-    since, name = min(starts, default=(now, ""))
-    return name if since + scaling.startup_grace_s <= now else ""
+        # From the start, since a name that came later would cost every Job a write of status.
+        running = [(pod, job) for job in in_use for pod in job.pods if pod.live]
+        starts += [(pod.running_since, job.name) for pod, job in running if pod.running_since]
+    return min(starts)[1] if starts else ""
 
 
 def with_marks(
