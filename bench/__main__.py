@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from bench import accuracy, faults, fleet, speed
+from bench import accuracy, faults, fleet, speed, workers
 from bench.figures import show
 from bench.stage import Manifest, Subject
 
@@ -24,6 +24,7 @@ MEASURES = {
         faults.quota,
         accuracy.waves,
         accuracy.stream,
+        workers.workers,
     )
 }
 GROUPS = ("jobtide.sh", "keda.sh")

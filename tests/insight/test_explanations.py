@@ -204,6 +204,14 @@ def test_silent_jobs_are_named_by_the_operator_and_by_its_status():
         assert (told.state, "Job work-1" in told.why) == ("Stuck", True)
 
 
+@pytest.mark.parametrize(
+    ("suspended", "said"), [(True, "is suspended"), (False, "has yet to start")]
+)
+def test_status_names_a_job_that_work_waits_for(suspended, said):
+    made = report(listed(1), jobs=[job(phase="Pending", suspended=suspended)])
+    assert f"there is work to do; Job work-1 {said}" in json.dumps(status_of(made, {}, NOW))
+
+
 def test_a_job_that_could_be_hung_behind_a_count_of_held_work_is_named():
     made = report(listed(1, includes_held=True, waiting=None), jobs=[job()])
     told = live.explain(made, NOW)

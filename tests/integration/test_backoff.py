@@ -2,26 +2,19 @@
 
 import re
 
-import pytest
-
 from tests.support.applied import Applied
 from tests.support.manifests import IMAGE, scaled_job
-from tests.support.waiting import eventually
+from tests.support.waiting import consistently, eventually
 
 NO_RETRY = {"backoffLimit": 0, "template": {"spec": {"restartPolicy": "Never"}}}
 
 
-@pytest.mark.parametrize(
-    ("exit_code", "told"), [(1, "keep failing"), (0, "while the backlog stands still")]
-)
-def test_jobs_that_come_to_nothing_are_tried_singly_until_a_new_revision(
-    kube, kubelet, queue, operator, exit_code, told
-):
-    kubelet.worker = lambda pod: exit_code if pod.image == IMAGE else pod.ended.wait() and 0
+def test_jobs_that_fail_are_tried_in_twos_until_a_new_revision(kube, kubelet, queue, operator):
+    kubelet.worker = lambda pod: 1 if pod.image == IMAGE else pod.ended.wait() and 0
     queue.push(4)
     work = Applied(kube, scaled_job(queue.trigger(), jobTargetRef=NO_RETRY))
 
-    assert work.wait_for("Backoff", saying=told)["reason"] == "JobsKeepEnding"
+    assert work.wait_for("Backoff", saying="keep failing")["reason"] == "JobsKeepEnding"
 
     def doublings():
         delay_s = re.search(r"(\S+) s apart", work.wait_for("Backoff")["message"])[1]
@@ -30,8 +23,24 @@ def test_jobs_that_come_to_nothing_are_tried_singly_until_a_new_revision(
     eventually(lambda: doublings() >= 1)
     first, before = doublings(), len(work.jobs())
     eventually(lambda: doublings() > first)
-    assert len(work.jobs()) - before <= doublings() - first
+    assert len(work.jobs()) - before <= 2 * (doublings() - first)
     eventually(lambda: "ScaledJobBackoff" in work.reasons())
+
+    work.edit_container(image="worker:2")
+    eventually(work.slots, (0, 4, 0))
+    work.wait_for("Backoff", "False")
+
+
+def test_jobs_that_succeed_with_nothing_done_wait_for_a_poll_or_a_new_revision(
+    kube, kubelet, queue, operator
+):
+    kubelet.worker = lambda pod: 0 if pod.image == IMAGE else pod.ended.wait() and 0
+    queue.push(4)
+    work = Applied(kube, scaled_job(queue.trigger(), pollingInterval=3600))
+
+    work.wait_for("Backoff", saying="while the backlog stands still")
+    eventually(work.slots, (0, 0, 0))
+    consistently(lambda: len(work.jobs()), 4)
 
     work.edit_container(image="worker:2")
     eventually(work.slots, (0, 4, 0))

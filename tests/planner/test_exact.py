@@ -204,6 +204,12 @@ def test_a_job_that_cannot_take_keeps_its_claim_and_earns_no_probe(fields):
     assert not any(planner(waiting(5), jobs=jobs, after=after).create for after in (0, 130, 9000))
 
 
+def test_a_worker_that_runs_beside_a_stuck_sidecar_can_take():
+    planner, jobs = Planner(scaled_job()), [job(pod(age=1, stuck=Stuck("ImagePull", "", 0)))]
+    planner(waiting(1, taken=0), jobs=jobs)
+    assert len(planner(waiting(1, taken=1), jobs=jobs, after=1).create) == 1
+
+
 def test_a_worker_that_starts_again_has_its_claim_back():
     planner, first = Planner(scaled_job()), pod(age=1)
     crashed = job(first)

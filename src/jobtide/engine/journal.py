@@ -62,6 +62,7 @@ class Journal:
             decided.backoff,
             decided.stuck,
             decided.unproven,
+            decided.unstarted,
             decided.warnings,
             self._chores.error,
             decided.active and last_refresh(self._phase, now),

@@ -43,11 +43,12 @@ _EVENTS = {
 def conditions(report: Report) -> dict[str, Condition]:
     plan = report.plan
     only_silent = all(why.reason == "Silent" for _, why in plan.stuck)
-    unproven = plan.unproven and f"; nothing shows whether Job {plan.unproven} has taken any"
+    unproven = plan.unproven and f"nothing shows whether Job {plan.unproven} has taken any"
+    active = "there is work to do", plan.unstarted, unproven
     found = {
         "Ready": _ready(report),
         "Active": {
-            True: ("True", "ScalerActive", f"there is work to do{unproven}"),
+            True: ("True", "ScalerActive", "; ".join(filter(None, active))),
             False: ("False", "ScalerNotActive", "no trigger is active"),
             None: ("Unknown", "UnknownState", "the backlog is not known"),
         }[plan.active],

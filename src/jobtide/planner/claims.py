@@ -40,7 +40,7 @@ class Claim(msgspec.Struct, gc=False):
     @property
     def may_take(self) -> bool:
         """Whether a take can be its own."""
-        return self.pod.started and (self.ended or self.pod.exited or not self.pod.stuck)
+        return self.pod.started and (self.ended or not _is_blocked(self.pod))
 
 
 class Claims(msgspec.Struct, kw_only=True):
@@ -162,8 +162,13 @@ def _end(claim: Claim, claims: Claims, now: float) -> None:
         claims.departed += claim.share
 
 
+def _is_blocked(pod: Pod) -> bool:
+    """What a worker takes between two crashes comes back, and must not get a second Job."""
+    return pod.stuck is not None and (pod.running_since is None or pod.stuck.reason == "CrashLoop")
+
+
 def _ready_at(pod: Pod, conditions: tuple[str, ...]) -> float:
-    if pod.running_since is None or (pod.stuck and not pod.exited) or pod.terminating:
+    if pod.running_since is None or _is_blocked(pod) or pod.terminating:
         return math.inf
     met_at = pod.met_at(conditions) if conditions else pod.running_since
     return math.inf if met_at is None else max(pod.running_since, met_at)

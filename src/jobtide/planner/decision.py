@@ -84,6 +84,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     """The Jobs that a trigger names as holding work. None if no trigger gives names."""
     unproven: str = ""
     """The oldest Job that could be hung with nothing to show it."""
+    unstarted: str = ""
+    """Says which is the oldest Job that has yet to start."""
     rollout_due: bool = False
     """An immediate rollout has Jobs to delete, once the template is proved."""
     warnings: tuple[Problem, ...] = ()

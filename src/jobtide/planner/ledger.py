@@ -281,13 +281,15 @@ class _Step:
             ledger.lag = ledger.lag.shown(after_s, self.queues, in_doubt=in_doubt)
         own = [claim for claim in untouched if claim.job.revision == ledger.revision]
         # With no name, all that is sure is that the youngest could have booted no faster.
-        takers = [claim for claim in holders if claim.left == claim.share] or untouched[-1:]
+        youngest = untouched[-max(whole(takes), 1) :]
+        takers = [claim for claim in holders if claim.left == claim.share] or youngest
         starts = [claim.ready_at for claim in takers if claim.job.revision == ledger.revision]
         young = unspent([claim for claim in untouched if claim.silent_at > ledger.known_until])
-        lull_from = max(own[0].ready_at, before.taken_at) if own and not holders else -math.inf
-        if not old.known and young > surplus + EPSILON and self.now - lull_from < LONGEST_S / 2:
-            # More than probes went on starting and none took, so the lull was most likely a boot.
-            starts.append(lull_from)
+        if own and not holders and not old.known and young > surplus + EPSILON:
+            # More than probes have started since the oldest. It is safer to think that it took.
+            silent = own[0].silent_at <= ledger.known_until
+            since = own[0].ready_at if silent else max(own[0].ready_at, before.taken_at)
+            starts += [since] if self.now - since < LONGEST_S / 2 else []
         boots_s = [before.known_until - max(at, before.waiting_since) for at in starts]
         ledger.grace = old.after(boots_s, takes if starts else 0)
         if ledger.grace.seconds > old.seconds:

@@ -14,7 +14,7 @@ from jobtide.planner.evidence import evidence_of, needs_includes_held
 from jobtide.planner.holders import busy_jobs
 from jobtide.planner.quiet import Quiet, inputs_of, is_quiet
 from jobtide.planner.snapshot import Job, Snapshot, Stuck
-from jobtide.planner.stuck import stuck_reason
+from jobtide.planner.stuck import oldest_unstarted, stuck_reason
 from jobtide.planner.upkeep import upkeep
 from jobtide.spec.model import ScaledJob
 from jobtide.spec.problems import Problem
@@ -126,6 +126,7 @@ def _plan(
         stuck=_stuck(in_use) + silence.silent_jobs(findings.account),
         busy=busy_jobs(findings.evidence, in_use, findings.named),
         unproven=silence.oldest_unproven(scaling, findings.evidence, in_use, findings.account, now),
+        unstarted=oldest_unstarted(in_use),
         rollout_due=chores.rollout_due,
         warnings=warnings,
         recheck_at=earliest(demand.recheck_at, allowance.recheck_at, chores.recheck_at),

@@ -24,6 +24,14 @@ def stuck_reason(job: Job) -> Stuck | None:
     return None if job.suspended or job.outcome or job.deleted else found or job.stuck
 
 
+def oldest_unstarted(jobs: Sequence[Job]) -> str:
+    """Such a Job keeps its claim on waiting work, so status names it even if it is not stuck."""
+    waiting = [job for job in jobs if job.unfinished and (job.suspended or not job.started)]
+    if not (oldest := min(waiting, key=lambda job: (job.created_at, job.name), default=None)):
+        return ""
+    return f"Job {oldest.name} {'is suspended' if oldest.suspended else 'has yet to start'}"
+
+
 def is_lost(job: Job) -> bool:
     """Whether the Job waits for a pod on a dead node, which Kubernetes never replaces."""
     if not _only_lost(job.pods):
