@@ -53,7 +53,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Jobs of {{ $labels.namespace }}/{{ $labels.scaledjob }} cannot start.
+          summary: Jobs of {{ $labels.namespace }}/{{ $labels.scaledjob }} cannot start, or take no work.
           description: *explain
       - alert: JobtideBackingOff
         expr: jobtide_scaledjob_backoff == 1

@@ -239,3 +239,23 @@ def test_a_silent_mark_shares_a_write_with_the_marks_of_a_rollout():
     subject = scaled_job(image="worker:2", generation=2)
     [mark] = decide(subject, waiting(1), jobs=running(age=20)).annotate
     assert mark.values.keys() >= {SILENT_ANNOTATION, SPARED_ANNOTATION}
+
+
+def test_a_trigger_that_fails_after_a_fall_asks_for_no_recheck():
+    planner = Planner(scaled_job())
+    planner(waiting(5, stale_s=60), may_create=False)
+    assert planner(waiting(0, stale_s=60), after=1, may_create=False).recheck_at == NOW + 4
+    assert planner(None, after=2).recheck_at is None
+
+
+def test_hints_do_not_pile_up_while_another_trigger_fails():
+    planner = Planner(scaled_job(triggers=2))
+    for count in range(50):
+        planner(waiting(0, taken=0, hints=count), None, after=count)
+    assert planner.memory.exact_strategy.ledger.probes.hints == ()
+
+
+@pytest.mark.parametrize(("exited", "made"), [(False, 0), (True, 1)])
+def test_a_count_of_unfinished_work_caps_only_the_jobs_that_could_take_it(exited, made):
+    reading = waiting(1, held=0, held_until_done=True)
+    assert len(decide(scaled_job(), reading, jobs=[job(pod(exited=exited))]).create) == made

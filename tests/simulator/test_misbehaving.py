@@ -1,12 +1,14 @@
 """`exact` on a bad day: workers that boot slowly or hang, and counts that mislead."""
 
 import math
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
 
 from jobtide.simulator.arrivals import stream
 from tests.simulator.kit import START_S, Trial, gauge, scaled_job
+from tests.support.manifests import redis_trigger
 
 POLLED = scaled_job(pollingInterval=30)
 waiting_known = pytest.mark.parametrize(
@@ -214,3 +216,66 @@ def test_trials_overlap_while_good_messages_wait_behind_a_poison_one(seed):
 def test_one_push_to_five_blocked_spares_leaves_ten_running():
     job = scaled_job(minReplicaCount=5, pollingInterval=3600)
     assert Trial([100] * 5, job=job, blocks=True).until(110).cluster.unfinished == 10
+
+
+@waiting_known
+@pytest.mark.parametrize(("messages", "target"), [(10, 3), (100, 5)])
+def test_probes_replace_hung_jobs_that_were_to_take_several_messages(evidence, messages, target):
+    seen = gauge(evidence, target=target, read_gap_s=1)
+    trial = Hung([0] * messages, seen, POLLED, batch=target, work_s=(10, 10))
+    trial.until_s = 20
+    assert trial.until(400).done == messages
+    assert trial.jobs <= 2 * math.ceil(messages / target) + 3
+
+
+def two_lists(calculation, second, kind=Trial, spec=None, **workers):
+    triggers = [redis_trigger() | {"name": name} for name in "ab"]
+    job = scaled_job(*triggers, scaling={"multipleScalersCalculation": calculation}, **spec or {})
+    return kind([], gauge("tracked"), job, more=[second], **workers)
+
+
+@pytest.mark.parametrize("calculation", ["max", "min", "avg", "sum"])
+def test_probes_replace_hung_jobs_of_several_triggers(calculation):
+    trial = two_lists(calculation, gauge("tracked"), Hung, {"pollingInterval": 30})
+    trial.until_s = 20
+    trial.send([0] * 10)
+    trial.send([0] * 10, queue=1)
+    assert trial.until(900).untaken == 0
+
+
+@pytest.mark.parametrize("other", [0, 50], ids=["idle", "active"])
+def test_another_trigger_makes_no_healthy_job_wait_for_a_poll(other):
+    spec = {"pollingInterval": 3600, "maxReplicaCount": 5}
+    trial = two_lists("max", gauge("total"), spec=spec, work_s=(5, 5), keeps=True)
+    trial.send([0] * 50)
+    trial.send([0] * other, queue=1)
+    assert trial.until(300).untaken == 0
+
+
+def test_answered_probes_do_not_wait_for_a_poll():
+    trial = Hung([0] * 10, job=scaled_job(pollingInterval=3600), work_s=(2, 2))
+    trial.until_s = 20
+    assert trial.until(200).done == 10
+
+
+@pytest.mark.parametrize(("boot_s", "most"), [(100, 12), (10**6, 13), (20, 10)])
+def test_a_pause_forgets_no_claim(boot_s, most):
+    trial = Trial([0] * 10, job=POLLED, boot_s=(boot_s, boot_s))
+    for at, paused in (10, True), (50, False):
+        trial.clock.at(
+            at, partial(setattr, trial.operator, "_scaled_job", replace(POLLED, paused=paused))
+        )
+    assert trial.until(1000).jobs == most
+
+
+def test_a_runner_that_lingers_after_its_work_is_named():
+    class Lingering(Hung):
+        until_s = 0
+
+        def worker(self, job):
+            yield from super().worker(job)
+            yield math.inf
+
+    trial = Lingering([0, 300], gauge("named", held_until_done=True), POLLED).until(400)
+    assert (trial.jobs, trial.plan.limit.reason) == (1, "IdleJobs")
+    assert "job-1" in trial.plan.limit.message

@@ -122,8 +122,7 @@ class Loop:
 
     async def _stand_by(self, orders: Orders) -> float:
         await self._observer.follow(None)
-        # Backoff and the ledger would go stale; both are rebuilt as after a restart.
-        self._memory = Memory()
+        self._memory = self._memory.on_hold()
         if (jobs := self._jobs()) is None:
             return math.inf
         scaled_job, obstacle = orders.scaled_job, orders.obstacle

@@ -29,6 +29,8 @@ _STATES = {
     "JobsNotStarting": "Stuck",
     "JobsNotTaking": "Stuck",
     "ProbesUnanswered": "Stuck",
+    "IdleJobs": "Active",
+    "NextPoll": "Active",
 }
 _ADVICE = {
     "ScaledJobCheckFailed": "Put right what the message names; `jobtide validate` finds most such"
@@ -49,6 +51,7 @@ _ADVICE = {
     " doubled.",
     "JobsKeepEnding": "See why they end: kubectl logs -n {namespace}"
     " -l scaledjob.{group}/name={name}",
+    "IdleJobs": "Make each worker exit when its work is done.",
     "MaxReplicaCount": "Raise maxReplicaCount if the cluster has room. That restarts nothing.",
     "JobsNotStarting": "See why: kubectl describe pods -n {namespace}"
     " -l scaledjob.{group}/name={name}",
@@ -99,6 +102,7 @@ def obstacles(
         *(finding for finding in limited if finding.reason == "ProbesUnanswered"),
         *found("Backoff", "True"),
         *partial,
+        *(finding for finding in limited if finding.reason in ("IdleJobs", "NextPoll")),
         # More slots would only give more Jobs that are stuck.
         *(f for f in limited if f.reason == "MaxReplicaCount" and not stuck_findings),
     ]

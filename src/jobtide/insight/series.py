@@ -89,7 +89,7 @@ OWN = (
     Family(
         "jobtide_jobs_stuck",
         "gauge",
-        "Jobs whose pod is refused, or cannot be scheduled, pulled or configured.",
+        "Jobs that cannot start, keep crashing, cannot end or take no work.",
         _one(lambda r: len(r.plan.stuck) if r.triggers else None),
     ),
     Family(

@@ -39,6 +39,7 @@ class Limit(msgspec.Struct, frozen=True, gc=False):
         "MaxReplicaCount",
         "Backoff",
         "ProbesUnanswered",
+        "IdleJobs",
         "NextPoll",
         "Template",
         "CreateRefused",

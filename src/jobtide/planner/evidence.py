@@ -93,6 +93,11 @@ def combine(values: Sequence[float], calculation: Calculation) -> float:
     return sum(values) / (len(values) if calculation == "avg" else 1)
 
 
+def waiting_work(queues: Sequence[Evidence], calculation: Calculation) -> float:
+    """In Jobs."""
+    return combine([(e.waiting or 0) / e.target for e in queues if e.active], calculation)
+
+
 def whole(jobs: float) -> int:
     return math.ceil(jobs - EPSILON)
 

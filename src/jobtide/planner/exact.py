@@ -12,7 +12,15 @@ from jobtide.planner import flicker, silence
 from jobtide.planner.census import Census
 from jobtide.planner.decision import Demand, Limit, earliest
 from jobtide.planner.departures import Departures
-from jobtide.planner.evidence import EPSILON, Evidence, combine, number, spelled, whole
+from jobtide.planner.evidence import (
+    EPSILON,
+    Evidence,
+    combine,
+    number,
+    spelled,
+    waiting_work,
+    whole,
+)
 from jobtide.planner.holders import named_pods
 from jobtide.planner.ledger import Account, Ledger, advance
 from jobtide.planner.refill import NEXT_POLL, Refill
@@ -65,26 +73,32 @@ def demand(
         totals, queues, account = list(evidence), [], None
 
     departures = _departures(memory, totals, released, jobs_at, any_read=bool(evidence))
-    demands = []
+    demands, limit = [], silence.limit(account)
     if totals and (any(e.active for e in totals) or not any(e.active for e in queues)):
         found, departures = _beyond_slots(scaling, totals, len(in_use), departures)
         demands.append(found)
     if account and (any(e.active for e in queues) or not demands):
         found = _beyond_starting(scaling, queues, account)
         demands.append(_within_count(found, scaling, queues, in_use, named))
+        if demands[-1].jobs < found.jobs - whole(account.probes):
+            limit = limit or silence.idle_limit(in_use, busy)
     if not demands:
         demands.append(Demand(0, "no trigger can be read"))
     chosen = (min if scaling.calculation == "min" else max)(demands, key=lambda d: d.jobs)
 
     refill = Refill()
     if not snapshot.poll:
-        unshown = max(departures.unshown if totals else 0, account.unshown if account else 0)
+        # Of several counts, nothing tells which one a Job's work has left.
+        active = [e for e in evidence if e.active]
+        unshown = 0.0
+        if len(active) == 1:
+            unshown = account.unshown if account and active[0] in queues else departures.unshown
         refill = memory.refill.after(
             scaling, evidence, census, unshown=unshown, wanted=chosen.jobs, now=jobs_at
         )
     if later := min(whole(refill.withheld), chosen.jobs):
         chosen = Demand(chosen.jobs - later, f"{chosen.reason} - {later} until the next poll")
-    limit = silence.limit(account) or (NEXT_POLL if later and refill.quick else None)
+    limit = limit or (NEXT_POLL if later and refill.quick else None)
 
     recheck_at = earliest(flicker.recheck_at(readings), *(d.recheck_at for d in demands))
     minimum = min(scaling.min_replicas, scaling.max_replicas)
@@ -160,7 +174,7 @@ def _beyond_starting(scaling: Scaling, queues: Sequence[Evidence], account: Acco
     """For queues that tell what is waiting."""
     active = [e for e in queues if e.active]
     parts = [(e.waiting or 0, e.target) for e in active]
-    work = combine([waiting / target for waiting, target in parts], scaling.calculation)
+    work = waiting_work(queues, scaling.calculation)
     starting = sum(account.starting.values())
     spare = _spare(scaling)
     probes = account.probes if active or spare else 0
@@ -193,7 +207,8 @@ def _within_count(
     jobs, reason = found.jobs, found.reason
     if jobs and all(e.held_until_done for e in queues):
         work = whole(sum([e.total / e.target for e in queues]))
-        if (room := max(work + _spare(scaling) - len(in_use), 0)) < jobs:
+        able = sum(not (job.pods and all(pod.exited for pod in job.pods)) for job in in_use)
+        if (room := max(work + _spare(scaling) - able, 0)) < jobs:
             jobs, reason = room, f"{reason} - {jobs - room} beyond the unfinished work"
     stray = [
         (e.total - len(named.keys() & (e.holders or ()))) / e.target

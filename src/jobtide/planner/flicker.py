@@ -16,7 +16,7 @@ Readings = Mapping[str, Sequence[Evidence]]
 
 def steady(evidence: Sequence[Evidence], before: Readings) -> tuple[list[Evidence], Readings]:
     """For each trigger, the highest of its readings since a dip could have begun."""
-    believed, readings = [], dict(before)
+    believed, readings = [], {}
     for latest in evidence:
         if latest.stale_s and latest.waiting is not None:
             recent = [*(e for e in before.get(latest.trigger, ()) if e.at < latest.at), latest]

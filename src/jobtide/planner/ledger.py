@@ -22,7 +22,7 @@ from msgspec.structs import replace
 
 from jobtide.planner.claims import Claim, Claims, follow, spend, unspent
 from jobtide.planner.departures import STATUS_LAG_S, total
-from jobtide.planner.evidence import EPSILON, Evidence, whole
+from jobtide.planner.evidence import EPSILON, Evidence, waiting_work, whole
 from jobtide.planner.grace import LONGEST_S, Grace
 from jobtide.planner.held import Held, unseen_takes
 from jobtide.planner.lag import Lag
@@ -95,9 +95,16 @@ def advance(
     had = unspent(step.claims.takers)
     taken = step.credit(named) + step.close_ended()
     unshown = max(had - unspent(step.claims.takers) - taken, 0)
-    if all_read:
-        step.trim()
+    step.trim(all_read=all_read)
     return step.account(unshown), step.ledger
+
+
+def unread(ledger: Ledger | None) -> Ledger | None:
+    """For when the triggers are closed, after which their counters may start again."""
+    if ledger is None:
+        return None
+    flows = {name: Flow(replace(flow.last, taken=None)) for name, flow in ledger.flows.items()}
+    return replace(ledger, flows=flows)
 
 
 class _Step:
@@ -146,7 +153,10 @@ class _Step:
         self.ledger.probes = Probes(not_before=self.now, most=self.ledger.probes.most)
 
     def credit(self, named: Set[str]) -> float:
-        """Put takes down to the workers that are named, else the oldest. Returns how many."""
+        """Put takes down to the workers that are named, else the oldest.
+
+        Returns the claims that takes and answered probes account for.
+        """
         ledger, claims, surplus = self.ledger, self.claims, self._surplus()
         untouched = [c for c in claims.takers if c.left == c.share and c.ready_at < math.inf]
         holders = [c for c in claims.takers if c.pod.uid in named and not c.ended]
@@ -177,12 +187,14 @@ class _Step:
         if any(queue.held is not None for queue in self.queues):
             spend(order, self._unseen_takes(), credited_at=self.now)
 
+        self._set_graces()
+        had = unspent(claims.takers)
         if surplus > EPSILON:
             # A sampled length gives hints only while takes go on, and hides a probe's take too.
             unseen = [ledger.flows[q.trigger].hinted for q in self.queues if q.taken is None]
             answers = (answers - unspent(others)) * self.target + sum(unseen)
             self._answer(others, min(answers, surplus), surplus, quick=quick)
-        return taken
+        return taken + had - unspent(claims.takers)
 
     def close_ended(self) -> float:
         """End the claims of ended workers, once a reading is recent enough to show their takes.
@@ -204,7 +216,7 @@ class _Step:
             self.start_over()
         return hinted
 
-    def trim(self) -> None:
+    def trim(self, *, all_read: bool) -> None:
         """Workers beyond the work that have run either took theirs unseen, or have none."""
         probes, least, work = self.ledger.probes, self.scaling.min_replicas, whole(self.waiting)
         room = max(work, least) if self.scaling.min_is_floor else work + least
@@ -212,6 +224,8 @@ class _Step:
         booted_by = self.now - self.ledger.grace.longest_boot_s / 2
         booted = unspent([c for c in self.claims.running() if c.ready_at <= booted_by])
         probes.use_hints(total(probes.hints) - min(booted, room))
+        if not all_read:
+            return
         if not work:
             probes.most, probes.allowance = min(probes.most, total(probes.hints)), 1
         ran = [c for c in self.claims.takers if c.pod.running_since is not None or c.ended]
@@ -221,10 +235,14 @@ class _Step:
         ledger, claims, probes = self.ledger, self.claims, self.ledger.probes
         # These have taken work, though less than their shares, and no more is being taken.
         spend([claim for claim in self._silent() if claim.left < claim.share], math.inf)
-        ledger.wanted = self.waiting + self.scaling.min_replicas * (not self.scaling.min_is_floor)
+        spare = 0 if self.scaling.min_is_floor else self.scaling.min_replicas
+        ledger.wanted = whole(waiting_work(self.queues, self.scaling.calculation) + spare)
         running, silent = claims.running(), self._silent()
-        allowed, next_at = probes.allowed(*self._silence(), self.now)
         doubted = unspent(silent) + total(probes.hints)
+        if not doubted and not ledger.grace.quick:
+            # Among slow workers, an answer may have been anyone's take, so it is not saved up.
+            probes.allowance = 1
+        allowed, next_at = probes.allowed(*self._silence(), self.now)
         probes.most = max(probes.most, min(allowed, doubted))
 
         # Half the grace leaves time for the mark to be written before a failover needs it.
@@ -292,8 +310,6 @@ class _Step:
             starts += [since] if self.now - since < LONGEST_S / 2 else []
         boots_s = [before.known_until - max(at, before.waiting_since) for at in starts]
         ledger.grace = old.after(boots_s, takes if starts else 0)
-        if ledger.grace.seconds > old.seconds:
-            ledger.probes.allowance = 1
         self._set_graces()
 
     def _unseen_takes(self) -> float:
@@ -347,7 +363,7 @@ class _Step:
             claim.silent_at = math.inf if claim.ended else self._grace_ends(claim, grace_s)
 
     def _grace_ends(self, claim: Claim, grace_s: float) -> float:
-        # One that is to take several items has time for as long as items keep being taken.
-        renewed_at = self.ledger.taken_at if claim.share * self.target > 1 + EPSILON else -math.inf
+        # One that has taken part of its share has time for as long as items keep being taken.
+        renewed_at = self.ledger.taken_at if claim.left < claim.share else -math.inf
         looked_at = self.ledger.waiting_since + min(grace_s, _LOOKS_WITHIN_S)
         return max(max(claim.ready_at, renewed_at) + grace_s, looked_at)

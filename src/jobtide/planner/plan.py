@@ -12,6 +12,7 @@ from jobtide.planner.census import Census, count_slots, take_census
 from jobtide.planner.decision import Demand, Limit, Plan, earliest
 from jobtide.planner.evidence import evidence_of, needs_includes_held
 from jobtide.planner.holders import busy_jobs
+from jobtide.planner.ledger import unread
 from jobtide.planner.quiet import Quiet, inputs_of, is_quiet
 from jobtide.planner.snapshot import Job, Snapshot, Stuck
 from jobtide.planner.stuck import oldest_unstarted, stuck_reason
@@ -28,6 +29,10 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True):
     back_off: backoff.Backoff = msgspec.field(default_factory=backoff.Backoff)
     suspicion: contradictions.Suspicion = msgspec.field(default_factory=contradictions.Suspicion)
     quiet: Quiet | None = None
+
+    def on_hold(self) -> Memory:
+        """What is still true after a while with no readings: the claims, and their graces."""
+        return Memory(exact_strategy=exact.ExactMemory(ledger=unread(self.exact_strategy.ledger)))
 
 
 def plan(
@@ -60,7 +65,7 @@ def _plan(
     census = take_census(snapshot, memory.census, max([0, *[e.stale_s for e in evidence]]))
     in_use = list(census.holders.values())
     if scaled_job.paused:
-        return at_rest(in_use, "paused"), Memory(census=census)
+        return at_rest(in_use, "paused"), replace(memory.on_hold(), census=census)
     slots = count_slots(in_use)
 
     exact_memory, findings, suspicion = exact.ExactMemory(), exact.Findings(), memory.suspicion

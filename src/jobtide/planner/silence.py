@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from jobtide.planner.decision import Annotation, Deletion, Limit
 from jobtide.planner.evidence import Evidence
@@ -29,6 +29,15 @@ def limit(account: Account | None) -> Limit | None:
         f"work waits behind Jobs that take none. Extra Jobs were started to try, and took none"
         f" either: {account.unanswered} so far, of {MOST_UNANSWERED} at most until a Job takes work"
         " or jobTargetRef changes",
+    )
+
+
+def idle_limit(in_use: Sequence[Job], named: Set[str]) -> Limit:
+    """For when the count of unfinished work caps the Jobs, and those that exist leave some."""
+    oldest = min(in_use, key=lambda job: (any(p.uid in named for p in job.pods), job.created_at))
+    return Limit(
+        "IdleJobs",
+        f"work waits for Jobs that have done theirs and have not ended, such as {oldest.name}",
     )
 
 
