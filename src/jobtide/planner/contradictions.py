@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.planner.account import Account
 from jobtide.planner.evidence import Evidence
-from jobtide.planner.ledger import Account
 from jobtide.planner.snapshot import Job
 from jobtide.spec.model import ScaledJob
 from jobtide.spec.problems import Problem

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence, Set
 import msgspec
 
 from jobtide.planner import flicker, silence
+from jobtide.planner.account import Account, advance
 from jobtide.planner.census import Census
 from jobtide.planner.decision import Demand, Limit, earliest
 from jobtide.planner.departures import Departures
@@ -22,7 +23,7 @@ from jobtide.planner.evidence import (
     whole,
 )
 from jobtide.planner.holders import named_pods
-from jobtide.planner.ledger import Account, Ledger, advance
+from jobtide.planner.ledger import Ledger
 from jobtide.planner.refill import NEXT_POLL, Refill
 from jobtide.planner.snapshot import Job, Snapshot
 from jobtide.planner.takes import completed

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence, Set
 
+from jobtide.planner.account import Account
 from jobtide.planner.decision import Annotation, Deletion, Limit
 from jobtide.planner.evidence import Evidence
-from jobtide.planner.ledger import Account
 from jobtide.planner.probes import MOST_UNANSWERED
 from jobtide.planner.snapshot import Job, Stuck
 from jobtide.spec.groups import SILENT_ANNOTATION
