@@ -25,7 +25,7 @@ async def test_listed_scaled_jobs_start_over_several_turns_of_the_event_loop(api
         kube.create(scaled_job(redis_trigger(), name=name))
     roster, turns = Roster(api, [namespace], ["jobtide.sh"]), [[]]
 
-    def apply(manifest, hold):
+    def apply(manifest, hold, watched):
         if not turns[-1]:
             asyncio.get_running_loop().call_soon(turns.append, [])
         turns[-1].append(manifest["metadata"]["name"])

@@ -40,7 +40,8 @@ def test_a_pruned_status_is_not_written_over_and_over(control_plane, kube, old, 
 
     operator = start_operator("--groups", "keda.sh")
     eventually(lambda: all(marks(old, REVISION_ANNOTATION)))
-    eventually(old.reasons, {"ScaledJobReady", "ScaledJobActive", "KEDAScalersStarted"})
+    told = {"ScaledJobReady", "ScaledJobActive", "KEDAScalersStarted", "ScaledJobWarning"}
+    eventually(old.reasons, told)
     assert "running" not in old.status
     before = old.stored, old.events()
 

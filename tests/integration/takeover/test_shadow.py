@@ -39,5 +39,8 @@ def test_a_dry_run_writes_nothing_and_logs_what_it_would_do(
 
     assert operator.stop() == 0
     assert control_plane.audit.requests(operator.user, verb=WRITES, dry_run=False) == []
-    assert {json.loads(line)["level"] for line in operator.log.splitlines()} == {"info"}
+    # The default strategy does not suit a list.
+    [warning] = logged("ScaledJobWarning")
+    entries = map(json.loads, operator.log.splitlines())
+    assert [entry for entry in entries if entry["level"] != "info"] == [warning]
     assert (len(old.jobs()), old.status, old.events()) == (3, {}, [])
