@@ -259,3 +259,8 @@ def test_hints_do_not_pile_up_while_another_trigger_fails():
 def test_a_count_of_unfinished_work_caps_only_the_jobs_that_could_take_it(exited, made):
     reading = waiting(1, held=0, held_until_done=True)
     assert len(decide(scaled_job(), reading, jobs=[job(pod(exited=exited))]).create) == made
+
+
+def test_the_job_that_could_be_hung_is_the_same_whenever_its_pod_was_first_seen():
+    first, second = job(pod(age=1), age=9), job(pod(age=2), age=8)
+    assert decide(scaled_job(), total(2), jobs=[second, first]).unproven == first.name

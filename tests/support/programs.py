@@ -114,3 +114,5 @@ async def _install_from_conda_forge(package, prefix):
 
 if __name__ == "__main__":
     asyncio.run(_install_from_conda_forge(*sys.argv[1:]))
+    # rattler's threads can crash an interpreter that is shutting down, after a good install.
+    os._exit(0)

@@ -51,12 +51,12 @@ def oldest_unproven(
     """A slow Job, or one on a count that includes held work, may be hung with no sign of it."""
     late = now - scaling.startup_grace_s
     overdue = account.overdue if account else ()
-    starts = [(claim.ready_at, claim.job.name) for claim in overdue if claim.ready_at <= late]
+    jobs = [claim.job for claim in overdue if claim.ready_at <= late]
     if any(e.active and e.waiting is None and not e.level for e in evidence):
         # From the start, since a name that came later would cost every Job a write of status.
-        running = [(pod, job) for job in in_use for pod in job.pods if pod.live]
-        starts += [(pod.running_since, job.name) for pod, job in running if pod.running_since]
-    return min(starts)[1] if starts else ""
+        jobs += [job for job in in_use if any(p.live and p.running_since for p in job.pods)]
+    # By what is stored, so that every operator names the same Job.
+    return min([(job.created_at, job.name) for job in jobs], default=(0, ""))[1]
 
 
 def with_marks(
