@@ -279,3 +279,13 @@ def test_a_runner_that_lingers_after_its_work_is_named():
     trial = Lingering([0, 300], gauge("named", held_until_done=True), POLLED).until(400)
     assert (trial.jobs, trial.plan.limit.reason) == (1, "IdleJobs")
     assert "job-1" in trial.plan.limit.message
+
+
+@pytest.mark.parametrize("evidence", ["tracked", "length", "split", "counter"])
+def test_short_jobs_that_take_before_their_pods_are_seen_to_run_wait_for_no_poll(evidence):
+    job = scaled_job(pollingInterval=3600, maxReplicaCount=20)
+    times = {"pending_s": (0.1, 0.5), "boot_s": (0, 0), "work_s": (1, 1)}
+    trial = Trial([0] * 100, gauge(evidence), job, **times)
+    trial.cluster.status_lag_s = 0.5
+    trial.clock.at(1, trial.operator.wake)
+    assert (trial.until(30).done, trial.jobs) == (100, 100)

@@ -30,7 +30,7 @@ class Account(msgspec.Struct, frozen=True, kw_only=True):
     overdue: Sequence[Claim]
     """The workers whose silence a restart must not forget."""
     unshown: float
-    """The claims that have just ended with no take to show for them."""
+    """The claims just ended with no take to show. Negative for takes that ended no claim."""
     recheck_at: float
 
 
@@ -55,7 +55,7 @@ def advance(
         step.start_over()
     had = unspent(step.claims.takers)
     taken = credit(step, named) + step.close_ended()
-    unshown = max(had - unspent(step.claims.takers) - taken, 0)
+    unshown = had - unspent(step.claims.takers) - taken
     step.trim(all_read=all_read)
     return _account(step, unshown), step.ledger
 

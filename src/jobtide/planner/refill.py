@@ -59,8 +59,11 @@ class Refill(msgspec.Struct, frozen=True, gc=False):
             for job in (*jobs, *(job for job, _ in census.released))
         )
         work = sum([(e.count if e.waiting is None else e.waiting) / e.target for e in evidence])
-        withheld = min(self.withheld + unshown * quick, max(wanted, self.withheld), whole(work))
-        excused = self.excused + (_EXCUSED if jobs and total > self.total else 0)
+        ended = max(unshown, 0) * quick
+        withheld = min(self.withheld + ended, max(wanted, self.withheld), whole(work))
+        # A take can be seen before its pod is, and then excuses that pod's end.
+        excused = self.excused + max(-unshown, 0)
+        excused += _EXCUSED if jobs and total > self.total else 0
         withheld, excused = max(withheld - excused, 0), max(excused - withheld, 0)
         # With no other Job to hold the queue, one more try costs little. Backoff limits those.
         return Refill(withheld if jobs or withheld > 1 else 0, excused, quick, total)
