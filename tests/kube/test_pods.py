@@ -7,6 +7,7 @@ import pytest
 
 from jobtide.engine.status import timestamp
 from jobtide.kube.family import Family
+from jobtide.kube.sandboxes import awaits_sandbox
 from jobtide.planner.crashes import loop_of_pods
 from tests.kube.kit import JOB, Watched, containers, put_job
 
@@ -231,3 +232,14 @@ def test_pods_that_fail_one_after_another_are_a_loop(job, after_s, looping):
     loop = loop_of_pods(job(), time.time() + after_s)
     message = "container worker keeps ending with exit code 7"
     assert (loop and loop[0].message) == (message if looping else None)
+
+
+def test_a_pod_awaits_its_sandbox_only_from_getting_a_node_until_it_has_one():
+    watched = Watched()
+    assert not awaits_sandbox(watched.seen())
+    watched.status.unschedulable()
+    assert not awaits_sandbox(watched.seen())
+    watched.status.scheduled()
+    assert awaits_sandbox(watched.seen())
+    watched.status.running()
+    assert not awaits_sandbox(watched.seen())

@@ -25,9 +25,11 @@ _OLD_GAP_S = 300
 
 
 def awaits_sandbox(pod: Pod) -> bool:
+    """A pod without a node does not yet, so a fleet that waits for capacity keeps no timers."""
     if pod.started or pod.stuck or pod.terminating or pod.phase != "Pending":
         return False
-    return pod.met_at(("PodReadyToStartContainers",)) is None
+    met = dict(pod.conditions)
+    return "PodScheduled" in met and "PodReadyToStartContainers" not in met
 
 
 class Sandboxes:

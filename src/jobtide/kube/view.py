@@ -143,9 +143,15 @@ class View:
         return [m.job for m in members if m.job.unfinished and self.uid not in m.owners]
 
     def _start(self, name: str, work: Callable[[], Coroutine[None, None, None]]) -> None:
+        async def run() -> None:
+            try:
+                await work()
+            finally:
+                # A done callback would come a turn later, and a start in between would be lost.
+                del self._tasks[name]
+
         if name not in self._tasks:
-            self._tasks[name] = task = asyncio.create_task(work())
-            task.add_done_callback(lambda _: self._tasks.pop(name))
+            self._tasks[name] = asyncio.create_task(run())
 
     async def _explain_missing_pods(self) -> None:
         """One Job's refusal speaks for its revision."""
