@@ -129,6 +129,22 @@ async def test_a_status_that_another_writer_changed_is_put_right(change):
 
 
 @virtual
+async def test_a_status_that_is_changed_before_our_write_is_answered_is_put_right():
+    async with running() as bench:
+        work = bench.add()
+        await sleep(30)
+        bench.link.latency = (1, 1)
+        bench.pause(work)
+        while state(work, "Paused")[0] != "True":
+            await sleep(0.1)
+        right = work["status"]
+        work["status"] = right | {"running": 7}
+        bench.store.save("scaledjobs", work)
+        await sleep(15)
+        assert work["status"] == right
+
+
+@virtual
 async def test_a_crd_that_prunes_status_causes_no_stream_of_writes():
     async with running("keda.sh") as bench:
         bench.server.status_fields = {"conditions", "lastActiveTime"}

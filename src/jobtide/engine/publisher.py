@@ -41,6 +41,8 @@ class Publisher:
         # Bytes, because a fleet of decoded statuses is large.
         self._sent = msgspec.json.encode(stored)
         self._overwritten = False
+        self._shown_meanwhile: list[Manifest] | None = None
+        """The statuses that the backend has shown while a write awaits its answer."""
         self._written_at = self._counted_at = -math.inf
         self._created = 0
         self._task: asyncio.Task[None] | None = None
@@ -62,6 +64,8 @@ class Publisher:
 
     def stored(self, status: Manifest) -> None:
         """Take in the status as the backend shows it, which another writer may have changed."""
+        if self._shown_meanwhile is not None:
+            self._shown_meanwhile.append(status)
         self._overwritten = departs(status, msgspec.json.decode(self._sent))
         if self._overwritten:
             self.changed()
@@ -112,6 +116,8 @@ class Publisher:
         minor = status == before | {"backlog": status.get("backlog")} or status == before
         if minor and not failed and now < self._written_at + _SLOW_GAP_S:
             return self._written_at + _SLOW_GAP_S
+        shown: list[Manifest] = []
+        self._shown_meanwhile = shown
         try:
             await self._job_set.publish(status)
         except BackendError as error:
@@ -120,9 +126,12 @@ class Publisher:
             self._retry.failed(self._clock(), _LONGEST_RETRY_S)
             self._again = True
             return math.inf
+        finally:
+            self._shown_meanwhile = None
         self._retry.reset()
         self._sent, self._written_at = msgspec.json.encode(status), now
-        self._overwritten = False
+        # What was shown last may have been stored after this write.
+        self._overwritten = bool(shown) and departs(shown[-1], status)
         for event in events_between(before, status):
             self._announce(event)
         return math.inf
