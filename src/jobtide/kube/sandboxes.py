@@ -25,11 +25,11 @@ _OLD_GAP_S = 300
 
 
 def awaits_sandbox(pod: Pod) -> bool:
-    """A pod without a node does not yet, so a fleet that waits for capacity keeps no timers."""
+    """False until the pod has a node, so that a fleet waiting for capacity keeps no timers."""
     if pod.started or pod.stuck or pod.terminating or pod.phase != "Pending":
         return False
-    met = dict(pod.conditions)
-    return "PodScheduled" in met and "PodReadyToStartContainers" not in met
+    scheduled = pod.met_at(("PodScheduled",)) is not None
+    return scheduled and pod.met_at(("PodReadyToStartContainers",)) is None
 
 
 class Sandboxes:
