@@ -4,10 +4,12 @@ import msgspec
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from jobtide.api.groups import GROUPS
+from jobtide.api.policy import Policy
+from jobtide.api.ref import Ref
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.triggers import AuthRef, TriggerSpec
 from jobtide.auth.resolver import Resolver
-from jobtide.spec.groups import GROUPS
-from jobtide.spec.model import AuthRef, Ref, ScaledJob, TriggerSpec
-from jobtide.spec.policy import Policy
 from jobtide.triggers.runtime import Runtime
 from tests.support.memory_cluster import MemoryCluster
 

@@ -7,8 +7,8 @@ import boto3
 import pytest
 from aiohttp import web
 
-from jobtide.spec.cluster import ObjectKey
-from jobtide.spec.credentials import AuthError, AwsKeys
+from jobtide.api.cluster import ObjectKey
+from jobtide.auth.credentials import AuthError, AwsKeys
 from tests.support.aws import AwsFront
 from tests.support.servers import Moto
 from tests.support.waiting import aeventually

@@ -3,7 +3,7 @@
 import pytest
 from aiohttp import web
 
-from jobtide.spec.credentials import AuthError
+from jobtide.auth.credentials import AuthError
 from tests.support.waiting import aeventually
 from tests.support.web import serving
 

@@ -1,7 +1,7 @@
 import pytest
 
+from jobtide.auth.credentials import AuthError
 from jobtide.auth.environment import container_environment, expand
-from jobtide.spec.credentials import AuthError
 from tests.support.waiting import aeventually
 
 

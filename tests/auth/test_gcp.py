@@ -9,7 +9,7 @@ from aiohttp import web
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from jobtide.auth import gcp
-from jobtide.spec.credentials import AuthError
+from jobtide.auth.credentials import AuthError
 from tests.support.web import serving
 
 POD_IDENTITY = {"podIdentity": {"provider": "gcp"}}

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from google.auth.compute_engine import _metadata
 
 from jobtide.auth import aws
-from jobtide.spec.credentials import AuthError, AwsKeys
+from jobtide.auth.credentials import AuthError, AwsKeys
 from tests.support.process import free_port
 from tests.support.web import serving
 

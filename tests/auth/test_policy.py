@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from jobtide.spec.policy import PolicyError, load_policy
+from jobtide.api.policy import PolicyError, load_policy
 
 
 @pytest.fixture

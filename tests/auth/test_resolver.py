@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from jobtide.spec.cluster import ClusterError, ObjectKey
-from jobtide.spec.credentials import AuthError
+from jobtide.api.cluster import ClusterError, ObjectKey
+from jobtide.auth.credentials import AuthError
 from tests.support.waiting import aeventually
 
 PASSWORD = {"secretTargetRef": [{"parameter": "password", "name": "redis", "key": "pw"}]}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from jobtide.spec.cluster import Endpoint
+from jobtide.api.cluster import Endpoint
 from tests.support import bad_servers
 from tests.support.servers import RedisServer
 from tests.support.web import serving

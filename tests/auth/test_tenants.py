@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from jobtide.auth.credentials import AuthError
 from jobtide.auth.environment import container_of
 from jobtide.auth.tenant import host_matches
-from jobtide.spec.credentials import AuthError
 from tests.support.waiting import aeventually
 
 PASSWORD = {"secretTargetRef": [{"parameter": "password", "name": "redis", "key": "pw"}]}

@@ -8,7 +8,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from jobtide.spec.credentials import AuthError
+from jobtide.auth.credentials import AuthError
 from tests.auth.vault_server import Vault
 from tests.support.waiting import aconsistently, aeventually
 from tests.support.web import serving

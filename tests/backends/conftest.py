@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
+from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.engine.template import render
-from jobtide.spec.parse import parse_scaled_job
 from tests.backends.places import Kubernetes, Machine
 from tests.support.manifests import IMAGE
 from tests.support.waiting import aeventually

@@ -5,14 +5,14 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from jobtide.engine.backend import Refused
-from jobtide.engine.template import expected
-from jobtide.spec.groups import (
+from jobtide.api.groups import (
     GENERATION_ANNOTATION,
     REVISION_ANNOTATION,
     SILENT_ANNOTATION,
     SPARED_ANNOTATION,
 )
+from jobtide.engine.backend import Refused
+from jobtide.engine.template import expected
 from tests.support.waiting import aconsistently, aeventually
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtide.spec.groups import ADOPTED_ANNOTATION
+from jobtide.api.groups import ADOPTED_ANNOTATION
 from tests.backends.places import Kubernetes
 from tests.support.waiting import aeventually
 

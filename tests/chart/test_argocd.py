@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from jobtide.api.ref import Ref
 from jobtide.engine.report import Obstacle, Report, Totals
 from jobtide.engine.status import status_of
 from jobtide.planner.decision import Limit, Plan
 from jobtide.planner.snapshot import Stuck
-from jobtide.spec.model import Ref
 from tests.support.chart import ROOT
 from tests.support.programs import program
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from jobtide import __version__
-from jobtide.spec.crds import crds
+from jobtide.api.crds import crds
 from tests.support.chart import CHART, ROOT, HelmError, helm
 from tests.support.kube_client import tolerating
 from tests.support.manifests import job, scaled_job

@@ -6,9 +6,9 @@ import pytest
 import typer.main
 import yaml
 
+from jobtide.api.crds import crds
+from jobtide.api.policy import load_policy
 from jobtide.cli.app import app
-from jobtide.spec.crds import crds
-from jobtide.spec.policy import load_policy
 from tests.support.chart import CHART, HelmError, render
 from tests.support.manifests import merged
 

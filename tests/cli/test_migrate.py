@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from jobtide.spec.files import Source
+from jobtide.manifests.files import Source
 from tests.support.cli import jobtide
 from tests.support.examples import ROOT
 from tests.support.manifests import scaled_job

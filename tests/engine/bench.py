@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from jobtide.spec.groups import PAUSED_ANNOTATION
+from jobtide.api.groups import PAUSED_ANNOTATION
 from tests.simulation.store import image_of, is_live
 from tests.simulation.world import World
 from tests.support.manifests import redis_trigger, scaled_job

@@ -4,7 +4,7 @@ from asyncio import sleep
 
 import pytest
 
-from jobtide.spec.groups import SPARED_ANNOTATION
+from jobtide.api.groups import SPARED_ANNOTATION
 from tests.engine.bench import running
 from tests.simulation.store import KINDS
 from tests.simulation.virtual_time import virtual

@@ -6,7 +6,7 @@ from asyncio import sleep
 
 import pytest
 
-from jobtide.spec.groups import IMMEDIATE_ANNOTATION, OPTIONS_ANNOTATION
+from jobtide.api.groups import IMMEDIATE_ANNOTATION, OPTIONS_ANNOTATION
 from tests.engine.bench import condition, running, state
 from tests.simulation.virtual_time import virtual
 from tests.support.manifests import GRADUAL, IMMEDIATE

@@ -4,8 +4,8 @@ from asyncio import sleep
 
 import pytest
 
+from jobtide.api.ref import ref_of
 from jobtide.engine.report import Obstacle
-from jobtide.spec.parse import ref_of
 from tests.engine.bench import running, state
 from tests.simulation.virtual_time import virtual
 

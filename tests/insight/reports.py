@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 from msgspec.structs import replace
 
+from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.engine.report import Report, Totals, TriggerReport
 from jobtide.planner.plan import Memory, plan
 from jobtide.planner.snapshot import Job, Observation, Pod, Snapshot
-from jobtide.spec.parse import parse_scaled_job
-from jobtide.spec.reading import Reading
+from jobtide.triggers.reading import Reading
 from tests.support.manifests import scaled_job
 
 NOW = 1_000_000.0

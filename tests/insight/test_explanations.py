@@ -3,6 +3,7 @@ import typing
 
 import pytest
 
+from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.cli.explain_view import show
 from jobtide.engine.report import Obstacle
 from jobtide.engine.status import status_of
@@ -10,7 +11,6 @@ from jobtide.insight import live, stored
 from jobtide.insight.model import Listing
 from jobtide.planner.decision import Limit, Slots
 from jobtide.planner.snapshot import Stuck, StuckReason
-from jobtide.spec.parse import parse_scaled_job
 from tests.insight.reports import NOW, job, listed, report
 from tests.support.manifests import redis_trigger, scaled_job
 

@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from jobtide.engine.report import Obstacle
 from jobtide.insight.scrape import Scraper
-from jobtide.spec.reading import Reading
+from jobtide.triggers.reading import Reading
 from tests.insight.reports import job, listed, operator_with, report
 from tests.support.manifests import redis_trigger, scaled_job
 

@@ -5,9 +5,9 @@ import contextlib
 
 import pytest
 
+from jobtide.api.policy import Policy
 from jobtide.kube.connect import connect
 from jobtide.kube.operator import Operator, Options
-from jobtide.spec.policy import Policy
 from tests.support.applied import Applied
 from tests.support.manifests import scaled_job
 from tests.support.waiting import aeventually

@@ -1,6 +1,6 @@
 """The manifests in examples/, on a real API server with jobtide's CRDs."""
 
-from jobtide.spec.files import Source
+from jobtide.manifests.files import Source
 from tests.support.cli import jobtide
 from tests.support.examples import ROOT, each_example
 from tests.support.servers import RedisServer

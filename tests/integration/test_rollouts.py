@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from jobtide.spec.groups import ENDED_ANNOTATION, OPTIONS_ANNOTATION
+from jobtide.api.groups import ENDED_ANNOTATION, OPTIONS_ANNOTATION
 from tests.support.applied import Applied
 from tests.support.manifests import GRADUAL, IMAGE, IMMEDIATE, scaled_job
 from tests.support.waiting import consistently, eventually

@@ -1,6 +1,6 @@
 """Workers that run and take nothing, with a stock Redis. `make bench` has the default grace."""
 
-from jobtide.spec.groups import SILENT_ANNOTATION
+from jobtide.api.groups import SILENT_ANNOTATION
 from tests.support.applied import Applied
 from tests.support.cli import jobtide
 from tests.support.manifests import IMAGE, scaled_job

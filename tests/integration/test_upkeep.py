@@ -1,6 +1,6 @@
 """Pause, history limits and the minimum."""
 
-from jobtide.spec.groups import PAUSED_ANNOTATION
+from jobtide.api.groups import PAUSED_ANNOTATION
 from tests.support.applied import Applied
 from tests.support.manifests import IMAGE, IMMEDIATE, merged, scaled_job
 from tests.support.waiting import consistently, eventually

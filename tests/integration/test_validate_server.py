@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from jobtide.spec.crds import crds
+from jobtide.api.crds import crds
 from tests.support.cli import jobtide
 from tests.support.control_plane import ControlPlane
 from tests.support.manifests import merged, redis_trigger, scaled_job

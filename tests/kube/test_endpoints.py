@@ -1,8 +1,8 @@
 import msgspec
 import pytest
 
+from jobtide.api.cluster import Endpoint
 from jobtide.kube.endpoints import Slices, ready_pods
-from jobtide.spec.cluster import Endpoint
 
 
 def part(*endpoints, port=80):

@@ -8,11 +8,11 @@ import ssl
 import pytest
 from aiohttp import web
 
+from jobtide.api.policy import Policy
 from jobtide.kube.certificate import server_context
 from jobtide.kube.login import ConfigError
 from jobtide.kube.server import serving
 from jobtide.net import NetError, resolve
-from jobtide.spec.policy import Policy
 from tests.support.process import free_port
 
 

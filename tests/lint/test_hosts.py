@@ -5,13 +5,13 @@ import re
 import pytest
 import yaml
 
+from jobtide.api.cluster import ObjectKey
+from jobtide.api.policy import Policy
+from jobtide.api.scaledjob.parse import parse_scaled_job
+from jobtide.auth.credentials import AuthError
 from jobtide.auth.resolver import Resolver
 from jobtide.lint.report import lint
-from jobtide.spec.cluster import ObjectKey
-from jobtide.spec.credentials import AuthError
-from jobtide.spec.files import Source
-from jobtide.spec.parse import parse_scaled_job
-from jobtide.spec.policy import Policy
+from jobtide.manifests.files import Source
 from tests.lint.test_connection import MSK, RABBITMQ, REDIS, given, login
 from tests.lint.test_report import assert_only, findings
 from tests.migrate.test_migration import DEPLOYMENT, attempt, said

@@ -5,8 +5,8 @@ import yaml
 from hypothesis import given, settings
 
 from jobtide.lint.report import lint
+from jobtide.manifests.files import Source, read_sources
 from jobtide.planner.evidence import NEEDS_INCLUDES_HELD
-from jobtide.spec.files import Source, read_sources
 from tests.support.damage import damaged
 from tests.support.examples import ROOT
 from tests.support.manifests import merged, redis_trigger, scaled_job

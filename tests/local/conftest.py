@@ -2,11 +2,11 @@ import contextlib
 
 import pytest
 
+from jobtide.api.policy import Policy
 from jobtide.lint.report import lint
 from jobtide.local.manifests import Manifests
 from jobtide.local.runner import Runner
 from jobtide.local.state import private_folder
-from jobtide.spec.policy import Policy
 from tests.support.workshop import Workshop
 
 

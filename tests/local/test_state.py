@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
+from jobtide.api.groups import SPARED_ANNOTATION
 from jobtide.local.job_folder import JobFolder
 from jobtide.local.state import Claim, StateError, private_folder
-from jobtide.spec.files import read_sources
-from jobtide.spec.groups import SPARED_ANNOTATION
+from jobtide.manifests.files import read_sources
 from tests.support.manifests import IMMEDIATE
 from tests.support.waiting import aconsistently, aeventually
 

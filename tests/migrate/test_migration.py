@@ -8,8 +8,8 @@ import yaml
 from hypothesis import given, settings
 
 from jobtide.lint.report import lint
+from jobtide.manifests.files import Source
 from jobtide.migrate.migration import migrate
-from jobtide.spec.files import Source
 from tests.support.damage import damaged
 from tests.support.manifests import GRADUAL, IMMEDIATE, merged, redis_trigger, scaled_job
 

@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
+from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.simulator.gauges import gauge_of
 from jobtide.simulator.queue import Message
 from jobtide.simulator.world import Workers, World
-from jobtide.spec.parse import parse_scaled_job
 from jobtide.triggers.catalog import trigger_types
 from jobtide.triggers.check import spec_under
 from tests.migrate.test_migration import attempt, keda, objects, said

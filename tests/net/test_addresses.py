@@ -2,9 +2,9 @@
 
 import pytest
 
+from jobtide.api.policy import Policy
 from jobtide.net import NetError, own_listener, resolve
 from jobtide.net.addresses import DENIED, OWN, refusal
-from jobtide.spec.policy import Policy
 
 NO_LOOPBACK = Policy(denied_networks=("127.0.0.0/8", "::1"))
 

@@ -4,6 +4,7 @@ from contextlib import aclosing
 import pytest
 from aiohttp import web
 
+from jobtide.api.policy import Policy
 from jobtide.net import (
     TENANT_HEADER,
     HttpClient,
@@ -13,7 +14,6 @@ from jobtide.net import (
     own_listener,
     tls_context,
 )
-from jobtide.spec.policy import Policy
 from tests.support import bad_servers
 from tests.support.process import free_port
 from tests.support.web import serving

@@ -6,9 +6,9 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
+from jobtide.api.policy import Policy
 from jobtide.net import TENANT_HEADER, NetError, own_listener, tls_context
 from jobtide.net.proxy import proxy_for
-from jobtide.spec.policy import Policy
 from tests.net.test_http import ok, request
 from tests.support.forward_proxy import forward_proxy
 from tests.support.web import serving

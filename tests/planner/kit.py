@@ -4,10 +4,10 @@ import itertools
 
 from msgspec.structs import replace
 
+from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.planner.plan import Memory, plan
 from jobtide.planner.snapshot import Job, Observation, Pod, Snapshot
-from jobtide.spec.parse import parse_scaled_job
-from jobtide.spec.reading import Reading
+from jobtide.triggers.reading import Reading
 from tests.support import manifests
 
 NOW = 10_000.0

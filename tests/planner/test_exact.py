@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
+from jobtide.api.groups import SILENT_ANNOTATION, SPARED_ANNOTATION
 from jobtide.planner.snapshot import Stuck
-from jobtide.spec.groups import SILENT_ANNOTATION, SPARED_ANNOTATION
 from tests.planner.kit import (
     NOW,
     Planner,

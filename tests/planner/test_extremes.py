@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from jobtide.spec.reading import Reading
+from jobtide.triggers.reading import Reading
 from tests.planner.kit import Planner, decide, finished, running, scaled_job, total, waiting
 
 STRATEGIES = ["exact", "default", "accurate", "eager", "custom"]

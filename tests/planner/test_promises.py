@@ -6,16 +6,16 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from jobtide.planner.edits import after_edit, first_seen, standing
-from jobtide.planner.plan import Memory
-from jobtide.planner.snapshot import Stuck
-from jobtide.spec.groups import (
+from jobtide.api.groups import (
     ENDED_ANNOTATION,
     GENERATION_ANNOTATION,
     IMMEDIATE_ANNOTATION,
     REVISION_ANNOTATION,
     SPARED_ANNOTATION,
 )
+from jobtide.planner.edits import after_edit, first_seen, standing
+from jobtide.planner.plan import Memory
+from jobtide.planner.snapshot import Stuck
 from tests.planner.kit import NOW, Planner, job, pod, scaled_job, total, waiting
 
 STEPS = 150

@@ -2,8 +2,7 @@
 
 import pytest
 
-from jobtide.planner.edits import Edits, first_seen
-from jobtide.spec.groups import (
+from jobtide.api.groups import (
     ADOPTED_ANNOTATION,
     ENDED_ANNOTATION,
     GENERATION_ANNOTATION,
@@ -11,6 +10,7 @@ from jobtide.spec.groups import (
     REVISION_ANNOTATION,
     SPARED_ANNOTATION,
 )
+from jobtide.planner.edits import Edits, first_seen
 from tests.planner.kit import USUAL, decide, deletions, finished, job, pod, scaled_job, total
 from tests.support.manifests import IMMEDIATE
 

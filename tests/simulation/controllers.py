@@ -7,7 +7,7 @@ from the queue that has its ScaledJob's name.
 import itertools
 from dataclasses import dataclass
 
-from jobtide.spec.groups import JOBTIDE, KEDA
+from jobtide.api.groups import JOBTIDE, KEDA
 from tests.simulation.store import (
     image_of,
     is_deleting,

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from jobtide.spec.reading import Reading
 from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.reading import Reading
 
 READ_DEADLINE_S = 10
 TELLS = ("waiting", "total", "everything")

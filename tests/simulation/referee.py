@@ -10,7 +10,7 @@ from datetime import datetime
 
 import yaml
 
-from jobtide.spec.groups import GENERATION_ANNOTATION, OPTIONS_ANNOTATION, SPARED_ANNOTATION
+from jobtide.api.groups import GENERATION_ANNOTATION, OPTIONS_ANNOTATION, SPARED_ANNOTATION
 from tests.simulation.store import (
     image_of,
     is_deleting,

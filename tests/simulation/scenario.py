@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import structlog
 
-from jobtide.spec.groups import OPTIONS_ANNOTATION, PAUSED_ANNOTATION
-from jobtide.spec.parse import ref_of
+from jobtide.api.groups import OPTIONS_ANNOTATION, PAUSED_ANNOTATION
+from jobtide.api.ref import ref_of
 from tests.simulation import virtual_time
 from tests.simulation.controllers import Pace
 from tests.simulation.link import FAULTS

@@ -4,8 +4,8 @@ from asyncio import sleep
 
 import pytest
 
+from jobtide.api.groups import OPTIONS_ANNOTATION
 from jobtide.planner import rollout
-from jobtide.spec.groups import OPTIONS_ANNOTATION
 from tests.simulation.referee import UNDONE, Referee
 from tests.simulation.virtual_time import virtual
 from tests.simulation.world import World

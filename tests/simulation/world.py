@@ -4,12 +4,12 @@ import asyncio
 import collections
 import random
 
+from jobtide.api.groups import GROUPS
+from jobtide.api.ref import ref_of
 from jobtide.engine.engine import Engine
 from jobtide.kube.api import path_of
 from jobtide.kube.backend import KubeBackend
 from jobtide.kube.informer import Informer
-from jobtide.spec.groups import GROUPS
-from jobtide.spec.parse import ref_of
 from tests.simulation.controllers import Controllers, Pace
 from tests.simulation.link import Link
 from tests.simulation.queues import Queue, Source

@@ -4,10 +4,10 @@ import math
 
 from msgspec.structs import replace
 
+from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.simulator.arrivals import bursts, stream
 from jobtide.simulator.queue import Gauge
 from jobtide.simulator.world import Workers, World
-from jobtide.spec.parse import parse_scaled_job
 from tests.support import manifests
 
 EVIDENCE = ("tracked", "length", "total", "split", "counter", "named")

@@ -1,6 +1,6 @@
 """A ScaledJob on the API server, as its owner edits it and reads it."""
 
-from jobtide.spec.groups import GROUPS, PAUSED_ANNOTATION
+from jobtide.api.groups import GROUPS, PAUSED_ANNOTATION
 from tests.support.manifests import merged
 from tests.support.waiting import eventually
 

@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from jobtide.spec.crds import crds as jobtide_crds
+from jobtide.api.crds import crds as jobtide_crds
 from tests.support import audit
 from tests.support.certs import Authority
 from tests.support.kube_client import KubeClient, tolerating

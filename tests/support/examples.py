@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from jobtide.spec.files import read_sources
+from jobtide.manifests.files import read_sources
 
 ROOT = Path(__file__).parents[2]
 _SOURCES = read_sources([ROOT / "examples"])

@@ -1,6 +1,6 @@
 """What KEDA leaves in a cluster: CRDs that drop whatever they do not list, and its Jobs."""
 
-from jobtide.spec.groups import GENERATION_ANNOTATION, KEDA, KEDA_FINALIZER
+from jobtide.api.groups import GENERATION_ANNOTATION, KEDA, KEDA_FINALIZER
 from tests.support.manifests import job
 
 _TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}

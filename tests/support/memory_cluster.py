@@ -4,7 +4,7 @@ import base64
 import copy
 from collections import defaultdict
 
-from jobtide.spec.cluster import ObjectKey
+from jobtide.api.cluster import ObjectKey
 
 
 class MemoryCluster:

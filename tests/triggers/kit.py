@@ -1,9 +1,11 @@
 """Opens triggers as the engine does, with credentials from plain dicts."""
 
-from jobtide.spec.credentials import AuthError, AwsKeys
-from jobtide.spec.groups import GROUPS
-from jobtide.spec.model import AuthRef, Ref, ScaledJob, Scaling, TriggerSpec
-from jobtide.spec.policy import Policy
+from jobtide.api.groups import GROUPS
+from jobtide.api.policy import Policy
+from jobtide.api.ref import Ref
+from jobtide.api.scaledjob.model import ScaledJob, Scaling
+from jobtide.api.triggers import AuthRef, TriggerSpec
+from jobtide.auth.credentials import AuthError, AwsKeys
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.runtime import Runtime
 from tests.support.memory_cluster import MemoryCluster

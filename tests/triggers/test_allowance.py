@@ -8,7 +8,7 @@ from typing import Annotated
 import pytest
 from aiohttp import web
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from jobtide.triggers import Key, Reading, Settings, Trigger, runtime
 from tests.support.waiting import aconsistently, aeventually
 from tests.support.web import serving

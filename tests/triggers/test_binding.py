@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 import pytest
 
-from jobtide.spec.credentials import AuthError
+from jobtide.auth.credentials import AuthError
 from jobtide.triggers import A, E, Key, M, Settings, Target
 from jobtide.triggers.binding import bind, bind_offline
 from jobtide.triggers.check import check_trigger, named_hosts

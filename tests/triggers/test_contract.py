@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from jobtide.triggers.catalog import trigger_types
 from tests.support import bad_servers
 from tests.support.waiting import aeventually

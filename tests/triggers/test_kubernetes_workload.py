@@ -1,6 +1,6 @@
 import pytest
 
-from jobtide.spec.cluster import PodPlace
+from jobtide.api.cluster import PodPlace
 
 PODS = [("Running", "a"), ("Running", "a"), ("Pending", ""), ("Failed", "b"), ("Succeeded", "c")]
 

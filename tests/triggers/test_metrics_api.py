@@ -8,8 +8,8 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from jobtide.spec.cluster import Endpoint
-from jobtide.spec.policy import Policy
+from jobtide.api.cluster import Endpoint
+from jobtide.api.policy import Policy
 from jobtide.triggers import TriggerError
 from jobtide.triggers.http_source import HttpSource
 from jobtide.triggers.metrics_api import MetricsApi

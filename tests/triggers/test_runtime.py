@@ -6,8 +6,8 @@ from typing import Annotated
 
 import pytest
 
-from jobtide.spec.credentials import AuthError
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
+from jobtide.auth.credentials import AuthError
 from jobtide.triggers import A, Key, Reading, Settings, Trigger, TriggerError, runtime
 from tests.support.waiting import aeventually
 from tests.triggers.kit import FakeCredentials, count, failure

@@ -2,10 +2,11 @@
 
 import pytest
 
+from jobtide.api.groups import JOBTIDE
+from jobtide.api.ref import Ref
+from jobtide.api.scaledjob.model import ScaledJob, Scaling
 from jobtide.lint.strategy import check_strategy
-from jobtide.spec.fields import Checker
-from jobtide.spec.groups import JOBTIDE
-from jobtide.spec.model import Ref, ScaledJob, Scaling
+from jobtide.manifests.fields import Checker
 from tests.triggers.kit import trigger_spec
 
 PENDING = {"stream": "entries", "consumerGroup": "workers"}

@@ -18,13 +18,13 @@ from aiobotocore.session import get_session
 from botocore import UNSIGNED
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
+from jobtide.api.authentication import AwsSecret, AwsSecretManager, PodIdentity
 from jobtide.auth.cache import Claims, Lease, Unavailable
+from jobtide.auth.clouds import aws_host, is_aws_region, own_aws_region
+from jobtide.auth.credentials import AuthError, AwsKeys, Credentials
 from jobtide.auth.files import read_file
 from jobtide.auth.objects import account_annotation, read_secret
 from jobtide.auth.tenant import Tenant
-from jobtide.spec.authentication import AwsSecret, AwsSecretManager, PodIdentity
-from jobtide.spec.clouds import aws_host, is_aws_region, own_aws_region
-from jobtide.spec.credentials import AuthError, AwsKeys, Credentials
 
 _ROLE_ANNOTATION = "eks.amazonaws.com/role-arn"
 # The SDK renews its keys ten minutes before they expire, so a copy is good for that long.

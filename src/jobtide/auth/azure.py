@@ -7,26 +7,26 @@ from urllib.parse import quote
 
 import msgspec
 
-from jobtide.auth.cache import Claims, Lease
-from jobtide.auth.files import read_file
-from jobtide.auth.oauth import request_token
-from jobtide.auth.objects import read_secret
-from jobtide.auth.tenant import Tenant, host_of
-from jobtide.spec.authentication import (
+from jobtide.api.authentication import (
     AzureCloud,
     AzureKeyVault,
     AzureSecret,
     PodIdentity,
     SecretValue,
 )
-from jobtide.spec.clouds import (
+from jobtide.auth.cache import Claims, Lease
+from jobtide.auth.clouds import (
     AZURE_CLOUD_NAMES,
     AZURE_CLOUDS,
     AZURE_PUBLIC,
     azure_environment,
     is_azure_cloud,
 )
-from jobtide.spec.credentials import AuthError
+from jobtide.auth.credentials import AuthError
+from jobtide.auth.files import read_file
+from jobtide.auth.oauth import request_token
+from jobtide.auth.objects import read_secret
+from jobtide.auth.tenant import Tenant, host_of
 
 
 class _Client(msgspec.Struct, frozen=True):

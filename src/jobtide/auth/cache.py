@@ -13,10 +13,10 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.cluster import Cluster, ClusterError, ObjectKey
+from jobtide.api.policy import Policy
+from jobtide.auth.credentials import AuthError
 from jobtide.net import HttpClient, NetError, StatusError
-from jobtide.spec.cluster import Cluster, ClusterError, ObjectKey
-from jobtide.spec.credentials import AuthError
-from jobtide.spec.policy import Policy
 
 T = TypeVar("T")
 

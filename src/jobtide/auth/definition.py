@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import msgspec
 
+from jobtide.api.authentication import AuthenticationSpec
+from jobtide.api.cluster import ObjectKey
+from jobtide.api.groups import KEDA, OPTIONS_ANNOTATION
+from jobtide.api.policy import matches
+from jobtide.api.ref import Ref
+from jobtide.api.scaledjob.options import read_options
+from jobtide.api.triggers import AuthRef
 from jobtide.auth.cache import Claims, Lease
+from jobtide.auth.credentials import AuthError
 from jobtide.auth.objects import object_key
 from jobtide.auth.tenant import Tenant, host_matches
-from jobtide.spec.authentication import AuthenticationSpec
-from jobtide.spec.cluster import ObjectKey
-from jobtide.spec.credentials import AuthError
-from jobtide.spec.groups import KEDA, OPTIONS_ANNOTATION
-from jobtide.spec.model import AuthRef, Ref
-from jobtide.spec.options import read_options
-from jobtide.spec.policy import matches
-from jobtide.spec.problems import SpecError
+from jobtide.manifests.problems import SpecError
 
 # Each trigger that uses the object searches its lists for each of its parameters.
 _MOST_ENTRIES = 100

@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
+from jobtide.api.cluster import Cluster, ClusterError, ObjectKey
+from jobtide.auth.credentials import AuthError
 from jobtide.auth.objects import DataKind, Missing, Restricted, data_of, object_key, required
-from jobtide.spec.cluster import Cluster, ClusterError, ObjectKey
-from jobtide.spec.credentials import AuthError
-from jobtide.spec.model import Manifest
+from jobtide.manifests.values import Manifest
 
 __all__ = ["container_environment", "expand"]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from jobtide.auth.cache import Claims, Lease
+from jobtide.auth.credentials import AuthError
 from jobtide.auth.tenant import Tenant
-from jobtide.spec.credentials import AuthError
 
 _LARGEST_FILE = 2**20
 

@@ -15,13 +15,13 @@ import msgspec
 from google.auth import crypt, exceptions, jwt
 from google.auth.transport.requests import Request
 
+from jobtide.api.authentication import GcpSecret, GcpSecretManager
 from jobtide.auth.cache import Claims, Lease, Unavailable
+from jobtide.auth.credentials import AuthError, Credentials
 from jobtide.auth.files import read_file
 from jobtide.auth.oauth import request_token
 from jobtide.auth.objects import read_secret
 from jobtide.auth.tenant import Tenant, host_of
-from jobtide.spec.authentication import GcpSecret, GcpSecretManager
-from jobtide.spec.credentials import AuthError, Credentials
 
 _SECRET_MANAGER = "https://secretmanager.googleapis.com"
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"

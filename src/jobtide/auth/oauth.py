@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import msgspec
 
 from jobtide.auth.cache import Claims, Lease
-from jobtide.spec.credentials import AuthError
+from jobtide.auth.credentials import AuthError
 
 
 class _Token(msgspec.Struct):

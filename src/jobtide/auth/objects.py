@@ -6,11 +6,11 @@ import base64
 import re
 from typing import Literal
 
+from jobtide.api.authentication import SecretValue
+from jobtide.api.cluster import Kind, ObjectKey
 from jobtide.auth.cache import Claims, Lease
-from jobtide.spec.authentication import SecretValue
-from jobtide.spec.cluster import Kind, ObjectKey
-from jobtide.spec.credentials import AuthError
-from jobtide.spec.model import Manifest
+from jobtide.auth.credentials import AuthError
+from jobtide.manifests.values import Manifest
 
 DataKind = Literal["Secret", "ConfigMap"]
 

@@ -8,12 +8,12 @@ from functools import partial
 from types import ModuleType
 from typing import Any, Protocol, TypeVar
 
+from jobtide.api.authentication import AuthenticationSpec, OAuth2
 from jobtide.auth.cache import Claims
+from jobtide.auth.credentials import AuthError
 from jobtide.auth.files import file_parameter
 from jobtide.auth.objects import read_key, read_secret
 from jobtide.auth.tenant import Tenant
-from jobtide.spec.authentication import AuthenticationSpec, OAuth2
-from jobtide.spec.credentials import AuthError
 
 Source = tuple[str, Callable[[], Awaitable[str]], bool]
 """Its field, how to read it, and whether whatever it gives is secret."""

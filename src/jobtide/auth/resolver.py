@@ -6,18 +6,19 @@ import asyncio
 import re
 from collections.abc import Callable, Collection, Set
 
+from jobtide.api.authentication import PodIdentity
+from jobtide.api.cluster import Cluster, ObjectKey
+from jobtide.api.policy import Policy
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.cache import Cache, Claims
+from jobtide.auth.credentials import AuthError, AwsKeys, Cloud, Credentials
 from jobtide.auth.definition import Definition, find_definition
 from jobtide.auth.environment import container_of, one_variable
 from jobtide.auth.objects import find_key
 from jobtide.auth.parameters import family, sources
 from jobtide.auth.tenant import Tenant
 from jobtide.auth.tokens import audience_advice, how_to_grant_api_token, issue_token
-from jobtide.spec.authentication import PodIdentity
-from jobtide.spec.cluster import Cluster, ObjectKey
-from jobtide.spec.credentials import AuthError, AwsKeys, Cloud, Credentials
-from jobtide.spec.model import ScaledJob, TriggerSpec
-from jobtide.spec.policy import Policy
 
 __all__ = ["Resolver"]
 

@@ -12,9 +12,9 @@ from typing import Literal
 import msgspec
 from yarl import URL
 
-from jobtide.spec.credentials import AuthError
-from jobtide.spec.model import ScaledJob
-from jobtide.spec.policy import Grant, Policy, matches
+from jobtide.api.policy import Grant, Policy, matches
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.auth.credentials import AuthError
 
 Lent = Literal["identities", "roles", "files"]
 

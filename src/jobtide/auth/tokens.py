@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from jobtide.auth.cache import Claims, Lease
+from jobtide.auth.credentials import AuthError
 from jobtide.auth.objects import object_key
 from jobtide.auth.tenant import Tenant
-from jobtide.spec.credentials import AuthError
 
 # An API server may shorten a token's life without saying so, though not to less than an hour.
 _LONGEST_USE_S = 3600

@@ -12,12 +12,12 @@ from urllib.parse import quote
 
 import msgspec
 
+from jobtide.api.authentication import HashiCorpVault, PkiData, VaultCredential, VaultSecret
 from jobtide.auth.cache import Claims, Lease
+from jobtide.auth.credentials import AuthError
 from jobtide.auth.files import read_file
 from jobtide.auth.tenant import Tenant, host_of
 from jobtide.auth.tokens import audience_advice, issue_token
-from jobtide.spec.authentication import HashiCorpVault, PkiData, VaultCredential, VaultSecret
-from jobtide.spec.credentials import AuthError
 
 _OWN_TOKEN_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 

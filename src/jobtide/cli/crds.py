@@ -20,7 +20,7 @@ def crds(
 
     import yaml
 
-    from jobtide.spec.crds import crds as definitions
+    from jobtide.api.crds import crds as definitions
 
     # Through JSON, so that parts that are shared are written out and not as YAML aliases.
     documents = json.loads(json.dumps(definitions(parse_groups(groups))))

@@ -69,7 +69,7 @@ def explain(
 
 def _parse(given: str) -> tuple[str, tuple[str, ...]]:
     """`NAME`, or `KIND[.GROUP]/NAME` as `kubectl get -o name` prints it."""
-    from jobtide.spec.groups import GROUPS
+    from jobtide.api.groups import GROUPS
 
     resource, _, name = given.rpartition("/")
     kind, _, group = resource.lower().partition(".")

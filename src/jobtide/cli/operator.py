@@ -99,10 +99,10 @@ def operator(
     """
     import asyncio
 
+    from jobtide.api.policy import PolicyError, load_policy
     from jobtide.cli import logs
     from jobtide.kube.connect import ConfigError, connect
     from jobtide.kube.operator import Options
-    from jobtide.spec.policy import PolicyError, load_policy
 
     async def run() -> None:
         async with connect(prefer_pod=True, qps=max(kube_api_qps, 0), burst=kube_api_burst) as api:

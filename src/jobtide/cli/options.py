@@ -21,7 +21,7 @@ class LogLevel(StrEnum):
 
 
 def parse_groups(text: str) -> tuple[str, ...]:
-    from jobtide.spec.groups import GROUPS
+    from jobtide.api.groups import GROUPS
 
     names = tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
     if unknown := [name for name in names if name not in GROUPS]:

@@ -13,14 +13,14 @@ import typer
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from jobtide.spec.files import Finding
+    from jobtide.manifests.files import Finding
 
 _SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
 
 def safe(text: object, *, keep: str = "") -> str:
     """`text` on one line, with each control character that is not in `keep` spelled out."""
-    from jobtide.spec.controls import CONTROLS
+    from jobtide.runtime.redaction import CONTROLS
 
     return re.sub(CONTROLS, lambda c: c[0] if c[0] in keep else ascii(c[0])[1:-1], str(text))
 

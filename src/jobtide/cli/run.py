@@ -15,9 +15,9 @@ from jobtide.cli.output import counted, echo_findings, fail
 from jobtide.cli.signals import INTERRUPTED, LAST_SIGNAL, Signals
 
 if TYPE_CHECKING:
+    from jobtide.api.policy import Policy
     from jobtide.local.runner import Runner
-    from jobtide.spec.files import Finding, Source
-    from jobtide.spec.policy import Policy
+    from jobtide.manifests.files import Finding, Source
 
 
 def run(
@@ -44,12 +44,12 @@ def run(
     """
     import asyncio
 
+    from jobtide.api.policy import PolicyError, load_policy
     from jobtide.cli import logs
     from jobtide.local.manifests import Manifests
     from jobtide.local.runner import Runner
     from jobtide.local.state import StateError, private_folder
-    from jobtide.spec.files import ReadError
-    from jobtide.spec.policy import PolicyError, load_policy
+    from jobtide.manifests.files import ReadError
 
     as_json = log_format is Format.JSON
     streams, signals = logs.configure(log_level.value, json=as_json), Signals()

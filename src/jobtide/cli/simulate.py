@@ -11,10 +11,11 @@ import typer
 from jobtide.cli.output import echo_findings, fail
 
 if TYPE_CHECKING:
+    from jobtide.api.scaledjob.model import ScaledJob
+    from jobtide.api.triggers import TriggerSpec
+    from jobtide.manifests.files import Document
     from jobtide.simulator.queue import Gauge
     from jobtide.simulator.world import Span
-    from jobtide.spec.files import Document
-    from jobtide.spec.model import ScaledJob, TriggerSpec
 
 _CHART_SUFFIXES = (".png", ".svg", ".pdf")
 _LONGEST_S = 86_400
@@ -184,10 +185,10 @@ def _load(
     """With a gauge for each strategy, since what a trigger counts may depend on it."""
     from msgspec.structs import replace
 
+    from jobtide.api.scaledjob.parse import parse_scaled_job
+    from jobtide.manifests.problems import SpecError
     from jobtide.simulator.comparison import STRATEGIES, under
     from jobtide.simulator.gauges import gauge_of
-    from jobtide.spec.parse import parse_scaled_job
-    from jobtide.spec.problems import SpecError
     from jobtide.triggers.check import spec_under
 
     document = _document(file, name)
@@ -210,7 +211,7 @@ def _load(
 
 
 def _document(file: str, name: str) -> Document:
-    from jobtide.spec.files import ReadError, read_sources
+    from jobtide.manifests.files import ReadError, read_sources
 
     try:
         sources = read_sources([file])
@@ -239,7 +240,7 @@ def _trigger(scaled_job: ScaledJob, wanted: str) -> TriggerSpec:
 
 
 def _seconds(option: str, text: str, most_s: float = _LONGEST_S) -> float:
-    from jobtide.spec.durations import parse_duration
+    from jobtide.api.durations import parse_duration
 
     try:
         seconds = parse_duration(f"{text.strip()}s" if text.strip()[-1:].isdigit() else text)

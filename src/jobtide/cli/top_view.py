@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 
 from rich.text import Text
 
+from jobtide.api.ref import Ref
 from jobtide.cli.columns import UNKNOWN, figure, state_style, table, text
 from jobtide.insight.diagnosis import EXPECTED, HEALTHY
 from jobtide.insight.model import Summary
-from jobtide.spec.model import Ref
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SHORTEST_TREND, _LONGEST_TREND = 8, 30

@@ -12,7 +12,7 @@ from jobtide.cli.output import counted, echo, echo_findings, fail
 
 if TYPE_CHECKING:
     from jobtide.lint.report import Report
-    from jobtide.spec.files import Source
+    from jobtide.manifests.files import Source
 
 
 def validate(
@@ -44,7 +44,7 @@ def validate(
     Exits with 0 if they are valid, 1 if they are not, and 2 if they could not be checked.
     """
     from jobtide.lint.report import lint
-    from jobtide.spec.files import ReadError, read_sources
+    from jobtide.manifests.files import ReadError, read_sources
 
     if not (paths or filenames):
         fail("name a file or a folder, or - for standard input")

@@ -6,9 +6,9 @@ import asyncio
 
 import structlog
 
+from jobtide.api.ref import Ref
 from jobtide.engine.backend import BackendError, Event, JobSet
 from jobtide.engine.failures import FailureLog
-from jobtide.spec.model import Ref
 
 log = structlog.get_logger()
 

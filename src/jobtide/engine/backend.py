@@ -7,9 +7,9 @@ from typing import Literal, Protocol
 
 import msgspec
 
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
 from jobtide.planner.snapshot import Job, Pod
-from jobtide.spec.model import Manifest
-from jobtide.spec.problems import Problem
 
 
 class BackendError(Exception):

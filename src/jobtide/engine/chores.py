@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import structlog
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.engine.backend import BackendError, Event, JobSet
 from jobtide.engine.pacing import Clock, Retry
 from jobtide.planner.decision import Annotation, Deletion, Plan
 from jobtide.planner.stuck import still_warranted
-from jobtide.spec.model import ScaledJob
 
 log = structlog.get_logger()
 

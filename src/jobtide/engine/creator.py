@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.engine.backend import BackendError, JobSet, Refused
 from jobtide.engine.failures import FailureLog
 from jobtide.engine.pacing import Clock, Retry
@@ -15,7 +16,6 @@ from jobtide.engine.turns import Batches
 from jobtide.planner.creates import Creates
 from jobtide.planner.decision import Limit
 from jobtide.planner.snapshot import Job
-from jobtide.spec.model import ScaledJob
 
 # A long batch ends when a poll is due, so that it never works long from an old count. Ending it
 # sooner than this would waste the round trips in which the next one widens.

@@ -10,6 +10,13 @@ from contextlib import asynccontextmanager
 
 import msgspec
 
+from jobtide.api.cluster import Cluster
+from jobtide.api.groups import Rollout
+from jobtide.api.policy import Policy
+from jobtide.api.ref import Ref, ref_of
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.scaledjob.parse import is_paused, parse_scaled_job, version_of
+from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.resolver import Resolver
 from jobtide.engine.backend import Backend
 from jobtide.engine.loop import Loop
@@ -17,13 +24,9 @@ from jobtide.engine.orders import Orders, Setting
 from jobtide.engine.pacing import Clock
 from jobtide.engine.readers import OpenSource, Source
 from jobtide.engine.report import Obstacle, Report
+from jobtide.manifests.problems import SpecError
+from jobtide.manifests.values import Manifest
 from jobtide.planner.edits import after_edit, first_seen
-from jobtide.spec.cluster import Cluster
-from jobtide.spec.groups import Rollout
-from jobtide.spec.model import Manifest, Ref, ScaledJob, TriggerSpec
-from jobtide.spec.parse import is_paused, parse_scaled_job, ref_of, version_of
-from jobtide.spec.policy import Policy
-from jobtide.spec.problems import SpecError
 from jobtide.triggers.runtime import Runtime
 
 

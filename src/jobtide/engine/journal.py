@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from jobtide.api.ref import Ref
 from jobtide.engine.chores import Chores
 from jobtide.engine.observer import Observer
 from jobtide.engine.orders import Orders
 from jobtide.engine.pacing import spread
 from jobtide.engine.report import Obstacle, Report, Totals
 from jobtide.engine.status import last_refresh
+from jobtide.manifests.problems import Problem
 from jobtide.planner.decision import Plan
 from jobtide.planner.rollout import count_outdated
 from jobtide.planner.snapshot import Job
-from jobtide.spec.model import Ref
-from jobtide.spec.problems import Problem
 
 
 class Journal:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 import structlog
 from msgspec.structs import replace
 
+from jobtide.api.ref import Ref
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.engine.announcer import Announcer
 from jobtide.engine.chores import Chores
 from jobtide.engine.creator import Creator
@@ -21,12 +23,12 @@ from jobtide.engine.proof import Proof
 from jobtide.engine.publisher import Publisher
 from jobtide.engine.report import Obstacle, Report
 from jobtide.engine.shadow import rehearse
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
 from jobtide.planner.decision import Limit, Plan
 from jobtide.planner.plan import Memory, at_rest, plan
 from jobtide.planner.rollout import marks_while_held
 from jobtide.planner.snapshot import Job, Snapshot
-from jobtide.spec.model import Manifest, Ref, ScaledJob
-from jobtide.spec.problems import Problem
 
 log = structlog.get_logger()
 

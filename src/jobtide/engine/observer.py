@@ -6,10 +6,10 @@ import asyncio
 import math
 from collections.abc import Callable
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.engine.pacing import Clock
 from jobtide.engine.readers import OpenSource, Reader
 from jobtide.planner.snapshot import Observation
-from jobtide.spec.model import ScaledJob
 
 
 class Observer:

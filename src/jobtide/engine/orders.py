@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import msgspec
 
+from jobtide.api.scaledjob.model import ScaledJob, Version
 from jobtide.engine.backend import Backend
 from jobtide.engine.pacing import Clock
 from jobtide.engine.readers import OpenSource
 from jobtide.engine.report import Obstacle
 from jobtide.engine.turns import Batches, Turnstile, Writers
 from jobtide.planner.edits import Edits
-from jobtide.spec.model import ScaledJob, Version
 
 
 class Setting(msgspec.Struct, frozen=True, kw_only=True):

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Awaitable
 
+from jobtide.api.ref import Ref
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.engine.backend import BackendError, JobSet, Refused, Verdict
 from jobtide.engine.failures import FailureLog
 from jobtide.engine.pacing import Clock, Retry
 from jobtide.engine.report import Obstacle
 from jobtide.engine.template import render
-from jobtide.spec.model import Manifest, Ref, ScaledJob
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
 
 # A policy or a missing PriorityClass can be put right with no edit of the ScaledJob.
 _LONGEST_REFUSAL_S = 30

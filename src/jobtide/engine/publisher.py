@@ -14,7 +14,7 @@ from jobtide.engine.orders import Setting
 from jobtide.engine.pacing import Retry
 from jobtide.engine.report import Report
 from jobtide.engine.status import departs, events_between, status_of
-from jobtide.spec.model import Manifest
+from jobtide.manifests.values import Manifest
 
 log = structlog.get_logger()
 

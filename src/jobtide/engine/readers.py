@@ -7,15 +7,16 @@ import math
 from collections.abc import Callable
 from typing import Protocol
 
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.triggers import TriggerSpec
 from jobtide.engine.pacing import Clock, Retry
 from jobtide.engine.report import TriggerReport
 from jobtide.engine.template import label_value
+from jobtide.manifests.problems import Problem
 from jobtide.planner.evidence import NEEDS_INCLUDES_HELD, needs_includes_held
 from jobtide.planner.snapshot import Observation
-from jobtide.spec.model import ScaledJob, TriggerSpec
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
 from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.reading import Reading
 
 _LONGEST_RETRY_S = 30
 # How long a pass waits for one of several triggers before it goes on with the others.

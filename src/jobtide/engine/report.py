@@ -6,11 +6,12 @@ import bisect
 
 import msgspec
 
+from jobtide.api.ref import Ref
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.manifests.problems import Problem
 from jobtide.planner.decision import Plan
 from jobtide.planner.snapshot import Job
-from jobtide.spec.model import Ref, ScaledJob
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.triggers.reading import Reading
 
 LATENCY_BOUNDS_S = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 

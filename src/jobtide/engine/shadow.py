@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import structlog
 
+from jobtide.api.ref import Ref
 from jobtide.planner.decision import Plan
-from jobtide.spec.model import Ref
 
 log = structlog.get_logger()
 

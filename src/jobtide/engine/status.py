@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
+from jobtide.api.groups import KEDA
 from jobtide.engine.backend import Event
 from jobtide.engine.pacing import spread
 from jobtide.engine.report import Report
+from jobtide.manifests.values import Manifest
 from jobtide.planner.evidence import within
-from jobtide.spec.groups import KEDA
-from jobtide.spec.model import Manifest
 
 Condition = tuple[str, str, str]
 """Status, reason and message."""

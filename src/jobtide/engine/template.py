@@ -6,17 +6,18 @@ import re
 import zlib
 
 from jobtide import __version__
-from jobtide.engine.names import stem_of
-from jobtide.planner.edits import standing
-from jobtide.planner.snapshot import Job
-from jobtide.spec.groups import (
+from jobtide.api.groups import (
     EXCLUDED_LABELS_ANNOTATION,
     GENERATION_ANNOTATION,
     IMMEDIATE_ANNOTATION,
     REVISION_ANNOTATION,
     TRIGGER_LABEL,
 )
-from jobtide.spec.model import Manifest, ScaledJob
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.engine.names import stem_of
+from jobtide.manifests.values import Manifest
+from jobtide.planner.edits import standing
+from jobtide.planner.snapshot import Job
 
 
 def render(scaled_job: ScaledJob, name: str, trigger: str = "") -> Manifest:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from aiohttp import web
 
+from jobtide.api.groups import GROUPS
 from jobtide.kube.reviews import NoVerdict, Reviews, Right, TooMany
-from jobtide.spec.groups import GROUPS
 
 # Not all of 127.0.0.0/8: a mesh's sidecar brings other pods' requests from 127.0.0.6.
 _LOOPBACK = {"127.0.0.1", "::1"}

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from jobtide.api.groups import PAUSED_ANNOTATION
+from jobtide.api.ref import Ref
 from jobtide.engine.status import Condition
 from jobtide.insight.model import Finding
 from jobtide.planner.decision import Slots
 from jobtide.planner.snapshot import Stuck
-from jobtide.spec.groups import PAUSED_ANNOTATION
-from jobtide.spec.model import Ref
 
 HEALTHY = ("Active", "Finishing", "Idle")
 EXPECTED = ("AtMaximum", "Paused", "Waiting", "Unknown")

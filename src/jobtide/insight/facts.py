@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.triggers import TriggerSpec
 from jobtide.engine.report import Report, TriggerReport
 from jobtide.insight.model import Revision
 from jobtide.planner.census import count_slots
 from jobtide.planner.evidence import evidence_of
 from jobtide.planner.rollout import is_outdated
 from jobtide.planner.snapshot import Job, Observation
-from jobtide.spec.model import ScaledJob, TriggerSpec
 
 
 def spec_of(report: Report, trigger: TriggerReport) -> TriggerSpec | None:

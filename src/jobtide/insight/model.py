@@ -9,8 +9,8 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from jobtide.api.ref import Ref
 from jobtide.planner.decision import Slots
-from jobtide.spec.model import Ref
 
 
 class _Shape(msgspec.Struct, frozen=True, rename="camel"):

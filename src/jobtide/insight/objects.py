@@ -8,16 +8,17 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.groups import GROUPS, KEDA, Group
+from jobtide.api.ref import Ref
 from jobtide.engine.backend import worker_named_by
 from jobtide.kube.api import Api, ApiError, path_of
 from jobtide.kube.family import Family
 from jobtide.kube.objects import JobObject
 from jobtide.kube.pages import Page
 from jobtide.kube.pods import PodObject
+from jobtide.manifests.values import Manifest
 from jobtide.planner.crashes import loop_of_pods
 from jobtide.planner.snapshot import Job
-from jobtide.spec.groups import GROUPS, KEDA, Group
-from jobtide.spec.model import Manifest, Ref
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ from prometheus_client.utils import floatToGoString
 from jobtide import __version__
 from jobtide.engine.report import LATENCY_BOUNDS_S, Report, Totals
 from jobtide.insight.series import KEDAS, OWN, Family, Labels
-from jobtide.spec.controls import CONTROLS
+from jobtide.runtime.redaction import CONTROLS
 
 T = TypeVar("T")
 

@@ -6,17 +6,20 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
+from jobtide.api.ref import ref_of
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.scaledjob.parse import parse_scaled_job
+from jobtide.api.triggers import TriggerSpec
 from jobtide.engine.status import Condition, stated
 from jobtide.insight.diagnosis import obstacles, verdict
 from jobtide.insight.facts import revisions_of, settings_of
 from jobtide.insight.model import Explanation, Finding, Trigger
+from jobtide.manifests.problems import SpecError
+from jobtide.manifests.values import Manifest
 from jobtide.planner.census import count_slots
 from jobtide.planner.decision import Slots
 from jobtide.planner.snapshot import Job
 from jobtide.planner.stuck import stuck_reason
-from jobtide.spec.model import Manifest, ScaledJob, TriggerSpec
-from jobtide.spec.parse import parse_scaled_job, ref_of
-from jobtide.spec.problems import SpecError
 
 
 class _Activity(msgspec.Struct, rename="camel"):

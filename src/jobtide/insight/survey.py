@@ -10,14 +10,14 @@ from typing import Protocol
 
 import msgspec
 
+from jobtide.api.ref import Ref, ref_of
 from jobtide.insight import objects, stored
 from jobtide.insight.model import Explanation, Listing, S, Summary
 from jobtide.insight.operators import NoAnswer, OperatorPod, ask_pod, ask_url, find_operators
 from jobtide.kube.api import Api, ApiError
 from jobtide.kube.connect import ConfigError, connect
+from jobtide.manifests.values import Manifest
 from jobtide.planner.snapshot import Job
-from jobtide.spec.model import Manifest, Ref
-from jobtide.spec.parse import ref_of
 
 FAILURES = (ApiError, ConfigError, NoAnswer)
 

@@ -8,6 +8,8 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from jobtide.api.groups import GROUPS, JOBTIDE, KEDA
+from jobtide.api.ref import ref_of
 from jobtide.engine.backend import Event, Refused, Verdict, worker_named_by
 from jobtide.engine.pacing import Clock
 from jobtide.engine.status import stated, timestamp
@@ -20,10 +22,8 @@ from jobtide.kube.owners import exists, reference_to
 from jobtide.kube.pages import decoded
 from jobtide.kube.pods import choose
 from jobtide.kube.view import View
+from jobtide.manifests.values import Manifest
 from jobtide.planner.snapshot import Job, Pod
-from jobtide.spec.groups import GROUPS, JOBTIDE, KEDA
-from jobtide.spec.model import Manifest
-from jobtide.spec.parse import ref_of
 
 _LONGEST_EVENT = 1024
 

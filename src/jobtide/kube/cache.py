@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from jobtide.api.groups import Group
 from jobtide.engine.failures import FailureLog
 from jobtide.engine.pacing import Clock
 from jobtide.kube.api import Api, ApiError, path_of
@@ -17,7 +18,6 @@ from jobtide.kube.informer import Informer
 from jobtide.kube.objects import JobObject
 from jobtide.kube.pages import decoded
 from jobtide.kube.pods import PodObject
-from jobtide.spec.groups import Group
 
 # The Job controller may still make a pod for a Job that has just been deleted.
 _LINGER_S = 1

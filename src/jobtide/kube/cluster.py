@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from jobtide.api.cluster import ClusterError, Endpoint, ObjectKey, PodPlace
+from jobtide.api.groups import VERSION
+from jobtide.api.policy import Policy
 from jobtide.kube.api import Api, ApiError, path_of
 from jobtide.kube.endpoints import Slices, ready_pods
 from jobtide.kube.informer import Informer
-from jobtide.spec.cluster import ClusterError, Endpoint, ObjectKey, PodPlace
-from jobtide.spec.groups import VERSION
-from jobtide.spec.model import Manifest
-from jobtide.spec.policy import Policy
+from jobtide.manifests.values import Manifest
 
 T = TypeVar("T")
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 import msgspec
 
+from jobtide.api.groups import GROUPS
 from jobtide.engine.backend import Verdict
 from jobtide.kube.api import Api, ApiError, path_of
-from jobtide.spec.groups import GROUPS
-from jobtide.spec.model import Manifest
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
 
 _TEMPLATE = "spec.jobTargetRef"
 _UNKNOWN = re.compile(r'unknown field "(.*)"')

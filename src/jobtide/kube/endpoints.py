@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import msgspec
 
-from jobtide.spec.cluster import Endpoint
+from jobtide.api.cluster import Endpoint
 
 
 class _Conditions(msgspec.Struct):

@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 import time
 
+from jobtide.api.groups import KEDA_FINALIZER
 from jobtide.engine.backend import Event
 from jobtide.engine.failures import FailureLog
 from jobtide.engine.pacing import Retry
 from jobtide.kube.api import MERGE, Api, ApiError
 from jobtide.kube.backend import record_event
 from jobtide.kube.resources import Resource, Resources
-from jobtide.spec.groups import KEDA_FINALIZER
-from jobtide.spec.model import Manifest
+from jobtide.manifests.values import Manifest
 
 _MOST_EVENTS = 1000
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
+from jobtide.api.ref import Ref
 from jobtide.engine.failures import FailureLog
 from jobtide.engine.pacing import Retry
 from jobtide.kube.api import STRATEGIC, Api, ApiError, path_of
 from jobtide.kube.owners import exists, reference_to
 from jobtide.planner.snapshot import Job
-from jobtide.spec.model import Ref
 
 _LONGEST_RETRY_S = 5
 

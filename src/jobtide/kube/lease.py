@@ -14,7 +14,7 @@ import structlog
 
 from jobtide.kube.api import Api, ApiError, path_of
 from jobtide.kube.pages import is_older
-from jobtide.spec.model import Manifest
+from jobtide.manifests.values import Manifest
 
 log = structlog.get_logger()
 

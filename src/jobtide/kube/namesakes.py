@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import msgspec
 
+from jobtide.api.groups import PAUSED_ANNOTATION
+from jobtide.api.scaledjob.parse import is_paused
 from jobtide.engine.report import Obstacle
 from jobtide.engine.status import stated
 from jobtide.kube.resources import Name, Resource
-from jobtide.spec.groups import PAUSED_ANNOTATION
-from jobtide.spec.parse import is_paused
 
 # KEDA confirms a pause within a moment. If it has not by now, it is not running.
 _CONFIRM_S = 15

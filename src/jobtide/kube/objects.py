@@ -7,8 +7,8 @@ from datetime import datetime
 
 import msgspec
 
+from jobtide.api import groups
 from jobtide.planner.snapshot import Job
-from jobtide.spec import groups
 
 LONGEST_MESSAGE = 300
 _JOB_CONTROLLER = "kubernetes.io/job-controller"

@@ -10,6 +10,9 @@ from typing import Any
 import msgspec
 import structlog
 
+from jobtide.api.groups import GROUPS, Rollout
+from jobtide.api.policy import Policy
+from jobtide.api.ref import Ref
 from jobtide.engine.engine import Engine, real_sources
 from jobtide.engine.report import Report
 from jobtide.kube.api import Api
@@ -19,9 +22,6 @@ from jobtide.kube.errands import Errands
 from jobtide.kube.informer import Informer
 from jobtide.kube.lease import Lease
 from jobtide.kube.roster import Roster
-from jobtide.spec.groups import GROUPS, Rollout
-from jobtide.spec.model import Ref
-from jobtide.spec.policy import Policy
 
 log = structlog.get_logger()
 

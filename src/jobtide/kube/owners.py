@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import msgspec
 
+from jobtide.api.groups import GROUPS
+from jobtide.api.ref import Ref
 from jobtide.kube.api import Api, ApiError, path_of
-from jobtide.spec.groups import GROUPS
-from jobtide.spec.model import Manifest, Ref
+from jobtide.manifests.values import Manifest
 
 
 class _Metadata(msgspec.Struct, rename="camel"):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from jobtide.api.scaledjob.parse import START_CONDITIONS
 from jobtide.kube.objects import JobObject
 from jobtide.planner.snapshot import Job, Pod
-from jobtide.spec.parse import START_CONDITIONS
 
 
 def remote_pods(found: JobObject, job: Job, before: Sequence[Pod], since: float) -> tuple[Pod, ...]:

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
+from jobtide.api.groups import Group
 from jobtide.kube.api import Api, path_of
 from jobtide.kube.informer import Informer
-from jobtide.spec.groups import Group
-from jobtide.spec.model import Manifest
+from jobtide.manifests.values import Manifest
 
 Name = tuple[str, str]
 """Namespace and name."""

@@ -8,6 +8,9 @@ from typing import Any
 
 import structlog
 
+from jobtide.api.crds import OWN_CRD_LABEL
+from jobtide.api.groups import GROUPS, JOBTIDE, KEDA
+from jobtide.api.ref import Ref
 from jobtide.engine.backend import Event
 from jobtide.engine.engine import Engine
 from jobtide.kube import authentications
@@ -16,9 +19,6 @@ from jobtide.kube.errands import Errands
 from jobtide.kube.informer import Informer
 from jobtide.kube.namesakes import Namesakes
 from jobtide.kube.resources import Name, Resource, Resources
-from jobtide.spec.crds import OWN_CRD_LABEL
-from jobtide.spec.groups import GROUPS, JOBTIDE, KEDA
-from jobtide.spec.model import Ref
 
 log = structlog.get_logger()
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Coroutine, Iterator
 
 from msgspec.structs import replace
 
+from jobtide.api.groups import GROUPS
+from jobtide.api.ref import Ref
 from jobtide.engine.names import JobNames
 from jobtide.kube.api import Api, ApiError, path_of
 from jobtide.kube.cache import JobCache
@@ -17,8 +19,6 @@ from jobtide.kube.heir import Heir
 from jobtide.kube.sandboxes import Sandboxes, awaits_sandbox
 from jobtide.planner.crashes import loop_of_pods
 from jobtide.planner.snapshot import Job, Stuck
-from jobtide.spec.groups import GROUPS
-from jobtide.spec.model import Ref
 
 # The Job controller makes a pod well within this, unless it is refused or far behind.
 _POD_EXPECTED_S = 3

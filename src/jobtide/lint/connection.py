@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
+from jobtide.api.triggers import TriggerSpec
 from jobtide.lint.credentials import FileCredentials
 from jobtide.lint.inventory import OPERATOR_NAMESPACES, Inventory
 from jobtide.lint.logins import Login
-from jobtide.spec.fields import Checker
-from jobtide.spec.files import Document
-from jobtide.spec.model import TriggerSpec
+from jobtide.manifests.fields import Checker
+from jobtide.manifests.files import Document
 
 _BARE_NAME = re.compile(r"(?!localhost\Z)[a-z][a-z0-9-]*")
 

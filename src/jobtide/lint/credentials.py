@@ -8,16 +8,16 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
+from jobtide.api.authentication import AuthenticationSpec
+from jobtide.api.cluster import ObjectKey
+from jobtide.api.triggers import TriggerSpec
+from jobtide.auth.credentials import AuthError, Credentials
 from jobtide.auth.environment import one_variable
 from jobtide.lint.inventory import Inventory
 from jobtide.lint.values import POD, entries, mapping_at, text_at
-from jobtide.spec.authentication import AuthenticationSpec
-from jobtide.spec.cluster import ObjectKey
-from jobtide.spec.credentials import AuthError, Credentials
-from jobtide.spec.fields import Checker
-from jobtide.spec.files import Document
-from jobtide.spec.model import TriggerSpec
-from jobtide.spec.placeholders import has_placeholder
+from jobtide.manifests.fields import Checker
+from jobtide.manifests.files import Document
+from jobtide.manifests.placeholders import has_placeholder
 from jobtide.triggers.binding import Bound, bind
 from jobtide.triggers.catalog import load
 

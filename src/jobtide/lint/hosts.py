@@ -7,17 +7,17 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from jobtide.api.authentication import AuthenticationSpec
+from jobtide.api.groups import KEDA, OPTIONS_ANNOTATION
+from jobtide.api.scaledjob.options import OPTIONS_FIELD, read_options
+from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.tenant import host_matches
 from jobtide.lint.credentials import FileCredentials
 from jobtide.lint.inventory import Inventory
 from jobtide.lint.values import mapping_at, text_at
-from jobtide.spec.authentication import AuthenticationSpec
-from jobtide.spec.files import Document, Severity
-from jobtide.spec.groups import KEDA, OPTIONS_ANNOTATION
-from jobtide.spec.model import TriggerSpec
-from jobtide.spec.options import OPTIONS_FIELD, read_options
-from jobtide.spec.placeholders import has_placeholder
-from jobtide.spec.problems import Problem, SpecError
+from jobtide.manifests.files import Document, Severity
+from jobtide.manifests.placeholders import has_placeholder
+from jobtide.manifests.problems import Problem, SpecError
 from jobtide.triggers.binding import bind_offline
 from jobtide.triggers.catalog import load
 from jobtide.triggers.check import named_hosts

@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePath
 
+from jobtide.api.groups import KEDA
+from jobtide.api.triggers import AuthRef
 from jobtide.lint.values import mapping_at
-from jobtide.spec.files import Document
-from jobtide.spec.groups import KEDA
-from jobtide.spec.model import AuthRef
+from jobtide.manifests.files import Document
 
 OPERATOR_NAMESPACES = ("jobtide", "keda")
 """Where the operator usually runs, and so where a ClusterTriggerAuthentication's Secrets are."""

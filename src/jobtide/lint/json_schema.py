@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from jobtide.spec.groups import GROUPS
-from jobtide.spec.model import Manifest
-from jobtide.spec.schema import MAX_NAME_LENGTH
-from jobtide.spec.shapes import QUANTITY, SPECS, Kind, Shape, shape_of
+from jobtide.api.groups import GROUPS
+from jobtide.api.scaledjob.schema import MAX_NAME_LENGTH
+from jobtide.api.shapes import QUANTITY, SPECS, Kind, Shape, shape_of
+from jobtide.manifests.values import Manifest
 from jobtide.triggers.catalog import trigger_types
 from jobtide.triggers.schema import metadata_schema
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 
+from jobtide.api.triggers import TriggerSpec
 from jobtide.lint.credentials import FileCredentials, UnknownError, at_once
-from jobtide.spec.model import TriggerSpec
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.azure_common import connection_fields
 from jobtide.triggers.binding import Bound
 from jobtide.triggers.catalog import load

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from jobtide.lint.values import POD, entries, mapping_at, text_at
-from jobtide.spec.fields import nearest, shown
-from jobtide.spec.model import Manifest
-from jobtide.spec.problems import Problem
+from jobtide.manifests.fields import nearest, shown
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
 
 
 def pod_errors(manifest: Manifest, *, local: bool) -> Iterator[Problem]:

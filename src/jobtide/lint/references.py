@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 import msgspec
 
+from jobtide.api.triggers import TriggerSpec
 from jobtide.lint.hosts import further_hosts
 from jobtide.lint.inventory import Inventory
 from jobtide.lint.values import POD, entries, mapping_at, text_at
-from jobtide.spec.fields import Checker, nearest, shown
-from jobtide.spec.files import Document
-from jobtide.spec.model import Manifest, TriggerSpec
+from jobtide.manifests.fields import Checker, nearest, shown
+from jobtide.manifests.files import Document
+from jobtide.manifests.values import Manifest
 from jobtide.triggers.catalog import load
 from jobtide.triggers.check import check_trigger, named_hosts
 from jobtide.triggers.settings import A, E, all_fields

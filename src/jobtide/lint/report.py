@@ -7,6 +7,13 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from jobtide.api.groups import GROUPS, JOBTIDE, KEDA, KEDA_V1
+from jobtide.api.layout import Layout
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.scaledjob.parse import check_scaled_job, trigger_spec
+from jobtide.api.scaledjob.schema import TriggerFields
+from jobtide.api.shapes import SPECS
+from jobtide.api.triggers import TriggerSpec
 from jobtide.lint.connection import check_connection
 from jobtide.lint.hosts import host_problems
 from jobtide.lint.inventory import Inventory
@@ -14,15 +21,9 @@ from jobtide.lint.pod import pod_errors
 from jobtide.lint.references import References
 from jobtide.lint.strategy import check_strategy
 from jobtide.lint.values import mapping_at
-from jobtide.spec.fields import Checker, nearest, shown
-from jobtide.spec.files import Document, Finding, Source
-from jobtide.spec.groups import GROUPS, JOBTIDE, KEDA, KEDA_V1
-from jobtide.spec.layout import Layout
-from jobtide.spec.model import ScaledJob, TriggerSpec
-from jobtide.spec.parse import check_scaled_job, trigger_spec
-from jobtide.spec.problems import Problem
-from jobtide.spec.schema import TriggerFields
-from jobtide.spec.shapes import SPECS
+from jobtide.manifests.fields import Checker, nearest, shown
+from jobtide.manifests.files import Document, Finding, Source
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.check import check_trigger
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")

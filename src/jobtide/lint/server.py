@@ -8,16 +8,18 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from jobtide.api.groups import GROUPS, KEDA, OPTIONS_ANNOTATION
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.triggers import AuthRef
 from jobtide.engine.template import render
 from jobtide.kube import dry_run
 from jobtide.kube.api import Api, ApiError, path_of
 from jobtide.kube.connect import ConfigError, connect
 from jobtide.lint.inventory import Inventory
 from jobtide.lint.report import Checked, Report, lint
-from jobtide.spec.files import Source
-from jobtide.spec.groups import GROUPS, KEDA, OPTIONS_ANNOTATION
-from jobtide.spec.model import AuthRef, Manifest, ScaledJob
-from jobtide.spec.problems import Problem
+from jobtide.manifests.files import Source
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
 
 _TEMPLATE = "spec.jobTargetRef"
 # A pod is refused without these, and the files may be about to create them.

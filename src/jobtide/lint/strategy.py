@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.fields import Checker
 from jobtide.planner.evidence import NEEDS_INCLUDES_HELD
-from jobtide.spec.fields import Checker
-from jobtide.spec.model import ScaledJob, TriggerSpec
 from jobtide.triggers.check import settings_under
 from jobtide.triggers.strategy import mismatches
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from jobtide.spec.model import Manifest
+from jobtide.manifests.values import Manifest
 
 POD = "spec.jobTargetRef.template.spec"
 

@@ -10,17 +10,17 @@ from pathlib import Path
 
 import structlog
 
+from jobtide.api.cluster import Cluster
+from jobtide.api.ref import ref_of
 from jobtide.engine.backend import BackendError, Event, Refused, Verdict, worker_named_by
 from jobtide.engine.names import JobNames
 from jobtide.local.job_folder import JobFolder
 from jobtide.local.launch import ignored_fields, launch_of
 from jobtide.local.supervisor import OUTPUT
 from jobtide.local.tail import Tail
+from jobtide.manifests.problems import Problem, SpecError
+from jobtide.manifests.values import Manifest
 from jobtide.planner.snapshot import Job, Pod
-from jobtide.spec.cluster import Cluster
-from jobtide.spec.model import Manifest
-from jobtide.spec.parse import ref_of
-from jobtide.spec.problems import Problem, SpecError
 
 log = structlog.get_logger()
 

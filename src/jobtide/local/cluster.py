@@ -9,11 +9,11 @@ from typing import cast, get_args
 
 import msgspec
 
-from jobtide.spec.cluster import ClusterError, Endpoint, Kind, ObjectKey, PodPlace
-from jobtide.spec.fields import nearest, shown
-from jobtide.spec.files import Document, Finding
-from jobtide.spec.model import Manifest
-from jobtide.spec.problems import Problem
+from jobtide.api.cluster import ClusterError, Endpoint, Kind, ObjectKey, PodPlace
+from jobtide.manifests.fields import nearest, shown
+from jobtide.manifests.files import Document, Finding
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
 
 
 class _ConfigMap(msgspec.Struct):

@@ -22,6 +22,15 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.groups import (
+    ENDED_ANNOTATION,
+    GENERATION_ANNOTATION,
+    IMMEDIATE_ANNOTATION,
+    REVISION_ANNOTATION,
+    SILENT_ANNOTATION,
+    SPARED_ANNOTATION,
+)
+from jobtide.api.scaledjob.parse import START_CONDITIONS
 from jobtide.engine.template import expected
 from jobtide.local import supervisor
 from jobtide.local.supervisor import (
@@ -35,18 +44,9 @@ from jobtide.local.supervisor import (
     signal_group,
     write_json,
 )
+from jobtide.manifests.values import Manifest
 from jobtide.planner.crashes import crash_loop, loop_ends_at
 from jobtide.planner.snapshot import Crash, Job, Pod, Stuck
-from jobtide.spec.groups import (
-    ENDED_ANNOTATION,
-    GENERATION_ANNOTATION,
-    IMMEDIATE_ANNOTATION,
-    REVISION_ANNOTATION,
-    SILENT_ANNOTATION,
-    SPARED_ANNOTATION,
-)
-from jobtide.spec.model import Manifest
-from jobtide.spec.parse import START_CONDITIONS
 
 _RECORD = "job.json"
 _LOCK = "lock"

@@ -11,13 +11,13 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
+from jobtide.api.cluster import Cluster
+from jobtide.auth.credentials import AuthError
 from jobtide.auth.environment import container_environment, expand
 from jobtide.local.supervisor import Launch
-from jobtide.spec.cluster import Cluster
-from jobtide.spec.credentials import AuthError
-from jobtide.spec.fields import shown
-from jobtide.spec.model import Manifest
-from jobtide.spec.problems import Problem, SpecError
+from jobtide.manifests.fields import shown
+from jobtide.manifests.problems import Problem, SpecError
+from jobtide.manifests.values import Manifest
 
 S = TypeVar("S", bound=msgspec.Struct)
 

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from jobtide.spec.files import Document, Finding, ReadError, Source, read_sources, walk
-from jobtide.spec.groups import GROUPS
+from jobtide.api.groups import GROUPS
+from jobtide.manifests.files import Document, Finding, ReadError, Source, read_sources, walk
 
 Check = Callable[[Sequence[Source]], Sequence[Finding]]
 """Finds the faults in files, and shows them to the user."""

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import structlog
 
+from jobtide.api.policy import Policy
+from jobtide.api.ref import ref_of
 from jobtide.engine.backend import BackendError
 from jobtide.engine.engine import Engine, real_sources
 from jobtide.engine.report import Obstacle, Report
@@ -16,11 +18,9 @@ from jobtide.local.backend import LocalBackend, LocalJobs, Output
 from jobtide.local.cluster import FileCluster
 from jobtide.local.manifests import Manifests
 from jobtide.local.state import Claim, StateError
+from jobtide.manifests.files import Document, ReadError
+from jobtide.manifests.values import Manifest
 from jobtide.planner.snapshot import Job
-from jobtide.spec.files import Document, ReadError
-from jobtide.spec.model import Manifest
-from jobtide.spec.parse import ref_of
-from jobtide.spec.policy import Policy
 
 log = structlog.get_logger()
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import msgspec
 
+from jobtide.api.scaledjob.revision import revision_of
 from jobtide.local.supervisor import write_json
-from jobtide.spec.files import Document
-from jobtide.spec.model import Manifest
-from jobtide.spec.revision import revision_of
+from jobtide.manifests.files import Document
+from jobtide.manifests.values import Manifest
 
 _VERSION = "generation.json"
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.files import Document, Finding, Severity
+from jobtide.manifests.placeholders import has_placeholder
+from jobtide.manifests.problems import Problem, SpecError
 from jobtide.migrate.edits import Edit, Put, Remove, Steps, apply
-from jobtide.spec.files import Document, Finding, Severity
-from jobtide.spec.model import TriggerSpec
-from jobtide.spec.placeholders import has_placeholder
-from jobtide.spec.problems import Problem, SpecError
 
 
 class Change:

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from jobtide.spec.files import Source
-from jobtide.spec.yaml_tree import Node
+from jobtide.manifests.files import Source
+from jobtide.manifests.yaml_tree import Node
 
 Steps = tuple[str | int, ...]
 _Splice = tuple[int, int, str]

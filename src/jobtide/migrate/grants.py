@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jobtide.spec.authentication import AuthenticationSpec, HashiCorpVault, PodIdentity
-from jobtide.spec.model import TriggerSpec
-from jobtide.spec.problems import Problem
+from jobtide.api.authentication import AuthenticationSpec, HashiCorpVault, PodIdentity
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.problems import Problem
 
 _POLICY = "a grant in the operator's --policy file (see docs/security.md)"
 UNSEEN = f"if it uses pod identity, awsRoleArn or the operator's Vault token, it needs {_POLICY}"

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from jobtide.api.authentication import AuthenticationSpec
+from jobtide.api.groups import JOBTIDE, KEDA
 from jobtide.lint.credentials import FileCredentials
 from jobtide.lint.hosts import further_hosts, host_problems, lines_to_add
 from jobtide.lint.inventory import Inventory
+from jobtide.manifests.fields import Checker
+from jobtide.manifests.files import Document
 from jobtide.migrate.change import Change
-from jobtide.spec.authentication import AuthenticationSpec
-from jobtide.spec.fields import Checker
-from jobtide.spec.files import Document
-from jobtide.spec.groups import JOBTIDE, KEDA
 from jobtide.triggers.check import named_hosts
 
 _KIND = "ClusterTriggerAuthentication"

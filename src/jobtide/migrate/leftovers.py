@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from jobtide.spec.files import Finding, Source
-from jobtide.spec.groups import JOBTIDE, KEDA, KEDA_V1
+from jobtide.api.groups import JOBTIDE, KEDA, KEDA_V1
+from jobtide.manifests.files import Finding, Source
 
 # The group by itself, and not as part of a label, an annotation or a link.
 _GROUP = re.compile(r"(?<![\w./-])(scaledjobs?\.)?keda\.sh(/v1alpha1)?(?![\w/-])|kind: ScaledJob\b")

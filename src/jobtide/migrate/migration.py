@@ -7,7 +7,12 @@ from typing import Any
 
 import msgspec
 
+from jobtide.api.groups import KEDA, KEDA_V1
+from jobtide.api.shapes import SPECS
 from jobtide.lint.values import mapping_at
+from jobtide.manifests.fields import nearest, shown
+from jobtide.manifests.files import Finding, Source
+from jobtide.manifests.problems import Problem, SpecError
 from jobtide.migrate.change import Change
 from jobtide.migrate.edits import rewrite
 from jobtide.migrate.hosts import tell_hosts
@@ -15,11 +20,6 @@ from jobtide.migrate.kustomize.builds import Builds
 from jobtide.migrate.leftovers import old_groups, old_labels
 from jobtide.migrate.objects import convert_authentication, convert_scaled_job
 from jobtide.migrate.references import References, is_authentication
-from jobtide.spec.fields import nearest, shown
-from jobtide.spec.files import Finding, Source
-from jobtide.spec.groups import KEDA, KEDA_V1
-from jobtide.spec.problems import Problem, SpecError
-from jobtide.spec.shapes import SPECS
 
 _MOST_PLACES = 3
 _TANGLED = (

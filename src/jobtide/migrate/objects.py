@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from jobtide.api.authentication import AuthenticationSpec
+from jobtide.api.groups import JOBTIDE, KEDA, KEDA_FINALIZER, KEDA_V1, PAUSED_ANNOTATION
+from jobtide.api.layout import Layout
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.scaledjob.parse import check_scaled_job
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.fields import Checker
+from jobtide.manifests.placeholders import has_placeholder
+from jobtide.manifests.problems import Problem, SpecError
+from jobtide.manifests.values import Manifest
 from jobtide.migrate.change import Change
 from jobtide.migrate.edits import Remove
 from jobtide.migrate.grants import authentication_grants, trigger_grants
 from jobtide.migrate.strategy import convert_strategy
 from jobtide.migrate.v1 import convert_v1
-from jobtide.spec.authentication import AuthenticationSpec
-from jobtide.spec.fields import Checker
-from jobtide.spec.groups import JOBTIDE, KEDA, KEDA_FINALIZER, KEDA_V1, PAUSED_ANNOTATION
-from jobtide.spec.layout import Layout
-from jobtide.spec.model import Manifest, ScaledJob, TriggerSpec
-from jobtide.spec.parse import check_scaled_job
-from jobtide.spec.placeholders import has_placeholder
-from jobtide.spec.problems import Problem, SpecError
 from jobtide.triggers.check import check_trigger
 
 _SET_BY_SERVER = (

@@ -13,15 +13,15 @@ from pathlib import Path
 
 import msgspec
 
+from jobtide.api.groups import JOBTIDE, KEDA, KEDA_V1
 from jobtide.lint.values import entries, mapping_at
+from jobtide.manifests.files import Document, Source
+from jobtide.manifests.placeholders import has_placeholder
+from jobtide.manifests.problems import Problem
 from jobtide.migrate.change import Change
 from jobtide.migrate.grants import UNSEEN
 from jobtide.migrate.kustomize.builds import Builds
 from jobtide.migrate.kustomize.patches import written_references
-from jobtide.spec.files import Document, Source
-from jobtide.spec.groups import JOBTIDE, KEDA, KEDA_V1
-from jobtide.spec.placeholders import has_placeholder
-from jobtide.spec.problems import Problem
 
 _KEY = "authenticationRef"
 _NEAR = 200  # characters, in text that is not read as one of KEDA's objects

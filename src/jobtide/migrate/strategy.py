@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from jobtide.api.groups import Strategy
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.scaledjob.options import OPTIONS_FIELD, read_options
+from jobtide.api.scaledjob.schema import OptionFields
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.fields import Checker
+from jobtide.manifests.placeholders import has_placeholder
 from jobtide.migrate.change import Change
-from jobtide.spec.fields import Checker
-from jobtide.spec.groups import Strategy
-from jobtide.spec.model import ScaledJob, TriggerSpec
-from jobtide.spec.options import OPTIONS_FIELD, read_options
-from jobtide.spec.placeholders import has_placeholder
-from jobtide.spec.schema import OptionFields
 from jobtide.triggers.check import settings_under
 
 _FIELD = "spec.scalingStrategy.strategy"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.triggers import TriggerSpec
 from jobtide.migrate.change import Change
 from jobtide.migrate.edits import Rename
-from jobtide.spec.model import ScaledJob, TriggerSpec
 
 _REDIS = ("address", "host", "port", "password")
 # Keys whose value was the name of one of the worker's variables.

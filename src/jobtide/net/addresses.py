@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from functools import cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
+from jobtide.api.policy import Policy
 from jobtide.net.errors import NetError, endpoint
-from jobtide.spec.policy import Policy
 
 DENIED = "the address is denied (link-local, cloud metadata, or in the policy's deniedNetworks)"
 OWN = "the address is denied (it is one of jobtide's own ports)"

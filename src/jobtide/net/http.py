@@ -23,12 +23,12 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from jobtide import __version__
+from jobtide.api.policy import Policy
 from jobtide.net.addresses import DENIED, OWN, look_up, refusal
 from jobtide.net.budget import Account, Budget
 from jobtide.net.errors import NetError, StatusError, endpoint
 from jobtide.net.proxy import check_target, proxy_for, refused
 from jobtide.net.tls import tls_context
-from jobtide.spec.policy import Policy
 
 T = TypeVar("T")
 

@@ -13,9 +13,9 @@ from ipaddress import ip_address, ip_network
 
 from yarl import URL
 
+from jobtide.api.policy import Policy
 from jobtide.net.addresses import DENIED, check_addresses, look_up
 from jobtide.net.errors import NetError, endpoint
-from jobtide.spec.policy import Policy
 
 # These lead to a metadata service where the proxy runs, even if they lead nowhere from here.
 _METADATA_NAMES = re.compile(r"(metadata(\.google\.internal|\.goog)?|instance-data(\..*internal)?)")

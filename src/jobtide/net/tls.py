@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from jobtide.api.policy import Policy
 from jobtide.net.errors import NetError
-from jobtide.spec.policy import Policy
 
 _VERSIONS = {
     "TLS10": ssl.TLSVersion.TLSv1,

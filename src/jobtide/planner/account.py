@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 
 import msgspec
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.planner.claims import Claim, spend, unspent
 from jobtide.planner.credit import credit
 from jobtide.planner.departures import STATUS_LAG_S, total
 from jobtide.planner.evidence import Evidence, waiting_work, whole
 from jobtide.planner.ledger import Ledger, Step
 from jobtide.planner.snapshot import Job
-from jobtide.spec.model import ScaledJob
 
 
 class Account(msgspec.Struct, frozen=True, kw_only=True):

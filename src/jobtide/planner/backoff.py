@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.planner.evidence import Evidence, whole
 from jobtide.planner.snapshot import Job
-from jobtide.spec.model import ScaledJob
 
 STRIKES = 3
 FIRST_DELAY_S = 1

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.manifests.problems import Problem
 from jobtide.planner.account import Account
 from jobtide.planner.evidence import Evidence
 from jobtide.planner.snapshot import Job
-from jobtide.spec.model import ScaledJob
-from jobtide.spec.problems import Problem
 
 # Long enough for someone to see it, after the Jobs that showed it are gone.
 _SHOWN_S = 600

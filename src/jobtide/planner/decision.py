@@ -7,9 +7,9 @@ from typing import Literal
 
 import msgspec
 
+from jobtide.manifests.problems import Problem
 from jobtide.planner.creates import Creates
 from jobtide.planner.snapshot import Job, Stuck
-from jobtide.spec.problems import Problem
 
 
 class Slots(msgspec.Struct, frozen=True, gc=False):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import msgspec
 
-from jobtide.spec.model import Version
+from jobtide.api.scaledjob.model import Version
 
 
 class Edits(msgspec.Struct, frozen=True, gc=False):

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import msgspec
 
+from jobtide.api.scaledjob.model import Calculation
+from jobtide.api.triggers import TriggerSpec
 from jobtide.planner.snapshot import Observation
-from jobtide.spec.model import Calculation, TriggerSpec
-from jobtide.spec.reading import Reading
+from jobtide.triggers.reading import Reading
 
 NEEDS_INCLUDES_HELD = (
     "the exact strategy must know whether this count includes work that a worker has already"

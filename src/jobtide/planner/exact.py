@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence, Set
 
 import msgspec
 
+from jobtide.api.scaledjob.model import ScaledJob, Scaling
 from jobtide.planner import flicker, silence
 from jobtide.planner.account import Account, advance
 from jobtide.planner.census import Census
@@ -28,7 +29,6 @@ from jobtide.planner.ledger import Ledger
 from jobtide.planner.refill import NEXT_POLL, Refill
 from jobtide.planner.snapshot import Job, Snapshot
 from jobtide.planner.takes import completed
-from jobtide.spec.model import ScaledJob, Scaling
 
 
 class ExactMemory(msgspec.Struct, frozen=True, kw_only=True):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from jobtide.api.scaledjob.model import Scaling
 from jobtide.planner.decision import Demand
 from jobtide.planner.evidence import combine, in_jobs, spelled, whole
 from jobtide.planner.snapshot import Job
-from jobtide.spec.model import Scaling
-from jobtide.spec.reading import Reading
+from jobtide.triggers.reading import Reading
 
 
 def demand(scaling: Scaling, readings: Sequence[Reading], holders: Sequence[Job]) -> Demand:

@@ -20,6 +20,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.planner.claims import Claim, Claims, follow, spend, unspent
 from jobtide.planner.departures import total
 from jobtide.planner.evidence import EPSILON, Evidence, whole
@@ -29,7 +30,6 @@ from jobtide.planner.lag import Lag
 from jobtide.planner.probes import MOST_UNANSWERED, Probes
 from jobtide.planner.snapshot import Job
 from jobtide.planner.takes import Flow
-from jobtide.spec.model import ScaledJob
 
 # Shorter, and a spare worker that polls its queue is doubted before it has looked.
 _LOOKS_WITHIN_S = 5

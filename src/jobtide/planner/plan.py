@@ -8,6 +8,8 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.manifests.problems import Problem
 from jobtide.planner import backoff, contradictions, exact, keda, silence
 from jobtide.planner.census import Census, count_slots, take_census
 from jobtide.planner.creates import Creates
@@ -19,8 +21,6 @@ from jobtide.planner.quiet import Quiet, inputs_of, is_quiet
 from jobtide.planner.snapshot import Job, Snapshot, Stuck
 from jobtide.planner.stuck import oldest_unstarted, stuck_reason
 from jobtide.planner.upkeep import upkeep
-from jobtide.spec.model import ScaledJob
-from jobtide.spec.problems import Problem
 
 
 class Memory(msgspec.Struct, frozen=True, kw_only=True):

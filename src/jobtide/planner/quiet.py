@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import msgspec
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.planner.backoff import Backoff
 from jobtide.planner.decision import Plan
 from jobtide.planner.exact import ExactMemory
 from jobtide.planner.snapshot import Snapshot
-from jobtide.spec.model import ScaledJob
 
 # Only warnings can change meanwhile, since all else that time changes asks for a recheck.
 _REUSED_FOR_S = 30

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 
 import msgspec
 
+from jobtide.api.scaledjob.model import Scaling
 from jobtide.planner.census import Census
 from jobtide.planner.decision import Limit
 from jobtide.planner.evidence import Evidence, whole
-from jobtide.spec.model import Scaling
 
 # An arrival can hide a Job's work. Each rise of the count excuses this many ends, however large it
 # is: with fewer, a stream of short Jobs waits for polls; with more, a FIFO queue wastes Jobs.

@@ -8,10 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from jobtide.planner.decision import Annotation
-from jobtide.planner.edits import Edits, deployed_since, standing
-from jobtide.planner.snapshot import Job
-from jobtide.spec.groups import (
+from jobtide.api.groups import (
     ADOPTED_ANNOTATION,
     ENDED_ANNOTATION,
     GENERATION_ANNOTATION,
@@ -20,7 +17,10 @@ from jobtide.spec.groups import (
     REVISION_ANNOTATION,
     SPARED_ANNOTATION,
 )
-from jobtide.spec.model import ScaledJob, Version
+from jobtide.api.scaledjob.model import ScaledJob, Version
+from jobtide.planner.decision import Annotation
+from jobtide.planner.edits import Edits, deployed_since, standing
+from jobtide.planner.snapshot import Job
 
 
 def is_outdated(job: Job, current: ScaledJob | Version) -> bool:

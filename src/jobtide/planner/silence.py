@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence, Set
 
+from jobtide.api.groups import SILENT_ANNOTATION
+from jobtide.api.scaledjob.model import Scaling
 from jobtide.planner.account import Account
 from jobtide.planner.decision import Annotation, Deletion, Limit
 from jobtide.planner.evidence import Evidence
 from jobtide.planner.probes import MOST_UNANSWERED
 from jobtide.planner.snapshot import Job, Stuck
-from jobtide.spec.groups import SILENT_ANNOTATION
-from jobtide.spec.model import Scaling
 
 _SILENT = "it has run past its startup grace while work waits, and was not seen to take any"
 

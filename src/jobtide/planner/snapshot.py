@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from jobtide.planner.edits import Edits
-from jobtide.spec.reading import Reading
+from jobtide.triggers.reading import Reading
 
 StuckReason = Literal[
     "Unschedulable",

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.planner.decision import Deletion, earliest
 from jobtide.planner.snapshot import Job, Pod, Stuck
-from jobtide.spec.model import ScaledJob
 
 # Long enough for a node to be added or a registry to come back, and for a healthy pod to start.
 # A pod that is deleted just as it starts may already have taken work.

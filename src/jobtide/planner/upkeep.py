@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.planner import rollout
 from jobtide.planner.decision import Annotation, Deletion
 from jobtide.planner.edits import standing
 from jobtide.planner.snapshot import Job, Snapshot
 from jobtide.planner.stuck import is_lost, replace_at, replacement
-from jobtide.spec.model import ScaledJob
 
 
 class Upkeep(msgspec.Struct, kw_only=True):

@@ -9,8 +9,8 @@ import random
 from datetime import UTC, datetime
 from pathlib import Path
 
-from jobtide.spec.fields import shown
-from jobtide.spec.files import MAX_FILE_BYTES
+from jobtide.manifests.fields import shown
+from jobtide.manifests.files import MAX_FILE_BYTES
 
 MAX_MESSAGES = 200_000
 MAX_DAYS = 31

@@ -8,11 +8,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from jobtide.api.groups import SILENT_ANNOTATION
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.planner.snapshot import Job, Pod
 from jobtide.simulator.clock import Clock, Meter
 from jobtide.simulator.queue import Queue
-from jobtide.spec.groups import SILENT_ANNOTATION
-from jobtide.spec.model import ScaledJob
 
 _POD_CREATION_S = 0.1
 # The Job controller batches the updates of pods.

@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.groups import Strategy
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.planner.decision import Plan
 from jobtide.simulator.scenario import Scenario
 from jobtide.simulator.world import World
-from jobtide.spec.groups import Strategy
-from jobtide.spec.model import ScaledJob
 
 STRATEGIES: tuple[Strategy, ...] = ("exact", "default", "accurate", "eager", "custom")
 

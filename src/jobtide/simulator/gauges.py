@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.problems import Problem, SpecError
 from jobtide.simulator.queue import Evidence, Gauge
-from jobtide.spec.model import TriggerSpec
-from jobtide.spec.problems import Problem, SpecError
 from jobtide.triggers.binding import bind_offline
 from jobtide.triggers.catalog import find
 from jobtide.triggers.check import includes_held

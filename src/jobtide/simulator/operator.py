@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.planner.decision import Plan
 from jobtide.planner.plan import Memory, plan
 from jobtide.planner.snapshot import Observation, Snapshot
 from jobtide.simulator.clock import Clock
 from jobtide.simulator.cluster import Cluster
 from jobtide.simulator.queue import Queue
-from jobtide.spec.model import ScaledJob
 
 # Changes that come closer together than this share a pass.
 _PASS_GAP_S = 0.02

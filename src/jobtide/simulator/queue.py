@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 
 from jobtide.simulator.clock import Clock
-from jobtide.spec.reading import Reading
+from jobtide.triggers.reading import Reading
 
 Evidence = Literal["total", "length", "tracked", "split", "counter", "named"]
 

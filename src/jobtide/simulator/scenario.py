@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.simulator.arrivals import WorkloadError
 from jobtide.simulator.cluster import pod_counts
 from jobtide.simulator.queue import Gauge
 from jobtide.simulator.world import Workers
-from jobtide.spec.model import ScaledJob
 
 _MOST_PODS = 1000
 _EASY_RATE = 0.5

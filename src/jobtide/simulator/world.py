@@ -9,12 +9,12 @@ from itertools import groupby
 
 import msgspec
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.planner.snapshot import Job
 from jobtide.simulator.clock import Clock, Meter
 from jobtide.simulator.cluster import Cluster, Worker
 from jobtide.simulator.operator import Operator
 from jobtide.simulator.queue import Gauge, Message, Queue
-from jobtide.spec.model import ScaledJob
 
 Span = tuple[float, float]
 """Seconds, drawn evenly from between the two."""

@@ -1,9 +1,9 @@
 """Reads backlogs. What is exported here is all that another package's trigger needs."""
 
-from jobtide.spec.reading import Reading
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import A, E, Key, M, Settings, Target
 
 __all__ = [

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
+from jobtide.api.policy import Policy
 from jobtide.net import HttpClient
-from jobtide.spec.policy import Policy
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")

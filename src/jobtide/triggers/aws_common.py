@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 from yarl import URL
 
-from jobtide.spec.clouds import is_aws_region
-from jobtide.spec.credentials import AwsKeys
-from jobtide.spec.problems import Problem
+from jobtide.auth.clouds import is_aws_region
+from jobtide.auth.credentials import AwsKeys
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.settings import Key, Settings
 
 

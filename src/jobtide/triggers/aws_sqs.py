@@ -8,14 +8,14 @@ from typing import Annotated
 
 import msgspec
 
-from jobtide.spec.clouds import aws_host
-from jobtide.spec.credentials import AwsKeys
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.auth.clouds import aws_host
+from jobtide.auth.credentials import AwsKeys
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.aws_common import AwsSource, region_problems, signed_headers
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.quota import Quota
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import A, E, Key, M, Settings, Target
 from jobtide.triggers.urls import endpoint_of, host_of, url_problems
 

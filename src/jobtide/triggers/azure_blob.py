@@ -6,12 +6,12 @@ from collections.abc import Iterator, Set
 from typing import Annotated, Any, ClassVar
 from urllib.parse import unquote
 
+from jobtide.manifests.problems import Problem
 from jobtide.net import Reply
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
 from jobtide.triggers.azure_common import compile_re2, xml_of
 from jobtide.triggers.azure_glob import GlobError, to_re2
 from jobtide.triggers.azure_storage import StorageSettings, StorageTrigger, name_problems
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import A, E, Key, M, Target
 
 _PAGE_SIZE = 5000

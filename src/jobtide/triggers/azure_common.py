@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 from xml.etree import ElementTree
 
+from jobtide.auth.clouds import AZURE_CLOUD_NAMES, azure_environment, is_azure_cloud
+from jobtide.manifests.problems import Problem
 from jobtide.net import Reply
-from jobtide.spec.clouds import AZURE_CLOUD_NAMES, azure_environment, is_azure_cloud
-from jobtide.spec.problems import Problem
 from jobtide.triggers.documents import xml_tree
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.settings import Key, Settings

@@ -7,13 +7,13 @@ from typing import Annotated, ClassVar, TypeVar
 
 import msgspec
 
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.holders import named
 from jobtide.triggers.http_auth import basic
 from jobtide.triggers.quota import Quota
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import A, E, Key, M, Settings, Target
 from jobtide.triggers.urls import endpoint_of, host_of, url_problems
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated, ClassVar, Literal
 
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.azure_common import xml_of
 from jobtide.triggers.azure_storage import StorageSettings, StorageTrigger, name_problems
 from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import A, E, Key, M, Target
 
 _MOST_PEEKED = 32

@@ -12,13 +12,13 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
+from jobtide.manifests.problems import Problem
 from jobtide.net import Reply
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
 from jobtide.triggers.azure_common import AzureCloud, compile_re2, connection_fields, refuse, xml_of
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.quota import Quota
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import A, E, Key, Settings, Target
 from jobtide.triggers.urls import endpoint_of, host_of
 

@@ -12,8 +12,8 @@ from urllib.parse import parse_qsl
 
 from yarl import URL
 
+from jobtide.manifests.problems import Problem
 from jobtide.net import Reply
-from jobtide.spec.problems import Problem
 from jobtide.triggers.azure_common import AzureCloud, connection_fields, refuse
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.errors import TriggerError

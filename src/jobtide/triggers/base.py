@@ -5,9 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import ClassVar, Generic, TypeVar
 
-from jobtide.spec.reading import Reading
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import Settings
 
 SettingsT = TypeVar("SettingsT", bound=Settings)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Annotated
 from urllib.parse import quote_plus
 
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
 from jobtide.triggers import Key, Reading, Settings, Target, Trigger, TriggerError
 from jobtide.triggers.clients.connections import Connections, shared_connections
 from jobtide.triggers.clients.failover import first_to_answer

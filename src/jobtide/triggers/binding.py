@@ -10,11 +10,11 @@ from typing import Any
 
 import msgspec
 
-from jobtide.spec.credentials import AuthError, Credentials
-from jobtide.spec.fields import nearest
-from jobtide.spec.model import TriggerSpec
-from jobtide.spec.problems import Problem
-from jobtide.triggers.errors import printable
+from jobtide.api.triggers import TriggerSpec
+from jobtide.auth.credentials import AuthError, Credentials
+from jobtide.manifests.fields import nearest
+from jobtide.manifests.problems import Problem
+from jobtide.runtime.redaction import printable
 from jobtide.triggers.settings import A, E, Field, M, Place, Settings, all_fields, layout, unwrap
 from jobtide.triggers.values import accepts, parse
 

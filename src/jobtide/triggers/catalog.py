@@ -8,10 +8,10 @@ import importlib
 from importlib import metadata
 from typing import Any
 
-from jobtide.spec.model import TriggerSpec
-from jobtide.spec.problems import Problem, SpecError
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.problems import Problem, SpecError
+from jobtide.runtime.redaction import printable
 from jobtide.triggers.base import Trigger
-from jobtide.triggers.errors import printable
 
 _ONLY_IN_KEDA = """
 activemq arangodb artemis-queue aws-cloudwatch aws-dynamodb aws-dynamodb-streams

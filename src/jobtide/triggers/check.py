@@ -6,8 +6,9 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from jobtide.spec.model import Scaling, TriggerSpec
-from jobtide.spec.problems import Problem, SpecError
+from jobtide.api.scaledjob.model import Scaling
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.problems import Problem, SpecError
 from jobtide.triggers.binding import bind_offline
 from jobtide.triggers.catalog import find
 from jobtide.triggers.settings import Settings

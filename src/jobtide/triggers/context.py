@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from typing import Any, TypeVar
 
+from jobtide.api.cluster import Cluster
+from jobtide.api.policy import Policy
+from jobtide.api.ref import Ref
+from jobtide.api.triggers import TriggerSpec
+from jobtide.auth.credentials import Credentials
 from jobtide.net import HttpClient, resolve
-from jobtide.spec.cluster import Cluster
-from jobtide.spec.credentials import Credentials
-from jobtide.spec.model import Ref, TriggerSpec
-from jobtide.spec.policy import Policy
 from jobtide.triggers.allowance import Allowance, Arguments
 from jobtide.triggers.pool import Pool, Shared, close_quietly
 from jobtide.triggers.urls import host_of

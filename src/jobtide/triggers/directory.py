@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Annotated
 
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.base import Trigger
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import Key, Settings, Target
 
 

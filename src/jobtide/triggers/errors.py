@@ -5,14 +5,10 @@ from __future__ import annotations
 import os
 import socket
 import ssl
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TypeVar
-from urllib.parse import quote
 
 ErrorT = TypeVar("ErrorT", bound=Exception)
-
-# Striking a shorter value would garble the message, and the gaps would spell the secret.
-_SHORTEST_SECRET = 4
 
 
 class TriggerError(Exception):
@@ -32,19 +28,6 @@ def detached(error: ErrorT) -> ErrorT:
     """For an error that is kept. Its traceback and its cause would keep whole replies with it."""
     error.__context__ = error.__cause__ = None
     return error.with_traceback(None)
-
-
-def printable(text: str, limit: int) -> str:
-    """One line of at most `limit` characters, with none that a terminal would act on."""
-    shown = "".join(c if c.isprintable() else " " for c in text[: limit + 1])
-    return shown if len(shown) <= limit else shown[: limit - 1] + "…"
-
-
-def strike(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
-    return text
 
 
 def cause_of(error: BaseException) -> str:

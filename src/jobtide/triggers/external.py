@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Iterator, Set
 from typing import Annotated, Any
 
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
 from jobtide.triggers import A, Key, Reading, Settings, Trigger, TriggerError
 from jobtide.triggers.clients.wakeups import Wakeups
 from jobtide.triggers.dsn.parts import Address, parse_grpc_target, problems_in

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import msgspec
 
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.gcp_common import GcpSource, GoogleTrigger
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import Duration, E, Key, M, Settings, Target
 from jobtide.triggers.urls import host_of
 

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import msgspec
 
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.gcp_common import GcpSource, GoogleTrigger
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import Key, Settings, Target
 from jobtide.triggers.urls import host_of
 

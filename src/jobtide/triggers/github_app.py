@@ -10,8 +10,8 @@ from contextlib import aclosing
 
 import msgspec
 
+from jobtide.api.policy import Policy
 from jobtide.net import HttpClient, Reply
-from jobtide.spec.policy import Policy
 from jobtide.triggers.errors import TriggerError
 
 Send = Callable[[str, str, Mapping[str, str]], Awaitable[Reply]]

@@ -6,14 +6,14 @@ import re
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence, Set
 from typing import Annotated, Literal, TypeVar
 
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.github_api import Api, Pages, Usage
 from jobtide.triggers.github_app import Installation
 from jobtide.triggers.github_jobs import Survey
 from jobtide.triggers.holders import named
 from jobtide.triggers.quota import Quota
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import A, E, Key, M, Settings, Target
 from jobtide.triggers.urls import endpoint_of, host_of, url_problems
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ipaddress
 from collections.abc import Iterable, Set
 
-from jobtide.triggers.errors import printable
+from jobtide.runtime.redaction import printable
 
 # Each reading's holders are kept, and are matched with pods at every pass.
 MOST_HOLDERS = 2000

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, quote_plus
 
 import msgspec
 
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.context import Context
 from jobtide.triggers.settings import A, Key, M, Settings
 from jobtide.triggers.urls import host_of

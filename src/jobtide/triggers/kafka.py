@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Annotated, Any
 
+from jobtide.manifests.problems import Problem
 from jobtide.net import NetError
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.dsn.parts import Address, DsnError, parse_address
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.kafka_brokers import Brokers, check
 from jobtide.triggers.kafka_lag import LagCounter, LagRules, Offsets, Partition
 from jobtide.triggers.kafka_login import Login, LoginSettings
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import E, Key, M, Settings
 
 _UNKNOWN_TOPIC = 3

@@ -8,8 +8,8 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.manifests.problems import Problem
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import Key, Settings
 
 # KEDA calls a partition stuck after one poll, which is 30 s by default. Reads come at any rate

@@ -7,7 +7,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator, Set
 from typing import Annotated, Literal
 
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.aws_common import AwsSource, msk_token, region_problems
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError

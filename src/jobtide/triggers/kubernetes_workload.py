@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from jobtide.spec.reading import Reading
 from jobtide.triggers.base import Trigger
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import Key, Settings, Target
 
 

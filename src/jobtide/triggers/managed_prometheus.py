@@ -6,9 +6,9 @@ import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Annotated
 
-from jobtide.spec.clouds import azure_environment, own_aws_region
-from jobtide.spec.credentials import Credentials
-from jobtide.spec.problems import Problem
+from jobtide.auth.clouds import azure_environment, own_aws_region
+from jobtide.auth.credentials import Credentials
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.aws_common import AwsSource, region_problems, signed_headers
 from jobtide.triggers.azure_common import CloudName, cloud_problems, is_private, refuse
 from jobtide.triggers.context import Context

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
 from jobtide.triggers import A, E, Key, M, Reading, Settings, Target, Trigger, TriggerError
 from jobtide.triggers.clients.wakeups import Wakeups
 from jobtide.triggers.dsn import mongodb, parts

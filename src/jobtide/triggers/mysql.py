@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec.structs import replace
 
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
 from jobtide.triggers import A, E, Key, M, Reading, Settings, Target, Trigger, TriggerError
 from jobtide.triggers.clients.connections import Connections, shared_connections
 from jobtide.triggers.dsn import mysql, parts

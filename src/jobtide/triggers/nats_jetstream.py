@@ -8,9 +8,9 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
+from jobtide.auth.credentials import AuthError
+from jobtide.manifests.problems import Problem
 from jobtide.net import NetError
-from jobtide.spec.credentials import AuthError
-from jobtide.spec.problems import Problem
 from jobtide.triggers import A, Key, M, Reading, Settings, Target, Trigger, TriggerError
 from jobtide.triggers.dsn import parts
 from jobtide.triggers.dsn.parts import Address, DsnError

@@ -10,12 +10,12 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
+from jobtide.manifests.problems import Problem
 from jobtide.net import Reply, StatusError
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.http_source import HttpSettings, HttpSource
 from jobtide.triggers.managed_prometheus import ManagedPrometheus
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import Key, Pairs, Target
 from jobtide.triggers.urls import endpoint_of, host_of, url_problems
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Annotated, Any
 
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import Duration, Key, Settings
 
 NOT_READ_ONLY = "runs in a read-only transaction; remove what writes or locks rows (FOR UPDATE)"

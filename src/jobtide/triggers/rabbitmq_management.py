@@ -11,8 +11,8 @@ from urllib.parse import quote
 import msgspec
 from yarl import URL
 
+from jobtide.auth.credentials import AuthError
 from jobtide.net import NetError, Reply
-from jobtide.spec.credentials import AuthError
 from jobtide.triggers import Context, Reading, TriggerError, rabbitmq_holders
 from jobtide.triggers.holders import ASK_AGAIN_S
 from jobtide.triggers.http_auth import OAuthToken, basic

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
 from jobtide.triggers import A, E, Key, M, Settings
 from jobtide.triggers.dsn import rabbitmq
 from jobtide.triggers.dsn.parts import problems_in

@@ -10,20 +10,22 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from jobtide.api.cluster import Cluster, ClusterError
+from jobtide.api.policy import Policy
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.triggers import TriggerSpec
+from jobtide.auth.credentials import AuthError, Credentials
+from jobtide.manifests.problems import Problem, SpecError
 from jobtide.net import NetError, StatusError
-from jobtide.spec.cluster import Cluster, ClusterError
-from jobtide.spec.credentials import AuthError, Credentials
-from jobtide.spec.model import ScaledJob, TriggerSpec
-from jobtide.spec.policy import Policy
-from jobtide.spec.problems import Problem, SpecError
-from jobtide.spec.reading import Reading
+from jobtide.runtime.redaction import printable, redact
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.binding import bind
 from jobtide.triggers.catalog import find, import_libraries
 from jobtide.triggers.context import Commons, Context
-from jobtide.triggers.errors import TriggerError, cause_of, printable, strike
+from jobtide.triggers.errors import TriggerError, cause_of
 from jobtide.triggers.holders import bounded
 from jobtide.triggers.pool import close_quietly
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.strategy import mismatches, with_defaults
 
 Callback = Callable[[], None]
@@ -241,7 +243,7 @@ class Source:
     def _fit_to_show(self, text: str) -> str:
         secrets = (*self._secrets, *(self._credentials.secrets() if self._credentials else ()))
         # A host or a port may have come from a Secret, but it is no secret.
-        text = strike(text, (secret for secret in secrets if secret not in self.endpoint))
+        text = redact(text, (secret for secret in secrets if secret not in self.endpoint))
         return printable(text, _LONGEST_MESSAGE)
 
     def _explain(self, error: Exception) -> TriggerError:

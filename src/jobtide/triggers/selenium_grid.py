@@ -7,10 +7,10 @@ from typing import Annotated, ClassVar
 
 import msgspec
 
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.http_auth import basic
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.selenium_matching import Node, NodeKind
 from jobtide.triggers.settings import A, E, Key, M, Settings, all_fields
 from jobtide.triggers.sharing import shared_read

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, NewType
 
 import msgspec
 
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
 
 
 class Place(enum.Enum):

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from jobtide.api.groups import KEDA, OPTIONS_ANNOTATION, Group
+from jobtide.api.scaledjob.model import Scaling
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.problems import Problem
 from jobtide.planner.keda import subtracts_running
-from jobtide.spec.groups import KEDA, OPTIONS_ANNOTATION, Group
-from jobtide.spec.model import Scaling, TriggerSpec
-from jobtide.spec.problems import Problem
 from jobtide.triggers.settings import Settings
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
 from jobtide.triggers import A, E, Key, M, Reading, Settings, Target, Trigger, TriggerError
 from jobtide.triggers.dsn.parts import Address, parse_grpc_target, problems_in
 from jobtide.triggers.tls import TLS_KEYS, Tls

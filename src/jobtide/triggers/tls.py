@@ -5,8 +5,8 @@ from __future__ import annotations
 import ssl
 from typing import Annotated
 
+from jobtide.api.policy import Policy
 from jobtide.net import NetError, tls_context
-from jobtide.spec.policy import Policy
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.settings import A, Key, Settings
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from yarl import URL
 
+from jobtide.manifests.problems import Problem
 from jobtide.net.errors import endpoint
-from jobtide.spec.problems import Problem
 
 
 def _parse(url: str) -> URL:

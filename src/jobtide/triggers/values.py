@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from jobtide.spec.durations import parse_duration
+from jobtide.api.durations import parse_duration
 from jobtide.triggers.settings import Duration, Pairs, unwrap
 
 BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True) | dict.fromkeys(

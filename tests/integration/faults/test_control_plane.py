@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtide.spec.crds import crds
+from jobtide.api.crds import crds
 from tests.support.control_plane import ControlPlane
 from tests.support.manifests import scaled_job
 from tests.support.waiting import eventually

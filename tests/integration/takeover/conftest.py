@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtide.spec.crds import crds
+from jobtide.api.crds import crds
 from tests.support import like_keda
 from tests.support.applied import Applied
 from tests.support.control_plane import ControlPlane

@@ -1,6 +1,6 @@
 """KEDA stops, and jobtide starts under KEDA's CRDs with Jobs running."""
 
-from jobtide.spec.groups import GENERATION_ANNOTATION, OPTIONS_ANNOTATION, REVISION_ANNOTATION
+from jobtide.api.groups import GENERATION_ANNOTATION, OPTIONS_ANNOTATION, REVISION_ANNOTATION
 from tests.support import like_keda
 from tests.support.applied import Applied
 from tests.support.audit import WRITES

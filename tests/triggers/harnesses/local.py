@@ -1,4 +1,4 @@
-from jobtide.spec.cluster import PodPlace
+from jobtide.api.cluster import PodPlace
 from tests.triggers.harness import Harness
 
 

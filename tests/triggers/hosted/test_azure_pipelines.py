@@ -1,9 +1,9 @@
 import pytest
 from aiohttp import web
 
+from jobtide.api.scaledjob.model import Scaling
 from jobtide.planner import keda
 from jobtide.planner.snapshot import Job, Pod
-from jobtide.spec.model import Scaling
 from tests.triggers.harnesses.azure_pipelines import Pipelines
 
 UNFINISHED = {"fetchUnfinishedJobsOnly": True}

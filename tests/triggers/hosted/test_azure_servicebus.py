@@ -1,7 +1,7 @@
 import pytest
 from azure.servicebus.aio.management import ServiceBusAdministrationClient
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from tests.triggers.harnesses.azure_servicebus import ServiceBus, connection, entry, xml
 from tests.triggers.kit import failure
 

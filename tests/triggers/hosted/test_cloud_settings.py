@@ -5,8 +5,8 @@ import json
 import botocore.session
 import pytest
 
-from jobtide.spec.clouds import aws_host, is_aws_region
-from jobtide.spec.credentials import AuthError
+from jobtide.auth.clouds import aws_host, is_aws_region
+from jobtide.auth.credentials import AuthError
 from jobtide.triggers.binding import bind
 from jobtide.triggers.catalog import load
 from tests.triggers.kit import FakeCredentials, trigger_spec

@@ -6,7 +6,7 @@ import types
 import pytest
 from aiohttp import web
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from jobtide.triggers import github_api, github_jobs
 from jobtide.triggers.github_runner import GithubRunner
 from tests.triggers.harnesses.github import Github, GithubApp, Run

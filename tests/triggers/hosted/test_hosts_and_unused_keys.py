@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtide.spec.credentials import AuthError
+from jobtide.auth.credentials import AuthError
 from jobtide.triggers.binding import bind
 from jobtide.triggers.catalog import load
 from tests.triggers.kit import FakeCredentials, trigger_spec

@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from tests.support import bad_servers
 from tests.support.process import free_port
 from tests.triggers.harnesses.kafka import Kafka

@@ -5,8 +5,8 @@ import contextlib
 
 import pytest
 
-from jobtide.spec.model import Scaling
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
+from jobtide.api.scaledjob.model import Scaling
 from jobtide.triggers.redis.resp import command
 from tests.support.servers import RedisServer
 from tests.support.waiting import aeventually

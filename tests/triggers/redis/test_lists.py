@@ -3,7 +3,7 @@ import contextlib
 
 import pytest
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from jobtide.triggers.errors import TriggerError
 from tests.support import bad_servers
 from tests.support.process import free_port

@@ -6,8 +6,8 @@ import socket
 
 import pytest
 
+from jobtide.api.policy import Policy
 from jobtide.net import addresses
-from jobtide.spec.policy import Policy
 from tests.support.process import free_port
 from tests.support.waiting import aeventually
 from tests.triggers.harnesses import brokers, databases, external, kafka, redis

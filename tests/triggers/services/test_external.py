@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
+from jobtide.api.policy import Policy
 from jobtide.net import addresses
-from jobtide.spec.policy import Policy
 from jobtide.triggers.clients import wakeups
 from tests.support.forward_proxy import forward_proxy
 from tests.support.waiting import aeventually

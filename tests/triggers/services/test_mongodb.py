@@ -5,8 +5,8 @@ from urllib.parse import quote
 import bson
 import pytest
 
+from jobtide.api.policy import Policy
 from jobtide.net import addresses
-from jobtide.spec.policy import Policy
 from tests.support.databases import DATABASE, HOST, PASSWORD, USER
 from tests.support.waiting import aeventually
 from tests.triggers.harnesses.databases import MongoDb

@@ -2,7 +2,7 @@ from urllib.parse import quote
 
 import pytest
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from jobtide.triggers.clients import listen
 from tests.support import bad_servers
 from tests.support.databases import HOST, PASSWORD, USER, PgBouncer, PostgresServer

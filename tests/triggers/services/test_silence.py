@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from tests.support.databases import HOST
 from tests.support.waiting import aeventually
 from tests.triggers.harnesses import brokers, databases, external

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from tests.support.waiting import aeventually
 from tests.triggers.harnesses.databases import MariaDb, MySql, PostgreSql
 from tests.triggers.kit import failure

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import msgspec
 
+from jobtide.api.policy import Policy
 from jobtide.engine.report import Report
 from jobtide.local.demo import worker
 from jobtide.local.demo.journal import Entry, Tally, read_journal, tally
 from jobtide.local.manifests import Manifests
 from jobtide.local.runner import Runner
-from jobtide.spec.policy import Policy
 
 FILES = 30
 MAXIMUM = 6

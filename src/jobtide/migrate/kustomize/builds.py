@@ -10,14 +10,14 @@ from pathlib import Path
 
 import msgspec
 
+from jobtide.api.groups import JOBTIDE, KEDA, KEDA_V1
+from jobtide.manifests.files import Document, Finding, Source
+from jobtide.manifests.yaml_tree import Node
 from jobtide.migrate.edits import spliced
 from jobtide.migrate.kustomize.fragments import OLD_WORD, Fragment, child
 from jobtide.migrate.kustomize.patches import changes_scaling, hazards
 from jobtide.migrate.kustomize.project import Kustomization, Project
 from jobtide.migrate.kustomize.settings import Patch, Selector, Settings
-from jobtide.spec.files import Document, Finding, Source
-from jobtide.spec.groups import JOBTIDE, KEDA, KEDA_V1
-from jobtide.spec.yaml_tree import Node
 
 _NEW_WORD = "jobtide"
 _EITHER = f"({OLD_WORD}|{_NEW_WORD})"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from jobtide.spec.files import Finding, Severity, Source
-from jobtide.spec.yaml_tree import Node, Tree
+from jobtide.manifests.files import Finding, Severity, Source
+from jobtide.manifests.yaml_tree import Node, Tree
 
 OLD_WORD = "keda"
 """What is replaced in a group's name, whether that is written as text or as a pattern."""

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from jobtide.api.authentication import AuthenticationSpec
+from jobtide.api.groups import KEDA_V1
+from jobtide.api.layout import Layout
+from jobtide.api.scaledjob.parse import trigger_spec
+from jobtide.api.scaledjob.schema import TriggerFields
 from jobtide.lint.values import entries, mapping_at, text_at
+from jobtide.manifests.fields import Checker
+from jobtide.manifests.files import Document, Severity
+from jobtide.manifests.placeholders import has_placeholder
+from jobtide.manifests.problems import SpecError
+from jobtide.manifests.values import Manifest
 from jobtide.migrate.grants import authentication_grants, trigger_grants
 from jobtide.migrate.kustomize.settings import Patch, Write
-from jobtide.spec.authentication import AuthenticationSpec
-from jobtide.spec.fields import Checker
-from jobtide.spec.files import Document, Severity
-from jobtide.spec.groups import KEDA_V1
-from jobtide.spec.layout import Layout
-from jobtide.spec.model import Manifest
-from jobtide.spec.parse import trigger_spec
-from jobtide.spec.placeholders import has_placeholder
-from jobtide.spec.problems import SpecError
-from jobtide.spec.schema import TriggerFields
 from jobtide.triggers.catalog import find
 
 _STRATEGY = ("spec", "scalingStrategy", "strategy")

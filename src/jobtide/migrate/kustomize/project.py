@@ -7,8 +7,8 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from jobtide.manifests.files import MAX_FILE_BYTES, Source
 from jobtide.migrate.kustomize.fragments import Fragment, child, items, text
-from jobtide.spec.files import MAX_FILE_BYTES, Source
 
 _NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _NEVER = (".git", "node_modules")

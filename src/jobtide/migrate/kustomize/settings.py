@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
+from jobtide.manifests.files import Document, Source
+from jobtide.manifests.yaml_tree import Node
 from jobtide.migrate.kustomize.fragments import Fragment, child, items, text
 from jobtide.migrate.kustomize.project import Kustomization, Project
-from jobtide.spec.files import Document, Source
-from jobtide.spec.yaml_tree import Node
 
 Write = tuple[tuple[str, ...], Any]
 """A path, and the value that takes the place of what is there. None removes it."""

@@ -13,7 +13,7 @@ from aiormq import exceptions
 from aiormq.connection import TransportFactory
 from yarl import URL
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from jobtide.triggers.clients.failover import first_to_answer
 from jobtide.triggers.clients.wire import dial
 from jobtide.triggers.context import Context

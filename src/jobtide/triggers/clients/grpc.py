@@ -16,9 +16,9 @@ from grpclib.encoding.proto import ProtoCodec
 from grpclib.exceptions import GRPCError, StreamTerminatedError
 from grpclib.protocol import H2Protocol
 
+from jobtide.api.policy import Policy
 from jobtide.net import resolve
 from jobtide.net.proxy import tunnel
-from jobtide.spec.policy import Policy
 from jobtide.triggers.clients.failover import first_to_answer
 from jobtide.triggers.clients.wire import MOST_REPLY_BYTES, dial
 from jobtide.triggers.context import Context

@@ -13,8 +13,8 @@ import pymongo
 from pymongo import AsyncMongoClient, errors, pool_shared
 from pymongo.asynchronous.pool import AsyncConnection, Pool
 
+from jobtide.auth.credentials import AuthError
 from jobtide.net import NetError
-from jobtide.spec.credentials import AuthError
 from jobtide.triggers.clients.failover import first_to_answer
 from jobtide.triggers.dsn.mongodb import MongoDsn, check_host
 from jobtide.triggers.dsn.parts import Address, DsnError

@@ -13,7 +13,7 @@ import pymysql
 from aiomysql.connection import _open_connection
 from pymysql.constants import CLIENT, CR, ER
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from jobtide.triggers.clients.failover import first_to_answer
 from jobtide.triggers.clients.wire import dial
 from jobtide.triggers.context import Context

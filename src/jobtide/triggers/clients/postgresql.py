@@ -12,8 +12,8 @@ from typing import Any
 
 import asyncpg
 
+from jobtide.api.policy import Policy
 from jobtide.net import NetError
-from jobtide.spec.policy import Policy
 from jobtide.triggers.clients.failover import first_to_answer
 from jobtide.triggers.clients.wire import dial
 from jobtide.triggers.context import Context

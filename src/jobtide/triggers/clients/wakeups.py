@@ -11,11 +11,12 @@ from collections.abc import AsyncGenerator, Callable
 
 import structlog
 
+from jobtide.auth.credentials import AuthError
 from jobtide.net import NetError
-from jobtide.spec.credentials import AuthError
+from jobtide.runtime.redaction import printable, redact
 from jobtide.triggers.clients.failover import Explain
 from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError, cause_of, printable, strike
+from jobtide.triggers.errors import TriggerError, cause_of
 
 _FIRST_WAIT_S = 1.0
 _LONGEST_WAIT_S = 60.0
@@ -112,7 +113,7 @@ class Wakeups:
     def _in_words(self, error: Exception) -> str:
         ours = isinstance(error, TriggerError | NetError | AuthError)
         text = str(error if ours else self._explain(error) or cause_of(error))
-        return printable(strike(text, self._context.credentials.secrets()), _LONGEST_CAUSE)
+        return printable(redact(text, self._context.credentials.secrets()), _LONGEST_CAUSE)
 
     async def _stop(self) -> None:
         # Again and again, because a library may swallow a cancellation.

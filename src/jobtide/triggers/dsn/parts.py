@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 import msgspec
 
+from jobtide.manifests.problems import Problem
 from jobtide.net.errors import endpoint
-from jobtide.spec.problems import Problem
 
 T = TypeVar("T")
 

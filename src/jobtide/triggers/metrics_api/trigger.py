@@ -10,13 +10,13 @@ from typing import Annotated, Literal
 
 from yarl import URL
 
-from jobtide.spec.cluster import Endpoint
-from jobtide.spec.credentials import AuthError
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
+from jobtide.api.cluster import Endpoint
+from jobtide.auth.credentials import AuthError
+from jobtide.manifests.problems import Problem
 from jobtide.triggers.errors import TriggerError, detached
 from jobtide.triggers.http_source import HttpSettings, HttpSource
 from jobtide.triggers.metrics_api.formats import Format, extractor, finite
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import Key, Target
 from jobtide.triggers.urls import endpoint_of, host_of, names_service, url_problems
 

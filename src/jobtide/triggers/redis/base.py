@@ -7,8 +7,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Set
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
+from jobtide.manifests.problems import Problem
 from jobtide.net import NetError
-from jobtide.spec.problems import Problem
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.clients.wakeups import Failures
 from jobtide.triggers.dsn import parts

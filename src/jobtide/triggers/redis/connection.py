@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, cast
 
-from jobtide.spec.policy import Policy
+from jobtide.api.policy import Policy
 from jobtide.triggers.errors import TriggerError, cause_of
 from jobtide.triggers.redis.resp import BadReply, Parser, Push
 from jobtide.triggers.redis.tracking import Tracker

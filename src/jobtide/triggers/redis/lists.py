@@ -6,8 +6,8 @@ import functools
 import time
 from typing import Annotated, Any
 
-from jobtide.spec.reading import Reading
 from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.redis.base import RedisSettings, RedisTrigger
 from jobtide.triggers.redis.blocked import CROWDED, NO_TRACE, Aftermath
 from jobtide.triggers.redis.resp import Refusal, command

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
+from jobtide.api.policy import Policy
 from jobtide.net import NetError, resolve
 from jobtide.net.errors import endpoint
-from jobtide.spec.policy import Policy
 from jobtide.triggers.clients.failover import first_to_answer
 from jobtide.triggers.errors import TriggerError, cause_of
 from jobtide.triggers.redis.blocked import BlockedClients

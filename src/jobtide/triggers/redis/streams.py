@@ -11,11 +11,11 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from jobtide.manifests.problems import Problem
 from jobtide.net import NetError
-from jobtide.spec.problems import Problem
-from jobtide.spec.reading import Reading
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.holders import ASK_AGAIN_S, MOST_HOLDERS
+from jobtide.triggers.reading import Reading
 from jobtide.triggers.redis.base import RedisSettings, RedisTrigger
 from jobtide.triggers.redis.lag import Lag, LagCounter
 from jobtide.triggers.redis.resp import Refusal, command

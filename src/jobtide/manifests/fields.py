@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from jobtide.spec.problems import Problem
+from jobtide.manifests.problems import Problem
 
 S = TypeVar("S", bound=msgspec.Struct)
 

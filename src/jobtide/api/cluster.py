@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from jobtide.spec.model import Manifest
+from jobtide.manifests.values import Manifest
 
 Kind = Literal[
     "Secret", "ConfigMap", "ServiceAccount", "TriggerAuthentication", "ClusterTriggerAuthentication"

@@ -7,11 +7,11 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from jobtide.spec.fields import nearest
-from jobtide.spec.groups import PAUSED_ANNOTATION
-from jobtide.spec.model import Manifest
-from jobtide.spec.problems import Problem
-from jobtide.spec.shapes import QUANTITY, Kind, Shape, kubernetes_version, shape_of
+from jobtide.api.groups import PAUSED_ANNOTATION
+from jobtide.api.shapes import QUANTITY, Kind, Shape, kubernetes_version, shape_of
+from jobtide.manifests.fields import nearest
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
 
 _Path = tuple[str | int, ...]
 

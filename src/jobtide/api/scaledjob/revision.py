@@ -9,7 +9,7 @@ import hashlib
 import json
 from typing import Any
 
-from jobtide.spec.model import Manifest
+from jobtide.manifests.values import Manifest
 
 
 def revision_of(job_spec: Manifest) -> str:

@@ -3,8 +3,8 @@
 import pytest
 from hypothesis import given, settings
 
-from jobtide.spec.parse import parse_scaled_job, version_of
-from jobtide.spec.problems import SpecError
+from jobtide.api.scaledjob.parse import parse_scaled_job, version_of
+from jobtide.manifests.problems import SpecError
 from tests.support.damage import damaged
 from tests.support.manifests import GRADUAL, IMMEDIATE, redis_trigger, scaled_job
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from jobtide.spec.fields import Checker
-from jobtide.spec.groups import KEDA, Group, Rollout
-from jobtide.spec.model import RolloutSource
-from jobtide.spec.schema import OptionFields, RolloutFields, VersionFields
+from jobtide.api.groups import KEDA, Group, Rollout
+from jobtide.api.scaledjob.model import RolloutSource
+from jobtide.api.scaledjob.schema import OptionFields, RolloutFields, VersionFields
+from jobtide.manifests.fields import Checker
 
 
 def choose_rollout(

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from jobtide.spec.model import AuthRef, Calculation, Propagation
+from jobtide.api.scaledjob.model import Calculation, Propagation
+from jobtide.api.triggers import AuthRef
 
 MAX_NAME_LENGTH = 63  # the name becomes a label value
 

@@ -8,15 +8,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from jobtide.spec.durations import parse_duration
-from jobtide.spec.fields import Checker, nearest, shown
-from jobtide.spec.groups import GROUPS, PAUSED_ANNOTATION, Group, Rollout
-from jobtide.spec.model import Manifest, Ref, ScaledJob, Scaling, TriggerSpec, Version
-from jobtide.spec.options import OPTIONS_FIELD, read_options
-from jobtide.spec.problems import SpecError
-from jobtide.spec.revision import revision_of
-from jobtide.spec.rollout import choose_rollout
-from jobtide.spec.schema import (
+from jobtide.api.durations import parse_duration
+from jobtide.api.groups import GROUPS, PAUSED_ANNOTATION, Group, Rollout
+from jobtide.api.ref import Ref, ref_of
+from jobtide.api.scaledjob.model import ScaledJob, Scaling, Version
+from jobtide.api.scaledjob.options import OPTIONS_FIELD, read_options
+from jobtide.api.scaledjob.revision import revision_of
+from jobtide.api.scaledjob.rollout import choose_rollout
+from jobtide.api.scaledjob.schema import (
     MAX_NAME_LENGTH,
     OptionFields,
     RolloutFields,
@@ -25,6 +24,10 @@ from jobtide.spec.schema import (
     TriggerFields,
     VersionFields,
 )
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.fields import Checker, nearest, shown
+from jobtide.manifests.problems import SpecError
+from jobtide.manifests.values import Manifest
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -47,12 +50,6 @@ class _Metadata(msgspec.Struct):
     generation: int | None = None
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
-
-
-def ref_of(manifest: Manifest) -> Ref:
-    metadata = manifest["metadata"]
-    group = manifest["apiVersion"].partition("/")[0]
-    return Ref(group, metadata.get("namespace") or "default", metadata["name"])
 
 
 def is_paused(annotations: Mapping[str, str] | None) -> bool:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from jobtide.spec.groups import OPTIONS_ANNOTATION
-from jobtide.spec.problems import Problem, SpecError
-from jobtide.spec.yaml_tree import Tree
+from jobtide.api.groups import OPTIONS_ANNOTATION
+from jobtide.manifests.problems import Problem, SpecError
+from jobtide.manifests.yaml_tree import Tree
 
 OPTIONS_FIELD = f"metadata.annotations.{OPTIONS_ANNOTATION}"
 # Parsing takes about 10 ms for each KiB, while other ScaledJobs wait.

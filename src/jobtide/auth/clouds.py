@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from jobtide.spec.credentials import AuthError
+from jobtide.auth.credentials import AuthError
 
 # By the start of a region's name. Offline checks run without botocore, so a test holds this
 # table to botocore's data instead.

@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 import yaml
 
-from jobtide.spec.placeholders import masked, unmasked
-from jobtide.spec.yaml_scalars import Scalar, key_text, typed
+from jobtide.manifests.placeholders import masked, unmasked
+from jobtide.manifests.yaml_scalars import Scalar, key_text, typed
 
 MAX_DEPTH = 100
 MAX_ALIAS_BYTES = 4 * 2**20

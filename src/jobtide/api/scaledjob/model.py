@@ -3,56 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
-from jobtide.spec.groups import Group, Rollout, Strategy
-from jobtide.spec.problems import Problem
-
-Manifest = dict[str, Any]
-"""One Kubernetes object, as JSON values."""
+from jobtide.api.groups import Group, Rollout, Strategy
+from jobtide.api.ref import Ref
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
 
 Calculation = Literal["max", "min", "avg", "sum"]
 Propagation = Literal["background", "foreground"]
 RolloutSource = Literal["annotation", "spec", "flag", "policy", "default"]
 """What chose the rollout. `policy` is a `propagationPolicy` with no strategy."""
-
-
-class Ref(msgspec.Struct, frozen=True, order=True, cache_hash=True):
-    """Names one ScaledJob."""
-
-    group: str
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.namespace}/{self.name}"
-
-
-class AuthRef(msgspec.Struct, frozen=True):
-    name: str
-    kind: Literal["TriggerAuthentication", "ClusterTriggerAuthentication"] = "TriggerAuthentication"
-
-
-class TriggerSpec(msgspec.Struct, frozen=True, kw_only=True):
-    index: int
-    type: str
-    name: str = ""
-    metadata: Mapping[str, str] = {}
-    """Bare numbers and booleans are already text. `includesHeld` and `staleness` are taken out."""
-    auth: AuthRef | None = None
-    includes_held: bool | None = None
-    stale_s: float | None = None
-
-    @property
-    def label(self) -> str:
-        """What status, logs and the trigger label on Jobs call this trigger."""
-        return self.name or f"s{self.index}-{self.type}"
-
-    @property
-    def field(self) -> str:
-        return f"spec.triggers[{self.index}]"
 
 
 class Scaling(msgspec.Struct, frozen=True, kw_only=True):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from jobtide.spec.parse import parse_scaled_job
-from jobtide.spec.revision import revision_of
+from jobtide.api.scaledjob.parse import parse_scaled_job
+from jobtide.api.scaledjob.revision import revision_of
 from tests.support.manifests import scaled_job
 
 PLAIN = {"template": {"spec": {"containers": [{"name": "worker", "image": "worker:1"}]}}}

@@ -13,9 +13,9 @@ from typing import Literal
 
 import msgspec
 
-from jobtide.spec.model import Manifest
-from jobtide.spec.problems import Problem
-from jobtide.spec.yaml_tree import Node, Tree
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
+from jobtide.manifests.yaml_tree import Node, Tree
 
 MAX_FILE_BYTES = 16 * 2**20
 STDIN = "<stdin>"

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from jobtide.spec.files import Source
+from jobtide.manifests.files import Source
 from tests.support.programs import program
 
 SCALARS = """

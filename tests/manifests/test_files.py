@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobtide.spec.files import MAX_FILE_BYTES, ReadError, Source, read_sources
-from jobtide.spec.yaml_tree import MAX_DEPTH
+from jobtide.manifests.files import MAX_FILE_BYTES, ReadError, Source, read_sources
+from jobtide.manifests.yaml_tree import MAX_DEPTH
 
 CLEAN = """\
 apiVersion: v1

@@ -14,7 +14,7 @@ import msgspec
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from jobtide.spec.durations import parse_duration
+from jobtide.api.durations import parse_duration
 
 Identity = Literal["aws", "azure", "gcp", "vault", "kubernetes"]
 """`vault` is the operator's `VAULT_TOKEN`, and `kubernetes` a token that the API server accepts."""

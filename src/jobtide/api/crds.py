@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from jobtide.spec.authentication import AuthenticationSpec
-from jobtide.spec.groups import GROUPS, VERSION
-from jobtide.spec.model import Manifest
-from jobtide.spec.schema import MAX_NAME_LENGTH, SpecFields
+from jobtide.api.authentication import AuthenticationSpec
+from jobtide.api.groups import GROUPS, VERSION
+from jobtide.api.scaledjob.schema import MAX_NAME_LENGTH, SpecFields
+from jobtide.manifests.values import Manifest
 
 OWN_CRD_LABEL = ("app.kubernetes.io/part-of", "jobtide")
 """Tells jobtide's `keda.sh` CRDs from KEDA's. Helm rewrites `managed-by`, so that cannot."""

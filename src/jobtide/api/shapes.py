@@ -9,8 +9,8 @@ from typing import Literal
 import msgspec
 from msgspec import inspect
 
-from jobtide.spec.authentication import AuthenticationSpec
-from jobtide.spec.schema import SpecFields
+from jobtide.api.authentication import AuthenticationSpec
+from jobtide.api.scaledjob.schema import SpecFields
 
 Kind = Literal["object", "list", "map", "str", "int", "bool", "quantity", "port", "any"]
 

@@ -1,0 +1,1 @@
+"""The kinds as frozen, checked values, and their CRDs."""

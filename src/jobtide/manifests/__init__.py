@@ -1,0 +1,1 @@
+"""Files to objects, with the line of each field."""

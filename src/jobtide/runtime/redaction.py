@@ -1,0 +1,24 @@
+"""Make text safe to show: no secret, and no character that a terminal would act on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from urllib.parse import quote
+
+# Control characters, line separators, text direction overrides, and undecodable file names.
+CONTROLS = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+# Redacting a shorter value would garble the message, and the gaps would spell the secret.
+_SHORTEST_SECRET = 4
+
+
+def printable(text: str, limit: int) -> str:
+    """One line of at most `limit` characters, with none that a terminal would act on."""
+    shown = "".join(c if c.isprintable() else " " for c in text[: limit + 1])
+    return shown if len(shown) <= limit else shown[: limit - 1] + "…"
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
+    return text

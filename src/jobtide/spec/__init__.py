@@ -1,1 +1,0 @@
-"""Manifests as frozen, checked values."""
