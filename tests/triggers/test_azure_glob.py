@@ -1,7 +1,7 @@
 import pytest
 
-from jobtide.triggers.azure_common import compile_re2
-from jobtide.triggers.azure_glob import to_re2
+from jobtide.scalers.azure.glob import to_re2
+from jobtide.scalers.common.azure import compile_re2
 from jobtide.triggers.check import check_trigger
 from tests.triggers.kit import trigger_spec
 

@@ -7,7 +7,7 @@ from aiohttp import web
 from azure.storage.blob import ContainerClient
 from azure.storage.queue import QueueClient, generate_queue_sas
 
-from jobtide.triggers import azure_blob
+from jobtide.scalers.azure import blob as azure_blob
 from tests.triggers.kit import FakeCredentials, count
 
 BLOBS = ["a.csv", "b.txt", "in/c.csv", "in/d.json", "in/deep/e.csv", "inbox.csv", "é &+/f.csv"]

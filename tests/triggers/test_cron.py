@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from jobtide.triggers import cron
+from jobtide.scalers import cron
 from tests.support.waiting import aeventually
 
 OFFICE = {"start": "0 9 * * 1-5", "end": "0 17 * * ?", "timezone": "Europe/Paris"}

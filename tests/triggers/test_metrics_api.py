@@ -10,10 +10,10 @@ from yarl import URL
 
 from jobtide.api.cluster import Endpoint
 from jobtide.api.policy import Policy
+from jobtide.scalers.common.http_source import HttpSource
+from jobtide.scalers.metrics_api import MetricsApi
+from jobtide.scalers.metrics_api.formats import extractor
 from jobtide.triggers import TriggerError
-from jobtide.triggers.http_source import HttpSource
-from jobtide.triggers.metrics_api import MetricsApi
-from jobtide.triggers.metrics_api.formats import extractor
 from tests.support.process import free_port
 from tests.triggers.kit import FakeCredentials, count
 

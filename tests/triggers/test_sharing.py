@@ -4,8 +4,8 @@ import weakref
 import pytest
 
 from jobtide.net import NetError, Reply
+from jobtide.scalers.common.sharing import SharedRead
 from jobtide.triggers import TriggerError
-from jobtide.triggers.sharing import SharedRead
 
 
 async def test_those_who_ask_together_or_soon_after_share_one_answer():

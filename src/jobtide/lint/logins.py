@@ -7,7 +7,7 @@ import json
 from jobtide.api.triggers import TriggerSpec
 from jobtide.lint.credentials import FileCredentials, UnknownError, at_once
 from jobtide.manifests.problems import Problem
-from jobtide.triggers.azure_common import connection_fields
+from jobtide.scalers.common.azure import connection_fields
 from jobtide.triggers.binding import Bound
 from jobtide.triggers.catalog import load
 from jobtide.triggers.settings import all_fields

@@ -7,8 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pymongo import uri_parser
 
-from jobtide.triggers.dsn import mongodb, mysql, parts, postgresql, rabbitmq
-from jobtide.triggers.dsn.parts import DsnError
+from jobtide.scalers.common import dsn as parts
+from jobtide.scalers.common.dsn import DsnError
+from jobtide.scalers.mongodb import dsn as mongodb
+from jobtide.scalers.mysql import dsn as mysql
+from jobtide.scalers.postgresql import dsn as postgresql
+from jobtide.scalers.rabbitmq import dsn as rabbitmq
 
 PARSERS = [postgresql, mysql, mongodb, rabbitmq]
 SECRET = "hunter2"

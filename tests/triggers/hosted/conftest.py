@@ -4,7 +4,9 @@ import types
 
 import pytest
 
-from jobtide.triggers import github_api, github_app, quota, sharing
+from jobtide.scalers.common import quota, sharing
+from jobtide.scalers.github import app as github_app
+from jobtide.scalers.github import client as github_api
 
 
 @pytest.fixture

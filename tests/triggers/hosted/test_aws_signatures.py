@@ -9,7 +9,7 @@ from aiohttp import web
 from yarl import URL
 
 from jobtide.auth.credentials import AwsKeys
-from jobtide.triggers.aws_common import msk_token
+from jobtide.scalers.common.aws import msk_token
 from tests.support.sigv4 import fault, request_fault
 from tests.triggers.kit import FakeCredentials, count
 

@@ -7,8 +7,9 @@ import pytest
 from aiohttp import web
 
 from jobtide.api.policy import Policy
-from jobtide.triggers import github_api, github_jobs
-from jobtide.triggers.github_runner import GithubRunner
+from jobtide.scalers.github import client as github_api
+from jobtide.scalers.github import jobs as github_jobs
+from jobtide.scalers.github.trigger import GithubRunner
 from tests.triggers.harnesses.github import Github, GithubApp, Run
 from tests.triggers.kit import failure
 

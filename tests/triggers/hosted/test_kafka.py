@@ -153,7 +153,7 @@ async def test_msk_gets_a_presigned_url_as_its_token(kafka, authority, sasl):
 
 
 async def test_large_replies_take_turns_and_give_the_same_count(kafka, monkeypatch):
-    monkeypatch.setattr("jobtide.triggers.kafka_brokers._SMALL_REPLY_BYTES", 0)
+    monkeypatch.setattr("jobtide.scalers.kafka.brokers._SMALL_REPLY_BYTES", 0)
     kafka.triggers.policy = Policy(timeout_s=20, max_bytes_in_flight=1)
     await kafka.add(12)
     assert await asyncio.gather(kafka.count(), kafka.count()) == [12, 12]

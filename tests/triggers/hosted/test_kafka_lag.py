@@ -1,6 +1,6 @@
 import pytest
 
-from jobtide.triggers.kafka_lag import LagCounter, LagRules, Offsets, Partition
+from jobtide.scalers.kafka.lag import LagCounter, LagRules, Offsets, Partition
 
 EARLIEST = {"offset_reset_policy": "earliest"}
 

@@ -3,7 +3,7 @@ import contextlib
 
 import pytest
 
-from jobtide.triggers.selenium_grid import _QUERY, SeleniumGrid
+from jobtide.scalers.selenium.trigger import _QUERY, SeleniumGrid
 from tests.planner import kit
 from tests.support.waiting import aeventually
 from tests.triggers.harnesses.selenium import CHROME, STRATEGIES, nested, new_jobs, node, reply

@@ -7,7 +7,7 @@ import pytest
 
 from jobtide.api.policy import Policy
 from jobtide.api.scaledjob.model import Scaling
-from jobtide.triggers.redis.resp import command
+from jobtide.scalers.redis.resp import command
 from tests.support.servers import RedisServer
 from tests.support.waiting import aeventually
 from tests.triggers.redis import servers

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from jobtide.triggers.redis import lag
+from jobtide.scalers.redis import lag
 from tests.support.programs import program
 from tests.support.servers import RedisServer
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobtide.triggers.redis.resp import BadReply, Parser
+from jobtide.scalers.redis.resp import BadReply, Parser
 
 WIRE = (
     b":3\r\n+OK\r\n$-1\r\n_\r\n$4\r\na\r\nb\r\n*0\r\n-ERR no\r\n"

@@ -4,7 +4,7 @@ import pytest
 
 from jobtide.api.policy import Policy
 from jobtide.net import addresses
-from jobtide.triggers.clients import wakeups
+from jobtide.scalers.common import wakeups
 from tests.support.forward_proxy import forward_proxy
 from tests.support.waiting import aeventually
 from tests.triggers.harnesses.external import External, ExternalPush, Scaler, fields

@@ -3,7 +3,7 @@ from urllib.parse import quote
 import pytest
 
 from jobtide.api.policy import Policy
-from jobtide.triggers.clients import listen
+from jobtide.scalers.postgresql import listen
 from tests.support import bad_servers
 from tests.support.databases import HOST, PASSWORD, USER, PgBouncer, PostgresServer
 from tests.support.process import free_port

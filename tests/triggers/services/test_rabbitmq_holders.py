@@ -5,7 +5,7 @@ import pytest
 from aiohttp import ClientSession, web
 from yarl import URL
 
-from jobtide.triggers.rabbitmq_holders import Holder, addresses
+from jobtide.scalers.rabbitmq.holders import Holder, addresses
 from tests.support.brokers import HOST
 from tests.support.waiting import aeventually
 from tests.triggers.harnesses.brokers import RabbitHttp

@@ -1,0 +1,1 @@
+"""Azure's queues, blobs and pipelines."""

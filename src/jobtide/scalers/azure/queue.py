@@ -1,0 +1,70 @@
+"""The messages in an Azure Storage queue."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
+
+from jobtide.manifests.problems import Problem
+from jobtide.scalers.azure.storage import StorageSettings, StorageTrigger, name_problems
+from jobtide.scalers.common.azure import xml_of
+from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.reading import Reading
+from jobtide.triggers.settings import A, E, Key, M, Target
+
+_MOST_PEEKED = 32
+
+
+class QueueSettings(StorageSettings, frozen=True, kw_only=True):
+    service: ClassVar = "queue"
+    connection: Annotated[str, Key("The connection string.", A, M, E, secret=True)] = ""
+    queue_name: Annotated[str, Key("The queue.")]
+    queue_length: Annotated[Target, Key("The messages that one Job takes.")] = 5
+    activation_queue_length: Annotated[float, Key("No Job starts until there are more.")] = 0
+    queue_length_strategy: Annotated[
+        Literal["all", "visibleonly"],
+        Key("With visibleonly, held messages are left out while fewer than 32 are visible."),
+    ] = "all"
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        yield from name_problems("queueName", self.queue_name)
+
+    def includes_held(self) -> bool:
+        return self.queue_length_strategy == "all"
+
+
+class AzureQueue(StorageTrigger[QueueSettings]):
+    settings_type = QueueSettings
+    scaler_name = "azureQueueScaler"
+    name_key = "queueName"
+
+    @property
+    def metric(self) -> str:
+        return f"azure-queue-{self.settings.queue_name}"
+
+    async def read(self) -> Reading:
+        settings = self.settings
+        visible = None if settings.includes_held() else await self._visible()
+        count = await self._all() if visible is None else visible
+        return Reading(
+            count=count,
+            target=settings.queue_length,
+            active=count > settings.activation_queue_length,
+            includes_held=visible is None,
+            waiting=visible,
+        )
+
+    async def _all(self) -> int:
+        reply = await self.get(self.settings.queue_name, {"comp": "metadata"})
+        count = reply.headers.get("x-ms-approximate-messages-count", "")
+        if not count.isdecimal():
+            raise TriggerError("the reply has no count of messages")
+        return int(count)
+
+    async def _visible(self) -> int | None:
+        """None if there are too many to peek at."""
+        peek = {"peekonly": "true", "numofmessages": str(_MOST_PEEKED)}
+        reply = await self.get(f"{self.settings.queue_name}/messages", peek)
+        count = await self.context.parse(lambda: len(xml_of(reply, "QueueMessagesList")))
+        return count if count < _MOST_PEEKED else None

@@ -1,0 +1,57 @@
+"""What the Google Cloud triggers have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Annotated, ClassVar
+
+from jobtide.net import Reply
+from jobtide.scalers.common.quota import Quota
+from jobtide.triggers.base import SettingsT, Trigger
+from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.settings import Key, Settings
+from jobtide.triggers.urls import endpoint_of, host_of
+
+
+class GcpSource(Settings, frozen=True, kw_only=True):
+    """Declared so that they are known keys. `Credentials.gcp_token` is what reads them."""
+
+    credentials_from_env: Annotated[
+        str, Key("The worker's variable that holds a service account key, as JSON.")
+    ] = ""
+    credentials_from_env_file: Annotated[
+        str, Key("The worker's variable that holds the path of such a key on the operator.")
+    ] = ""
+
+
+class GoogleTrigger(Trigger[SettingsT]):
+    """Reads one of Google's REST APIs."""
+
+    api: ClassVar[str]
+    scope: ClassVar[str]
+    permission: ClassVar[str]
+
+    @property
+    def endpoint(self) -> str:
+        return endpoint_of(self.api)
+
+    async def join(self, question: Hashable) -> None:
+        await self.context.allow(self.api)
+        self.quota = await Quota.join(self.context, (self.api, await self._token()), question)
+
+    async def call(self, path: str, params: Mapping[str, str], json: object = None) -> Reply:
+        """A GET, or with `json` a POST. Other statuses than 403 and 429 are the caller's."""
+        method, url = "POST" if json else "GET", self.api + path
+        headers = {"Authorization": f"Bearer {await self._token()}"}
+        reply = await self.quota.send(
+            lambda: self.context.http.request(
+                method, url, params=params, headers=headers, json=json, check=False
+            )
+        )
+        if reply.status == 403:
+            fix = f"check that the API is enabled, and grant {self.permission}"
+            raise TriggerError(f"access is denied; {fix}", setup=True)
+        return reply
+
+    async def _token(self) -> str:
+        return await self.context.credentials.gcp_token(self.scope, host=host_of(self.api))

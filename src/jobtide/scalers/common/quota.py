@@ -1,0 +1,84 @@
+"""Keeps within a hosted API's rate limit, for all the triggers that use one account."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, TypeVar
+
+from jobtide.net import Reply
+from jobtide.scalers.common.sharing import SharedRead, shared_read
+from jobtide.triggers.context import Context
+from jobtide.triggers.errors import TriggerError
+
+T = TypeVar("T")
+
+# No limit's window is longer, so a longer wait is a wrong clock or a wrong header.
+_LONGEST_PAUSE_S = 3600.0
+
+
+class Throttled(TriggerError):
+    """The server has asked for a pause."""
+
+
+class _Pause:
+    until = -math.inf
+
+
+class Quota:
+    """Sends nothing while the server wants a pause, and asks each question once for everyone."""
+
+    def __init__(self, reads: SharedRead[Any], pause: _Pause) -> None:
+        self._reads = reads
+        self._pause = pause
+        self._last: tuple[Any, float] = (None, -math.inf)
+
+    @classmethod
+    async def join(cls, context: Context, account: Hashable, question: Hashable) -> Quota:
+        """`account` holds the host and the credentials. Call `context.allow` first."""
+
+        async def new() -> _Pause:
+            return _Pause()
+
+        pause = await context.shared((_Pause, account), new, heals=True)
+        return cls(await shared_read(context, (account, question)), pause)
+
+    async def ask(
+        self, fetch: Callable[[], Awaitable[T]], *, every_s: float, repeat_s: float = 0
+    ) -> tuple[T, float]:
+        """The answer and its age. During a pause, the last one serves until `repeat_s` old."""
+        try:
+            # A little less, or a reader that comes on the dot would get the old answer.
+            answer = await self._reads.get(fetch, max_age_s=0.8 * every_s)
+            self._last = (answer, time.monotonic() - self._reads.age_s)
+        except Throttled:
+            if time.monotonic() - self._last[1] >= repeat_s:
+                raise
+        return self._last[0], time.monotonic() - self._last[1]
+
+    async def send(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Heeds Retry-After on any reply. Of the statuses, only 429 is checked."""
+        if self._pause.until > time.monotonic():
+            raise self.throttled()
+        reply = await request()
+        self.pause(number_in(reply, "Retry-After") or 0)
+        if reply.status == 429:
+            raise self.throttled(10)
+        return reply
+
+    def pause(self, seconds: float) -> None:
+        until = time.monotonic() + min(seconds, _LONGEST_PAUSE_S)
+        self._pause.until = max(self._pause.until, until)
+
+    def throttled(self, default_s: float = 0) -> Throttled:
+        """The error to raise. Pauses for `default_s` unless the server has named a time."""
+        if self._pause.until <= time.monotonic():
+            self.pause(default_s)
+        end = time.gmtime(time.time() + self._pause.until - time.monotonic())
+        return Throttled(f"the rate limit is reached; waiting until {time.strftime('%T', end)} UTC")
+
+
+def number_in(reply: Reply, header: str) -> int | None:
+    text = reply.headers.get(header, "")
+    return int(text) if text.isdecimal() and len(text) < 20 else None

@@ -1,0 +1,1 @@
+"""gRPC scalers that were written for KEDA."""

@@ -1,0 +1,1 @@
+"""Google Cloud's Pub/Sub and Storage."""

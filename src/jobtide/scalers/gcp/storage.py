@@ -1,0 +1,124 @@
+"""Google Cloud Storage: the objects in a bucket."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+import msgspec
+
+from jobtide.manifests.problems import Problem
+from jobtide.scalers.common.gcp import GcpSource, GoogleTrigger
+from jobtide.triggers.reading import Reading
+from jobtide.triggers.settings import Key, Settings, Target
+from jobtide.triggers.urls import host_of
+
+_PAGE_SIZE = 1000
+
+
+class StorageSettings(Settings, frozen=True, kw_only=True):
+    bucket_name: Annotated[str, Key("The bucket. One that does not exist counts 0.")]
+    target_object_count: Annotated[Target, Key("How many objects one Job takes.")] = 100
+    activation_target_object_count: Annotated[int, Key("No Job starts until there are more.")] = 0
+    max_bucket_items_to_scan: Annotated[
+        int, msgspec.Meta(gt=0), Key("Stop counting at this many.")
+    ] = 1000
+    blob_prefix: Annotated[str, Key("Count only names that begin with this.")] = ""
+    blob_delimiter: Annotated[str, Key("Leave out names that have this after the prefix.")] = ""
+    source: GcpSource
+
+    def problems(self) -> Iterator[Problem]:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", self.bucket_name):
+            yield Problem("bucketName", "use the bucket's name alone, in lower case, with no gs://")
+
+    def hosts(self) -> Iterator[str]:
+        yield host_of(GcpStorage.api)
+
+    def includes_held(self) -> bool:
+        return True
+
+
+class _Object(msgspec.Struct):
+    name: str
+    size: str
+
+
+class _Page(msgspec.Struct, rename="camel"):
+    items: tuple[_Object, ...] = ()
+    next_page_token: str = ""
+
+
+class _Front(msgspec.Struct):
+    """The first page of objects, which the service lists in order of name."""
+
+    names: tuple[str, ...]
+    whole: bool
+
+    def lacks(self, earlier: _Front) -> int:
+        """How many were removed since, leaving out those that arrivals pushed to the next page."""
+        gone = set(earlier.names).difference(self.names)
+        return sum(self.whole or name < self.names[-1] for name in gone)
+
+
+class GcpStorage(GoogleTrigger[StorageSettings]):
+    """Counts a bucket's objects that are not empty, until a worker removes them."""
+
+    settings_type = StorageSettings
+    scaler_name = "gcsScaler"
+    api = "https://storage.googleapis.com"
+    scope = "https://www.googleapis.com/auth/devstorage.read_only"
+    permission = "storage.objects.list"
+    # Each page is billed.
+    min_interval_s = 2.0
+
+    @property
+    def metric(self) -> str:
+        return f"gcp-storage-{self.settings.bucket_name}"
+
+    @property
+    def deadline_s(self) -> float:
+        return 10 * super().deadline_s
+
+    async def start(self) -> None:
+        await self.join(self.settings)
+        self._front = _Front((), whole=True)
+        self._removed = 0
+
+    async def read(self) -> Reading:
+        (count, front), age_s = await self.quota.ask(self._count, every_s=self.min_interval_s)
+        self._removed += front.lacks(self._front)
+        self._front = front
+        return Reading(
+            count=count,
+            target=self.settings.target_object_count,
+            active=count > self.settings.activation_target_object_count,
+            includes_held=True,
+            # At its limit the count stands still under real work.
+            taken=self._removed if count == self.settings.max_bucket_items_to_scan else None,
+            stale_s=age_s,
+        )
+
+    async def _count(self) -> tuple[int, _Front]:
+        settings, count, front = self.settings, 0, None
+        params = {
+            "prefix": settings.blob_prefix,
+            "delimiter": settings.blob_delimiter,
+            "maxResults": str(_PAGE_SIZE),
+            "fields": "items(name,size),nextPageToken",
+        }
+        while count < settings.max_bucket_items_to_scan:
+            given = {name: value for name, value in params.items() if value}
+            reply = await self.call(f"/storage/v1/b/{settings.bucket_name}/o", given)
+            if reply.status == 404:
+                break
+            page = await self.context.parse(reply.check().json, _Page)
+            # The console makes folders as empty objects.
+            names = tuple(item.name for item in page.items if item.size != "0")
+            count += len(names)
+            if names and not front:
+                front = _Front(names, whole=not page.next_page_token)
+            if not page.next_page_token:
+                break
+            params["pageToken"] = page.next_page_token
+        return min(count, settings.max_bucket_items_to_scan), front or _Front((), whole=True)

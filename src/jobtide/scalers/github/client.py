@@ -1,0 +1,148 @@
+"""Reads GitHub's REST API within its rate limits, and one request at a time as it asks."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import msgspec
+from yarl import URL
+
+from jobtide.net import NetError, Reply
+from jobtide.scalers.common.quota import Quota, number_in
+from jobtide.scalers.github.app import Installation
+from jobtide.triggers.context import Context
+from jobtide.triggers.errors import TriggerError
+
+T = TypeVar("T")
+
+_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+_PAGE_SIZE = 100
+_MOST_ENTRIES = 10_000
+# GitHub allows 900 for each endpoint, and the token may have other users.
+_REQUESTS_PER_MINUTE = 800
+_RETRY_AFTER_S = (0.0, 0.5)
+# Enough for about 25,000 pages. Those dropped cost quota when they are next asked for.
+_MOST_BYTES_KEPT = 16 * 2**20
+_BYTES_PER_PAGE = 600
+
+
+class Usage:
+    """What one token or installation has spent."""
+
+    def __init__(self) -> None:
+        self.remaining = math.inf
+        """Requests left in this hour. A reply of 304 costs none."""
+        self._turns: deque[float] = deque(maxlen=_REQUESTS_PER_MINUTE)
+
+    async def wait_turn(self) -> None:
+        now, turns = time.monotonic(), self._turns
+        turn = max(now, turns[0] + 60) if len(turns) == turns.maxlen else now
+        turns.append(turn)
+        await asyncio.sleep(turn - now)
+
+
+class Pages:
+    """For each URL, the ETag and the little that was decoded from the page."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[str, Sequence[Any], int]] = {}
+        self._bytes = 0
+
+    def get(self, url: str) -> tuple[str, Sequence[Any]]:
+        return self._kept.get(url, ("", (), 0))[:2]
+
+    def keep(self, url: str, etag: str, items: Sequence[Any]) -> None:
+        self._forget(url)
+        size = _BYTES_PER_PAGE + len(etag) + len(msgspec.json.encode(items))
+        self._kept[url] = (etag, items, size)
+        self._bytes += size
+        while self._bytes > _MOST_BYTES_KEPT:
+            self._forget(next(iter(self._kept)))
+
+    def _forget(self, url: str) -> None:
+        if url in self._kept:
+            self._bytes -= self._kept.pop(url)[2]
+
+
+class Api:
+    def __init__(
+        self,
+        context: Context,
+        url: str,
+        login: Installation | str,
+        quota: Quota,
+        usage: Usage,
+        pages: Pages,
+    ) -> None:
+        self._context, self._url, self._login = context, url, login
+        self._quota, self.usage, self._pages = quota, usage, pages
+
+    @property
+    def is_installation(self) -> bool:
+        """An installation's token may also be made elsewhere, and given as a personal one."""
+        return not isinstance(self._login, str) or self._login.startswith("ghs_")
+
+    async def every(
+        self, path: str, items: Callable[[Reply], Sequence[T]], **params: str
+    ) -> list[T] | None:
+        """None if not found. Pages go by number, so that no link can lead the token away."""
+        found: list[T] = []
+        while len(found) < _MOST_ENTRIES:
+            number = str(len(found) // _PAGE_SIZE + 1)
+            more = await self.page(path, items, **params, per_page=str(_PAGE_SIZE), page=number)
+            if more is None:
+                return None
+            found += more
+            if len(more) < _PAGE_SIZE:
+                return found
+        raise TriggerError(f"a list has {_MOST_ENTRIES} entries or more; set repos")
+
+    async def page(
+        self, path: str, items: Callable[[Reply], Sequence[T]], **params: str
+    ) -> Sequence[T] | None:
+        """None if not found."""
+        login, url = self._login, str(URL(self._url + path).extend_query(params))
+        token = login if isinstance(login, str) else await login.token(self._send)
+        headers = _HEADERS | {"Authorization": f"Bearer {token}"}
+        etag, found = self._pages.get(url)
+        reply = await self._send("GET", url, headers | ({"If-None-Match": etag} if etag else {}))
+        if reply.status == 401 and not isinstance(login, str):
+            login.forget()
+        if reply.status == 403:
+            raise TriggerError("access is denied; let the token read Actions", setup=True)
+        if reply.status == 404:
+            return None
+        if not (etag and reply.status == 304):
+            etag, found = reply.headers.get("ETag", ""), items(reply.check())
+        self._pages.keep(url, etag, found)
+        return found
+
+    async def _send(self, method: str, url: str, headers: Mapping[str, str]) -> Reply:
+        """Tries again, since a read of many requests would otherwise seldom get through."""
+
+        async def request() -> Reply:
+            await self.usage.wait_turn()
+            reply = await self._context.http.request(method, url, headers=headers, check=False)
+            self._heed_limits(reply)
+            return reply
+
+        for wait_s in _RETRY_AFTER_S:
+            with suppress(NetError):
+                if (reply := await self._quota.send(request)).status < 500:
+                    return reply
+            await asyncio.sleep(wait_s)
+        return await self._quota.send(request)
+
+    def _heed_limits(self, reply: Reply) -> None:
+        if (remaining := number_in(reply, "X-RateLimit-Remaining")) is not None:
+            self.usage.remaining = remaining
+        if remaining == 0:
+            self._quota.pause((number_in(reply, "X-RateLimit-Reset") or 0) - time.time())
+        if reply.status in (403, 429) and b"rate limit" in reply.body:
+            raise self._quota.throttled(number_in(reply, "Retry-After") or 60)

@@ -1,0 +1,159 @@
+"""GitHub Actions: the workflow jobs that a kind of self-hosted runner can take."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence, Set
+from typing import Annotated, Literal, TypeVar
+
+from jobtide.manifests.problems import Problem
+from jobtide.scalers.common.quota import Quota
+from jobtide.scalers.github.app import Installation
+from jobtide.scalers.github.client import Api, Pages, Usage
+from jobtide.scalers.github.jobs import Survey
+from jobtide.triggers.base import Trigger
+from jobtide.triggers.holders import named
+from jobtide.triggers.reading import Reading
+from jobtide.triggers.settings import A, E, Key, M, Settings, Target
+from jobtide.triggers.urls import endpoint_of, host_of, url_problems
+
+T = TypeVar("T")
+
+_DEFAULT_LABELS = ("self-hosted", "linux", "x64")
+_STALE_S = 5.0
+_UNSEARCHED = (
+    "To stay within GitHub's rate limit, this read saw only the newest runs of {} quiet"
+    " repositories, so a re-run of an older one may be counted late. Set repos."
+)
+
+
+class RunnerSettings(Settings, frozen=True, kw_only=True):
+    owner: Annotated[str, Key("The organization or user that owns the repositories.", M, E)]
+    runner_scope: Annotated[
+        Literal["org", "ent", "repo"], Key("With repo, the owner is a user.", M, E)
+    ]
+    url: Annotated[
+        str, Key("The REST API.", M, E, name="githubApiURL", aliases=("githubAPIURL",))
+    ] = "https://api.github.com"
+    repos: Annotated[
+        tuple[str, ...], Key("The repositories. By default all, at one request each or more.", M, E)
+    ] = ()
+    labels: Annotated[tuple[str, ...], Key("The runner's labels.", M, E)] = ()
+    no_default_labels: Annotated[bool, Key("Do not add self-hosted, linux and x64.", M, E)] = False
+    match_unlabeled_jobs_with_unlabeled_runners: Annotated[
+        bool, Key("Count jobs with no labels only if the runner has none.", M, E)
+    ] = False
+    target_workflow_queue_length: Annotated[
+        Target, Key("How many workflow jobs one Job takes. With fewer, none starts.", M, E)
+    ] = 1
+    enable_etags: Annotated[bool, Key("Has no effect: ETags are always used.", M, E)] = False
+    personal_access_token: Annotated[str, Key("A token that may read Actions.", A, secret=True)] = (
+        ""
+    )
+    app: Annotated[str, Key("Instead of a token: an App.", M, E, name="applicationID")] = ""
+    installation: Annotated[int, Key("Its installation.", M, E, name="installationID")] = 0
+    app_key: Annotated[str, Key("Its private key, as PEM.", A, secret=True)] = ""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from url_problems("githubApiURL", self.url)
+        if not re.fullmatch(r"\w[\w.-]*", self.owner):
+            yield Problem("owner", "use the name of an organization or a user")
+        if any("/" in name or not name.strip(".") for name in self.repos):
+            yield Problem("repos", "use the repositories' names alone, without the owner")
+        app = {"applicationID": self.app, "installationID": self.installation}
+        if any(app.values()) or self.app_key:
+            for key, value in (app | {"appKey": self.app_key}).items():
+                if not value:
+                    yield Problem(key, "is required to sign in as a GitHub App")
+        elif not self.personal_access_token:
+            fix = "give it, or an App's appKey, in a TriggerAuthentication"
+            yield Problem("personalAccessToken", f"is required; {fix}")
+
+    def unused(self, given: Set[str]) -> Iterator[str]:
+        yield "enableEtags"
+        if "appKey" in given:
+            yield "personalAccessToken"
+        if self.repos and "runnerScope" in given:
+            yield "runnerScope"
+
+    def hosts(self) -> Iterator[str]:
+        yield host_of(self.url)
+
+    def includes_held(self) -> bool:
+        return True
+
+    def takes(self, labels: Sequence[str]) -> bool:
+        if self.match_unlabeled_jobs_with_unlabeled_runners and not labels:
+            return not self.labels
+        own = self.labels + (() if self.no_default_labels else _DEFAULT_LABELS)
+        return set(map(str.casefold, labels)) <= set(map(str.casefold, own))
+
+
+class GithubRunner(Trigger[RunnerSettings]):
+    """Counts queued and running workflow jobs whose labels the runner has."""
+
+    settings_type = RunnerSettings
+    scaler_name = "githubRunnerScaler"
+    min_interval_s = 10.0
+    # GitHub wants requests one at a time, and a large organization takes thousands.
+    deadline_s = 1800.0
+
+    @property
+    def endpoint(self) -> str:
+        return endpoint_of(self.settings.url)
+
+    @property
+    def metric(self) -> str:
+        return f"github-runner-{self.settings.owner}"
+
+    async def start(self) -> None:
+        settings, context = self.settings, self.context
+        url, owner, repos = settings.url.rstrip("/"), settings.owner, frozenset(settings.repos)
+        await context.allow(url)
+        login: Installation | str = settings.personal_access_token
+        account: Hashable = (url, login)
+        if settings.app_key:
+            account = app = (url, settings.app, settings.installation, settings.app_key)
+            login = await self._shared(
+                (Installation, app), lambda: Installation(context.policy, *app), Installation.aclose
+            )
+        of_user = settings.runner_scope == "repo" and not repos
+        question = (owner, of_user, repos)
+        self._quota = await Quota.join(context, account, question)
+        usage = await self._shared((Usage, account), Usage)
+        pages = await self._shared((Pages, account, question), Pages)
+        self._api = Api(context, url, login, self._quota, usage, pages)
+        self._survey = await self._shared(
+            (Survey, account, question), lambda: Survey(owner, repos, owner_is_user=of_user)
+        )
+
+    async def read(self) -> Reading:
+        settings = self.settings
+        (jobs, unsearched), age_s = await self._quota.ask(
+            lambda: self._survey.run(self._api), every_s=self.min_interval_s, repeat_s=120
+        )
+        own = [job for job in jobs if settings.takes(job.labels)]
+        runners = [job.runner_name for job in own if job.status == "in_progress"]
+        return Reading(
+            count=len(own),
+            target=settings.target_workflow_queue_length,
+            active=len(own) >= settings.target_workflow_queue_length,
+            includes_held=True,
+            waiting=len(own) - len(runners),
+            held=len(runners),
+            holders=named(runners),
+            held_until_done=not unsearched,
+            stale_s=_STALE_S + age_s,
+            blind_spot=_UNSEARCHED.format(unsearched) if unsearched else "",
+        )
+
+    async def _shared(
+        self,
+        key: Hashable,
+        make: Callable[[], T],
+        close: Callable[[T], Awaitable[object]] | None = None,
+    ) -> T:
+        async def new() -> T:
+            return make()
+
+        return await self.context.shared(key, new, close, heals=True)

@@ -1,0 +1,156 @@
+"""The length of a Redis list, sorted set, set or hash."""
+
+from __future__ import annotations
+
+import functools
+import time
+from typing import Annotated, Any
+
+from jobtide.scalers.redis.base import RedisSettings, RedisTrigger
+from jobtide.scalers.redis.blocked import CROWDED, NO_TRACE, Aftermath
+from jobtide.scalers.redis.resp import Refusal, command
+from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.reading import Reading
+from jobtide.triggers.settings import Key, Target
+
+_COUNTS = {b"none": "LLEN", b"list": "LLEN", b"zset": "ZCARD", b"set": "SCARD", b"hash": "HLEN"}
+_UNTRACKED = "the server refused CLIENT TRACKING. Allow +client|tracking and +client|list."
+
+
+class ListSettings(RedisSettings, frozen=True, kw_only=True):
+    list_name: Annotated[str, Key("The key of a list, sorted set, set or hash.")]
+    list_length: Annotated[Target, Key("The items that one Job takes.")] = 5
+    activation_list_length: Annotated[float, Key("No Job starts until there are more.")] = 0
+
+    def includes_held(self) -> bool:
+        return False
+
+
+class ClusterListSettings(ListSettings, frozen=True, kw_only=True):
+    topology = "cluster"
+
+
+class SentinelListSettings(ListSettings, frozen=True, kw_only=True):
+    topology = "sentinel"
+
+
+class RedisList(RedisTrigger[ListSettings]):
+    """Redis does not count pops, so the length is read again after each write.
+
+    A fall is work taken. A write that leaves the length as it was is only a hint: it may be a push
+    and a pop, or a write to the same name in another database. Where spare workers may be blocked
+    on an empty list, the server's list of clients can tell more.
+    """
+
+    settings_type = ListSettings
+    scaler_name = "redisScaler"
+    _length = 0
+    _taken = 0
+    _hints = 0
+    _written_to = False
+    _written_at = 0.0
+    _counted: Aftermath | None = None
+    _counted_at = 0.0
+    """When the list of clients last showed takes, which include those of all earlier writes."""
+    _unknown = ""
+    """Why the last write to the empty list could not be counted."""
+
+    @property
+    def key(self) -> str:
+        return self.settings.list_name
+
+    @property
+    def metric(self) -> str:
+        return f"redis-{self.key}"
+
+    async def start(self) -> None:
+        await super().start()
+        self._count_with("LLEN")
+
+    async def read(self) -> Reading:
+        reply = await self.ask(self._command, self._seen)
+        if isinstance(reply, Refusal) and reply.code == "WRONGTYPE":
+            await self._learn_type()
+            reply = await self.ask(self._command, self._seen)
+        if not isinstance(reply, int) or reply < 0:
+            raise self.refused(self._verb, reply)
+        # A re-read may have come in since, and the length must go with the takes.
+        length = self._length
+        return Reading(
+            count=length,
+            target=self.settings.list_length,
+            active=length > self.settings.activation_list_length,
+            includes_held=False,
+            waiting=length,
+            taken=self._taken if self.signals else None,
+            hints=self._hints if self.signals else None,
+            blind_spot=self._blind_spot(),
+        )
+
+    def changed(self) -> None:
+        self._written_to, self._written_at = True, time.monotonic()
+        self.wake()
+
+    def reread(self) -> None:
+        if self._written_to and self._connection:
+            self._connection.send(self._command, self._seen)
+
+    def _seen(self, length: Any) -> None:
+        # The reply to a re-read may come after the trigger has closed.
+        if not isinstance(length, int) or length < 0 or not self._connection:
+            return
+        before, written_to = self._length, self._written_to
+        self._length, self._written_to = length, False
+        if length < before:
+            self._taken += before - length
+            self.server.blocked.note_pops(before - length)
+        elif written_to and not before and self.context.spares:
+            judge = functools.partial(self._judge, self._written_at, unchanged=not length)
+            self.server.blocked.inquire(self.key, judge)
+        elif written_to and length == before:
+            self._hints += 1
+            self.server.blocked.note_pops(1)
+
+    def _judge(self, written_at: float, found: Aftermath, *, unchanged: bool) -> None:
+        """Counts what a write to the empty list came to."""
+        spares = self.context.spares
+        # More than that, and some are another queue's.
+        if 0 < found.served <= spares and not found.unknown:
+            # Several writes may share one finding.
+            self._taken += 0 if found is self._counted else found.served
+            self._counted, self._counted_at, self._unknown = found, time.monotonic(), ""
+        elif unchanged and written_at > self._counted_at and not found.shows_no_take(spares):
+            self._hints += 1
+            self._unknown = found.unknown or (CROWDED if found.served else NO_TRACE)
+        elif found.unknown:
+            self._unknown = found.unknown
+        else:
+            return
+        self.wake()
+
+    def _blind_spot(self) -> str:
+        """With one spare, a hint is as good as a count."""
+        if self.context.spares < 2 or self.context.signal is None:
+            return ""
+        why = self._unknown if self.signals else _UNTRACKED
+        return why and f"spare workers that take one push are not all replaced, because {why}"
+
+    async def _learn_type(self) -> None:
+        kind = await self.ask(command("TYPE", self.key))
+        if not isinstance(kind, bytes):
+            raise self.refused("TYPE", kind)
+        if kind not in _COUNTS:
+            fix = "use a redis-streams type" if kind == b"stream" else "name another key"
+            raise TriggerError(f"is not a list, sorted set, set or hash; {fix}", key="listName")
+        self._count_with(_COUNTS[kind])
+
+    def _count_with(self, verb: str) -> None:
+        self._verb, self._command = verb, command(verb, self.key)
+
+
+class RedisClusterList(RedisList):
+    settings_type = ClusterListSettings
+
+
+class RedisSentinelList(RedisList):
+    settings_type = SentinelListSettings

@@ -1,5 +1,0 @@
-"""A number in the reply of any HTTP endpoint."""
-
-from jobtide.triggers.metrics_api.trigger import MetricsApi
-
-__all__ = ["MetricsApi"]
