@@ -34,11 +34,11 @@ e2e: $(DEV) ## Run the image and the chart on a real node; needs root, on Debian
 
 .PHONY: simulation
 simulation: $(DEV) ## Check the promises under thousands of seeded faults; ARGS=--help lists options
-	$(BIN)/python -m tests.simulation $(ARGS)
+	$(BIN)/python -m tests.fault_simulation $(ARGS)
 
 .PHONY: matrix
 matrix: $(DEV) ## Check `exact` against workers that misbehave; ARGS="--seeds 50" plays more
-	$(BIN)/python -m tests.simulator.matrix $(ARGS)
+	$(BIN)/python -m tests.tools.simulate.matrix $(ARGS)
 
 .PHONY: bench
 bench: $(DEV) ## Measure speed and cost against their targets; ARGS=--help lists the options

@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from jobtide.api.ref import Ref
-from jobtide.engine.report import Obstacle, Report, Totals
-from jobtide.engine.status import status_of
-from jobtide.planner.decision import Limit, Plan
-from jobtide.planner.snapshot import Stuck
+from jobtide.scaledjob.planner.decision import Limit, Plan
+from jobtide.scaledjob.planner.snapshot import Stuck
+from jobtide.scaledjob.report import Obstacle, Report, Totals
+from jobtide.scaledjob.status import status_of
 from tests.support.chart import ROOT
 from tests.support.programs import program
 

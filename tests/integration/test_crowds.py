@@ -6,8 +6,8 @@ import types
 import pytest
 
 from jobtide.kube.connect import connect
-from jobtide.kube.events import POD_REFUSALS, Events
-from jobtide.kube.roster import Roster
+from jobtide.operator.dispatcher import Roster
+from jobtide.scaledjob.kube.events import POD_REFUSALS, Events
 from tests.support.manifests import redis_trigger, scaled_job
 from tests.support.waiting import aeventually
 
@@ -45,7 +45,7 @@ async def test_listed_scaled_jobs_start_over_several_turns_of_the_event_loop(api
 async def test_each_job_gets_its_own_refusal_from_every_page_of_events(
     api, kube, namespace, monkeypatch
 ):
-    monkeypatch.setattr("jobtide.kube.events._PAGE", 2)
+    monkeypatch.setattr("jobtide.scaledjob.kube.events._PAGE", 2)
     told = [(f"job-{number}", "Job", "FailedCreate") for number in range(5)]
     told += [("made", "Job", "SuccessfulCreate"), ("replicas", "ReplicaSet", "FailedCreate")]
     for uid, kind, reason in told:

@@ -7,7 +7,7 @@ import pytest
 
 from jobtide.api.policy import Policy
 from jobtide.kube.connect import connect
-from jobtide.kube.operator import Operator, Options
+from jobtide.operator.process import Operator, Options
 from tests.support.applied import Applied
 from tests.support.manifests import scaled_job
 from tests.support.waiting import aeventually
@@ -16,8 +16,8 @@ from tests.support.waiting import aeventually
 @pytest.fixture
 async def operator(operator_kubeconfig, namespace, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(operator_kubeconfig))
-    monkeypatch.setattr("jobtide.kube.pods._OVERDUE_S", 1)
-    monkeypatch.setattr("jobtide.kube.pods._DEAD_NODE_S", 10)
+    monkeypatch.setattr("jobtide.scaledjob.kube.pods._OVERDUE_S", 1)
+    monkeypatch.setattr("jobtide.scaledjob.kube.pods._DEAD_NODE_S", 10)
     groups = ("jobtide.sh", "keda.sh")
     options = Options(policy=Policy().trusting(), namespaces=(namespace,), groups=groups)
     async with connect() as api:

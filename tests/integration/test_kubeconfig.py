@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from jobtide.kube.api import ApiError
+from jobtide.kube.client import ApiError
 from jobtide.kube.connect import ConfigError, connect
 from tests.support.cli import jobtide
 from tests.support.manifests import merged
@@ -233,7 +233,7 @@ def test_the_operator_does_not_start_without_its_plugin(write, start_operator):
 async def test_a_new_login_keeps_its_context_and_its_failure_is_told(
     control_plane, namespace, write, monkeypatch
 ):
-    monkeypatch.setattr("jobtide.kube.api._LOG_IN_GAP_S", 0)
+    monkeypatch.setattr("jobtide.kube.client._LOG_IN_GAP_S", 0)
     robot = control_plane.service_account(namespace, "robot")
     write(plugin({"token": "lapsed"}))
     async with connect() as api:

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from jobtide.insight.survey import open_survey
+from jobtide.tools.explain.survey import open_survey
 from tests.support.manifests import scaled_job
 from tests.support.port_forward import forwarding_node
 from tests.support.process import free_port

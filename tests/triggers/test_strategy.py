@@ -5,8 +5,8 @@ import pytest
 from jobtide.api.groups import JOBTIDE
 from jobtide.api.ref import Ref
 from jobtide.api.scaledjob.model import ScaledJob, Scaling
-from jobtide.lint.strategy import check_strategy
 from jobtide.manifests.fields import Checker
+from jobtide.tools.validate.strategy import check_strategy
 from tests.triggers.kit import trigger_spec
 
 PENDING = {"stream": "entries", "consumerGroup": "workers"}

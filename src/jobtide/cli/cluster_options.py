@@ -15,7 +15,7 @@ from jobtide.cli.options import RECURSION_LIMIT, Format
 from jobtide.cli.output import fail
 
 if TYPE_CHECKING:
-    from jobtide.insight.survey import Survey
+    from jobtide.tools.explain.survey import Survey
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ def surveying(flags: Mapping[str, Any], work: Callable[[Survey], Awaitable[T]]) 
     """Run `work` on the cluster that a command's flags name, or fail with the reason."""
     import asyncio
 
-    from jobtide.insight.survey import FAILURES, open_survey
+    from jobtide.tools.explain.survey import FAILURES, open_survey
 
     for flag in ("namespace", "operator_namespace"):
         if flags.get(flag):

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from rich.text import Text
 
 from jobtide.cli.output import echo, safe
-from jobtide.insight.diagnosis import EXPECTED, HEALTHY
+from jobtide.scaledjob.explanation.diagnosis import EXPECTED, HEALTHY
 
 UNKNOWN = "?"
 

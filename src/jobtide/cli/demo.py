@@ -10,7 +10,7 @@ from jobtide.cli.output import echo
 from jobtide.cli.signals import INTERRUPTED, Signals
 
 if TYPE_CHECKING:
-    from jobtide.local.demo.scenario import Result
+    from jobtide.tools.demo.scenario import Result
 
 
 def demo() -> None:
@@ -37,7 +37,7 @@ async def _play() -> Result:
     from pathlib import Path
 
     from jobtide.cli.demo_view import view
-    from jobtide.local.demo.scenario import Demo
+    from jobtide.tools.demo.scenario import Demo
 
     task = asyncio.current_task()
 

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from jobtide.cli.output import console, counted, echo
-from jobtide.local.demo.scenario import FILES, MAXIMUM, Moment, Result
+from jobtide.tools.demo.scenario import FILES, MAXIMUM, Moment, Result
 
 _COLOURS = {"v1": "cyan", "v2": "magenta"}
 

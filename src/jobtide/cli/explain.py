@@ -13,7 +13,7 @@ from jobtide.cli.options import Format
 from jobtide.cli.output import fail
 
 if TYPE_CHECKING:
-    from jobtide.insight.survey import Survey
+    from jobtide.tools.explain.survey import Survey
 
 _KINDS = ("", "sj", "scaledjob", "scaledjobs")
 _COMPLETION_S = 5

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from jobtide.cli.columns import UNKNOWN, echo_notes, figure, state_style, table, text
 from jobtide.cli.output import console, counted, safe
-from jobtide.insight.model import Explanation, Listing, Trigger
+from jobtide.scaledjob.explanation.model import Explanation, Listing, Trigger
 
 _LABEL_WIDTH = 10
 _MOST_NAMED = 10

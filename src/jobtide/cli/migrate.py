@@ -24,8 +24,8 @@ def migrate(
     Comments and order are kept. Exits with 1 if an object that runs Jobs had to be left as it is.
     """
     from jobtide.manifests.files import ReadError, read_sources
-    from jobtide.migrate import migration
-    from jobtide.migrate.saving import SaveError, save
+    from jobtide.tools.migrate import migration
+    from jobtide.tools.migrate.saving import SaveError, save
 
     if write and "-" in paths:
         fail("standard input cannot be written back; name files, or leave out --write")

@@ -14,8 +14,8 @@ from jobtide.cli.options import RECURSION_LIMIT, Format, LogLevel, parse_groups
 from jobtide.cli.output import fail
 
 if TYPE_CHECKING:
-    from jobtide.kube.api import Api
-    from jobtide.kube.operator import Options
+    from jobtide.kube.client import Api
+    from jobtide.operator.process import Options
 
 
 class RolloutName(StrEnum):
@@ -102,7 +102,7 @@ def operator(
     from jobtide.api.policy import PolicyError, load_policy
     from jobtide.cli import logs
     from jobtide.kube.connect import ConfigError, connect
-    from jobtide.kube.operator import Options
+    from jobtide.operator.process import Options
 
     async def run() -> None:
         async with connect(prefer_pod=True, qps=max(kube_api_qps, 0), burst=kube_api_burst) as api:
@@ -156,12 +156,12 @@ async def _operate(api: Api, options: Options, ports: _Ports) -> None:
 
     import structlog
 
-    from jobtide.insight.access import Access
-    from jobtide.insight.routes import routes
-    from jobtide.kube.certificate import server_context
-    from jobtide.kube.operator import Operator
-    from jobtide.kube.reviews import Reviews
-    from jobtide.kube.server import probes, serving
+    from jobtide.operator.access import Access
+    from jobtide.operator.certificate import server_context
+    from jobtide.operator.process import Operator
+    from jobtide.operator.reviews import Reviews
+    from jobtide.operator.routes import routes
+    from jobtide.operator.server import probes, serving
 
     log, running = structlog.get_logger(), Operator(api, options)
     tls = None if ports.secure == "0" else server_context(ports.cert_dir)

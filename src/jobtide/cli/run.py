@@ -16,8 +16,8 @@ from jobtide.cli.signals import INTERRUPTED, LAST_SIGNAL, Signals
 
 if TYPE_CHECKING:
     from jobtide.api.policy import Policy
-    from jobtide.local.runner import Runner
     from jobtide.manifests.files import Finding, Source
+    from jobtide.scaledjob.local.runner import Runner
 
 
 def run(
@@ -46,10 +46,10 @@ def run(
 
     from jobtide.api.policy import PolicyError, load_policy
     from jobtide.cli import logs
-    from jobtide.local.manifests import Manifests
-    from jobtide.local.runner import Runner
-    from jobtide.local.state import StateError, private_folder
     from jobtide.manifests.files import ReadError
+    from jobtide.scaledjob.local.manifests import Manifests
+    from jobtide.scaledjob.local.runner import Runner
+    from jobtide.scaledjob.local.state import StateError, private_folder
 
     as_json = log_format is Format.JSON
     streams, signals = logs.configure(log_level.value, json=as_json), Signals()
@@ -77,8 +77,8 @@ def run(
 def _check(sources: Sequence[Source], *, as_json: bool) -> list[Finding]:
     import structlog
 
-    from jobtide.lint.report import lint
-    from jobtide.local.cluster import ignored_objects
+    from jobtide.scaledjob.local.cluster import ignored_objects
+    from jobtide.tools.validate.report import lint
 
     findings = lint(sources, namespace="default", local=True).findings()
     findings += ignored_objects(document for source in sources for document in source.documents)

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from jobtide.api.scaledjob.model import ScaledJob
     from jobtide.api.triggers import TriggerSpec
     from jobtide.manifests.files import Document
-    from jobtide.simulator.queue import Gauge
-    from jobtide.simulator.world import Span
+    from jobtide.tools.simulate.queue import Gauge
+    from jobtide.tools.simulate.world import Span
 
 _CHART_SUFFIXES = (".png", ".svg", ".pdf")
 _LONGEST_S = 86_400
@@ -106,10 +106,10 @@ def simulate(
     from msgspec.structs import replace
 
     from jobtide.cli.simulate_view import print_json, print_table, title
-    from jobtide.simulator import arrivals as make
-    from jobtide.simulator.comparison import compare
-    from jobtide.simulator.scenario import Scenario, easy_rate, suited
-    from jobtide.simulator.world import Workers
+    from jobtide.tools.simulate import arrivals as make
+    from jobtide.tools.simulate.comparison import compare
+    from jobtide.tools.simulate.scenario import Scenario, easy_rate, suited
+    from jobtide.tools.simulate.world import Workers
 
     if sum(given is not None for given in (burst, rate, arrivals)) > 1:
         fail("give only one of --burst, --rate and --arrivals")
@@ -159,7 +159,7 @@ def simulate(
     runs = compare(scenario, {name: each.includes_held for name, each in gauges.items()})
     (print_json if json else print_table)(scenario, [run.outcome for run in runs])
     if chart:
-        from jobtide.simulator.chart import draw
+        from jobtide.tools.simulate.chart import draw
 
         try:
             draw(runs, title(scenario), chart)
@@ -187,8 +187,8 @@ def _load(
 
     from jobtide.api.scaledjob.parse import parse_scaled_job
     from jobtide.manifests.problems import SpecError
-    from jobtide.simulator.comparison import STRATEGIES, under
-    from jobtide.simulator.gauges import gauge_of
+    from jobtide.tools.simulate.comparison import STRATEGIES, under
+    from jobtide.tools.simulate.gauges import gauge_of
     from jobtide.triggers.check import spec_under
 
     document = _document(file, name)

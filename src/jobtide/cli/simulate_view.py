@@ -7,9 +7,9 @@ from rich import box
 from rich.table import Table
 
 from jobtide.cli.output import console, counted, echo
-from jobtide.simulator.comparison import Outcome
-from jobtide.simulator.scenario import Scenario
-from jobtide.simulator.world import Span
+from jobtide.tools.simulate.comparison import Outcome
+from jobtide.tools.simulate.scenario import Scenario
+from jobtide.tools.simulate.world import Span
 
 _HEADINGS = (
     *("Jobs", "Jobs per\nmessage", "wait\np50", "wait\np95", "wait\nmax"),

@@ -13,7 +13,7 @@ from jobtide.cli.options import Format
 from jobtide.cli.output import console, echo, fail
 
 if TYPE_CHECKING:
-    from jobtide.insight.survey import Survey
+    from jobtide.tools.explain.survey import Survey
 
 _INTERVALS_S = (0.2, 3600)
 
@@ -43,7 +43,7 @@ def top(
     """
     from jobtide.cli import top_screen, top_view
     from jobtide.cli.columns import echo_notes
-    from jobtide.insight.model import Listing
+    from jobtide.scaledjob.explanation.model import Listing
 
     if not _INTERVALS_S[0] <= interval <= _INTERVALS_S[1]:
         fail("--interval: use {} to {} seconds".format(*_INTERVALS_S))

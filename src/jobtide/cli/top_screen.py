@@ -21,8 +21,8 @@ from jobtide.cli.cluster_options import place
 from jobtide.cli.columns import text
 from jobtide.cli.output import counted
 from jobtide.cli.top_view import Board
-from jobtide.insight.model import Listing, Summary
-from jobtide.insight.survey import FAILURES, Survey
+from jobtide.scaledjob.explanation.model import Listing, Summary
+from jobtide.tools.explain.survey import FAILURES, Survey
 
 
 async def watch(

@@ -10,8 +10,8 @@ from rich.text import Text
 
 from jobtide.api.ref import Ref
 from jobtide.cli.columns import UNKNOWN, figure, state_style, table, text
-from jobtide.insight.diagnosis import EXPECTED, HEALTHY
-from jobtide.insight.model import Summary
+from jobtide.scaledjob.explanation.diagnosis import EXPECTED, HEALTHY
+from jobtide.scaledjob.explanation.model import Summary
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SHORTEST_TREND, _LONGEST_TREND = 8, 30

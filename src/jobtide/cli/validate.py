@@ -11,8 +11,8 @@ from jobtide.cli.options import Format
 from jobtide.cli.output import counted, echo, echo_findings, fail
 
 if TYPE_CHECKING:
-    from jobtide.lint.report import Report
     from jobtide.manifests.files import Source
+    from jobtide.tools.validate.report import Report
 
 
 def validate(
@@ -43,8 +43,8 @@ def validate(
 
     Exits with 0 if they are valid, 1 if they are not, and 2 if they could not be checked.
     """
-    from jobtide.lint.report import lint
     from jobtide.manifests.files import ReadError, read_sources
+    from jobtide.tools.validate.report import lint
 
     if not (paths or filenames):
         fail("name a file or a folder, or - for standard input")
@@ -70,7 +70,7 @@ def validate(
 def _ask_server(sources: list[Source], namespace: str, context: str | None) -> Report:
     import asyncio
 
-    from jobtide.lint.server import ServerError, lint_on_server
+    from jobtide.tools.validate.server import ServerError, lint_on_server
 
     try:
         return asyncio.run(lint_on_server(sources, namespace=namespace, context=context))
@@ -108,6 +108,6 @@ def _print(report: Report, *, strict: bool, as_json: bool) -> bool:
 
 def schema() -> None:
     """Print a JSON Schema of the manifests, for editors."""
-    from jobtide.lint.json_schema import json_schema
+    from jobtide.tools.validate.json_schema import json_schema
 
     typer.echo(json.dumps(json_schema(), indent=1))

@@ -1,1 +1,1 @@
-"""The Kubernetes backend and the operator around it."""
+"""The Kubernetes client."""

@@ -11,7 +11,7 @@ import msgspec
 from jobtide.api.cluster import ClusterError, Endpoint, ObjectKey, PodPlace
 from jobtide.api.groups import VERSION
 from jobtide.api.policy import Policy
-from jobtide.kube.api import Api, ApiError, path_of
+from jobtide.kube.client import Api, ApiError, path_of
 from jobtide.kube.endpoints import Slices, ready_pods
 from jobtide.kube.informer import Informer
 from jobtide.manifests.values import Manifest

@@ -12,7 +12,7 @@ import msgspec
 from yarl import URL
 
 from jobtide.kube import kubeconfig
-from jobtide.kube.api import Api
+from jobtide.kube.client import Api
 from jobtide.kube.login import ConfigError, Login, as_pod
 from jobtide.net import NetError
 from jobtide.net.proxy import proxy_for

@@ -16,8 +16,8 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 import structlog
 
-from jobtide.engine.pacing import Retry
-from jobtide.kube.api import JSON, METADATA, METADATA_LIST, Api, ApiError
+from jobtide.controller.polls import Retry
+from jobtide.kube.client import JSON, METADATA, METADATA_LIST, Api, ApiError
 from jobtide.kube.pages import Page, Place, is_older
 
 log = structlog.get_logger()

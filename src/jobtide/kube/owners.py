@@ -6,7 +6,7 @@ import msgspec
 
 from jobtide.api.groups import GROUPS
 from jobtide.api.ref import Ref
-from jobtide.kube.api import Api, ApiError, path_of
+from jobtide.kube.client import Api, ApiError, path_of
 from jobtide.manifests.values import Manifest
 
 

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from jobtide.kube.api import ApiError
+from jobtide.kube.client import ApiError
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from contextlib import aclosing
 
 import aiohttp
 
-from jobtide.kube.api import Api, ApiError, path_of
+from jobtide.kube.client import Api, ApiError, path_of
 
 # Each message starts with the number of its channel, and each channel with the port, in two bytes.
 _PROTOCOL = "v4.channel.k8s.io"

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from jobtide.api.groups import Group
-from jobtide.kube.api import Api, path_of
+from jobtide.kube.client import Api, path_of
 from jobtide.kube.informer import Informer
 from jobtide.manifests.values import Manifest
 

@@ -10,7 +10,7 @@ from jobtide.api.groups import KEDA, OPTIONS_ANNOTATION, Group
 from jobtide.api.scaledjob.model import Scaling
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.problems import Problem
-from jobtide.planner.keda import subtracts_running
+from jobtide.scaledjob.planner.keda import subtracts_running
 from jobtide.triggers.settings import Settings
 
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from aiohttp import web
 
-from tests.planner import kit
+from tests.scaledjob.planner import kit
 from tests.triggers.hosted.stand_in import StandIn
 
 CHROME = {"browserName": "chrome", "platformName": "linux"}

@@ -2,8 +2,8 @@ import pytest
 from aiohttp import web
 
 from jobtide.api.scaledjob.model import Scaling
-from jobtide.planner import keda
-from jobtide.planner.snapshot import Job, Pod
+from jobtide.scaledjob.planner import keda
+from jobtide.scaledjob.planner.snapshot import Job, Pod
 from tests.triggers.harnesses.azure_pipelines import Pipelines
 
 UNFINISHED = {"fetchUnfinishedJobsOnly": True}

@@ -4,7 +4,7 @@ import contextlib
 import pytest
 
 from jobtide.scalers.selenium.trigger import _QUERY, SeleniumGrid
-from tests.planner import kit
+from tests.scaledjob.planner import kit
 from tests.support.waiting import aeventually
 from tests.triggers.harnesses.selenium import CHROME, STRATEGIES, nested, new_jobs, node, reply
 from tests.triggers.hosted.real_grid import RealGrid

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.planner import kit
+from tests.scaledjob.planner import kit
 from tests.triggers.harnesses.selenium import CHROME, STRATEGIES, Selenium, new_jobs, node
 
 EDGE = {"browserName": "MicrosoftEdge", "sessionBrowserName": "msedge"}

@@ -1,0 +1,1 @@
+"""What every kind shares: the loop, status and events."""

@@ -1,1 +1,0 @@
-"""One loop per ScaledJob: wake, observe, plan, apply, report."""

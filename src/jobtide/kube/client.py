@@ -1,0 +1,275 @@
+"""What jobtide asks of the API server: a request, a watch, and a WebSocket."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from typing import Any, Literal
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+
+from jobtide import __version__
+from jobtide.kube.login import ConfigError, Login
+from jobtide.scaledjob.backend import BackendError
+from jobtide.triggers.errors import cause_of
+
+JSON = "application/json"
+MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
+METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+Lane = Literal["main", "status", "background", "search", "review", "lease"]
+"""Each has its own connections, so that a crowd in one never delays a request in another."""
+
+_LANES = {"main": 96, "status": 8, "background": 4, "search": 4, "review": 2, "lease": 2}
+# These keep their own pace, and go on in an operator that may not write.
+_OWN_PACE = ("review", "lease")
+_TRIES_WHEN_THROTTLED = 3
+_LONGEST_THROTTLE_S = 300
+# A pod's token is replaced on disk long before it expires.
+_TOKEN_FILE_S = 60
+_LOG_IN_GAP_S = 2
+_CONNECT_S = 10
+
+
+class Cause(msgspec.Struct, frozen=True):
+    field: str = ""
+    message: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: tuple[Cause, ...] = ()
+
+
+class _Status(msgspec.Struct):
+    code: int = 0
+    message: str = ""
+    details: _Details | None = None
+
+
+class ApiError(BackendError):
+    """`status` is 0 when no answer came."""
+
+    def __init__(self, status: int, message: str, causes: tuple[Cause, ...] = ()) -> None:
+        super().__init__(message)
+        self.status = status
+        self.causes = causes
+        self.warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def from_reply(cls, status: int, body: bytes | msgspec.Raw) -> ApiError:
+        try:
+            told = msgspec.json.decode(body, type=_Status)
+        except msgspec.DecodeError:
+            told = _Status()
+        message = told.message or f"the API server answered HTTP {status}"
+        return cls(status or told.code, message, told.details.causes if told.details else ())
+
+
+class Reply(msgspec.Struct, frozen=True):
+    body: bytes
+    warnings: tuple[str, ...] = ()
+
+
+def path_of(api_version: str, plural: str, namespace: str = "", name: str = "") -> str:
+    parts = [*(("namespaces", namespace) if namespace else ()), plural, *((name,) if name else ())]
+    if {".", ".."} & set(parts):
+        raise ApiError(404, f"{plural}: not a valid name")
+    root = "/apis" if "/" in api_version else "/api"
+    return "/".join((root, api_version, *(quote(part, safe="") for part in parts)))
+
+
+class Api:
+    def __init__(
+        self,
+        login: Login,
+        log_in: Callable[[], Awaitable[Login]],
+        *,
+        qps: float = 0,
+        burst: int = 1,
+    ) -> None:
+        self.namespace = login.namespace
+        self.may_write: Callable[[], bool] = lambda: True
+        """Asked just before each write goes out, other than a dry run, a review or the Lease's."""
+        self._login, self._log_in, self._tls = login, log_in, login.tls()
+        self._loop = asyncio.get_running_loop()
+        self._logged_in_at = self._loop.time()
+        self._logging_in, self._log_in_error = asyncio.Lock(), ""
+        self._lanes = {lane: asyncio.Semaphore(width) for lane, width in _LANES.items()}
+        self._qps, self._burst, self._free_at = qps, burst, 0.0
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": f"jobtide/{__version__}"},
+        )
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+        lane: Lane = "main",
+        timeout_s: float = 30,
+        once: bool = False,
+    ) -> Reply:
+        """Raises ApiError unless the answer is 2xx.
+
+        A request is sent only `once` if the checks that came before it would not outlast a wait.
+        """
+        query = query or {}
+        headers = {"Accept": accept, "Content-Type": content_type}
+        data = None if body is None else msgspec.json.encode(body)
+        guarded = method != "GET" and lane not in _OWN_PACE and "dryRun" not in query
+        for _ in range(1 if once else _TRIES_WHEN_THROTTLED):
+            if self._qps and lane not in _OWN_PACE:
+                await self._wait_for_turn()
+            async with self._lanes[lane]:
+                if guarded and not self.may_write():
+                    raise ApiError(0, "this operator does not hold the Lease")
+                async with self._open(method, path, query, headers, data, timeout_s) as response:
+                    content = await response.read()
+            warnings = tuple(map(_warning, response.headers.getall("Warning", ())))
+            if response.status < 300:
+                return Reply(content, warnings)
+            if not await self._worth_repeating(response):
+                break
+        error = self._refusal(response.status, content)
+        error.warnings = warnings
+        raise error
+
+    async def watch(
+        self, path: str, query: Mapping[str, str], *, accept: str = JSON, timeout_s: float
+    ) -> AsyncIterator[bytes]:
+        """Each line, until the server ends the stream. Raises ApiError, also after `timeout_s`."""
+        async with self._open("GET", path, query, {"Accept": accept}, None, timeout_s) as response:
+            if response.status >= 300:
+                error = self._refusal(response.status, await response.read())
+            else:
+                rest = b""
+                async for chunk in response.content.iter_any():
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    for line in lines:
+                        yield line
+                return
+        await self._worth_repeating(response)
+        raise error
+
+    @contextlib.asynccontextmanager
+    async def websocket(
+        self, path: str, query: Mapping[str, str], protocol: str
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        """Raises ApiError. The caller sets the deadline."""
+        async with self._reaching(path, {}) as options:
+            try:
+                socket = await self._session.ws_connect(
+                    **options,
+                    params=query,
+                    protocols=[protocol],
+                    timeout=aiohttp.ClientWSTimeout(ws_close=1),
+                )
+            except aiohttp.WSServerHandshakeError as error:
+                if error.status == 401:
+                    await self._renew_login(_LOG_IN_GAP_S)
+                raise self._refusal(error.status, b"") from None
+            async with socket:
+                yield socket
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+    @contextlib.asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        headers: dict[str, str],
+        data: bytes | None,
+        timeout_s: float,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        async with (
+            self._reaching(path, headers) as options,
+            self._session.request(
+                method,
+                **options,
+                params=query,
+                data=data,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=timeout_s, connect=_CONNECT_S),
+            ) as response,
+        ):
+            yield response
+
+    @contextlib.asynccontextmanager
+    async def _reaching(self, path: str, headers: dict[str, str]) -> AsyncIterator[dict[str, Any]]:
+        """Gives aiohttp's arguments for where to go and as whom, and words its failures."""
+        if self._login.in_cluster:
+            await self._renew_login(_TOKEN_FILE_S)
+        login = self._login
+        try:
+            yield {
+                "url": login.server + path,
+                "headers": [*headers.items(), *login.headers()],
+                "ssl": self._tls,
+                "server_hostname": login.server_name or None,
+                "proxy": login.proxy or None,
+            }
+        except (aiohttp.ClientError, OSError) as error:
+            dropped = aiohttp.ServerDisconnectedError | aiohttp.ClientPayloadError
+            cause = cause_of(ConnectionError() if isinstance(error, dropped) else error)
+            if isinstance(error, aiohttp.ClientHttpProxyError):
+                cause = f"it answered HTTP {error.status}"
+            way = " through the proxy (see NO_PROXY and proxy-url)" if login.proxy else ""
+            raise ApiError(0, f"API server {login.server}{way}: {cause}") from None
+
+    def _refusal(self, status: int, body: bytes) -> ApiError:
+        error = ApiError.from_reply(status, body)
+        if status == 401 and self._log_in_error:
+            return ApiError(status, f"{error}, and a new login failed: {self._log_in_error}")
+        return error
+
+    async def _worth_repeating(self, response: aiohttp.ClientResponse) -> bool:
+        """Waits as long as the server asks. Neither status means that anything was done."""
+        if response.status == 401:
+            await self._renew_login(_LOG_IN_GAP_S)
+            return response.request_info.headers.get("Authorization") != self._login.authorization
+        asked = response.headers.get("Retry-After", "")
+        if response.status == 429 or asked.isdecimal():
+            await asyncio.sleep(min(int(asked), _LONGEST_THROTTLE_S) if asked.isdecimal() else 1)
+        return response.status == 429
+
+    async def _renew_login(self, older_than_s: float) -> None:
+        async with self._logging_in:
+            if self._loop.time() - self._logged_in_at < older_than_s:
+                return
+            try:
+                old, new, self._log_in_error = self._login, await self._log_in(), ""
+            except ConfigError as error:
+                self._log_in_error = str(error)
+            else:
+                # A kubeconfig that was rewritten for another cluster must not move us there.
+                if new.server == old.server:
+                    self._login = new
+                    if (new.ca, new.cert) != (old.ca, old.cert):
+                        self._tls = new.tls()
+            self._logged_in_at = self._loop.time()
+
+    async def _wait_for_turn(self) -> None:
+        now = self._loop.time()
+        self._free_at = max(self._free_at, now) + 1 / self._qps
+        await asyncio.sleep(self._free_at - now - self._burst / self._qps)
+
+
+def _warning(header: str) -> str:
+    """The text of `299 - "…"`."""
+    return re.sub(r"\\(.)", r"\1", header.partition('"')[2].removesuffix('"'))

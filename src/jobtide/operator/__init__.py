@@ -1,0 +1,1 @@
+"""The process: leader election, dispatch to the controllers, and HTTP."""

@@ -1,0 +1,142 @@
+"""The operator's life: fill the caches, win the Lease, run the engine, and hand the Lease on."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+import structlog
+
+from jobtide.api.groups import GROUPS, Rollout
+from jobtide.api.policy import Policy
+from jobtide.api.ref import Ref
+from jobtide.controller.controller import Engine, real_sources
+from jobtide.kube.client import Api
+from jobtide.kube.cluster import KubeCluster
+from jobtide.kube.informer import Informer
+from jobtide.operator.dispatcher import Roster
+from jobtide.operator.lease import Lease
+from jobtide.operator.write_queue import Errands
+from jobtide.scaledjob.kube.backend import KubeBackend
+from jobtide.scaledjob.report import Report
+
+log = structlog.get_logger()
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    policy: Policy
+    namespaces: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    default_rollout: Rollout | None = None
+    lease: tuple[str, str] | None = None
+    """Namespace and name."""
+    shadow: bool = False
+
+
+class Operator:
+    def __init__(self, api: Api, options: Options) -> None:
+        self._api, self._options = api, options
+        self._backend, self.roster = self._empty_caches()
+        self._engine: Engine | None = None
+        self._lease = None
+        if options.shadow:
+            api.may_write = lambda: False
+        elif options.lease:
+            self._lease = Lease(api, *options.lease)
+            api.may_write = self._lease.may_write
+
+    @property
+    def leading(self) -> bool:
+        return self._engine is not None
+
+    @property
+    def ready(self) -> bool:
+        return not self.waiting_for()
+
+    def waiting_for(self) -> list[str]:
+        """What keeps it from being ready. A standby is ready, or an upgrade could never finish."""
+        parts: list[Informer[Any] | Lease] = [*self._backend.informers, *self.roster.informers]
+        parts += [self._lease] if self._lease else []
+        return sorted({part.error or "the first list" for part in parts if not part.settled})
+
+    def report(self, ref: Ref) -> Report | None:
+        return self._engine.report(ref) if self._engine else None
+
+    def reports(self) -> list[Report]:
+        return self._engine.reports() if self._engine else []
+
+    def authentications(self) -> list[tuple[str, str]]:
+        return self.roster.authentications() if self._engine else []
+
+    async def run(self) -> None:
+        """Runs until cancelled. A standby keeps its caches full, to take over at once."""
+        try:
+            while True:
+                await self._run_until_rewind()
+                # Otherwise a loop could judge the restored Jobs by an edit that is gone.
+                log.warning("starting over, since the cluster was restored to an older state")
+                self._backend, self.roster = self._empty_caches()
+        finally:
+            if self._lease:
+                await self._lease.release()
+
+    def _empty_caches(self) -> tuple[KubeBackend, Roster]:
+        api, options = self._api, self._options
+        groups = options.groups or (tuple(GROUPS) if options.shadow else ())
+        backend = KubeBackend(api, options.namespaces, silent=options.shadow)
+        return backend, Roster(api, options.namespaces, groups)
+
+    async def _run_until_rewind(self) -> None:
+        rewound = asyncio.Event()
+        for informer in (*self._backend.informers, *self.roster.informers):
+            informer.on_rewind = rewound.set
+        if self._lease:
+            self._lease.on_rewind = rewound.set
+        lead = _while_held(self._lease, self._lead) if self._lease else self._lead()
+        parts = self._backend.run(), *(informer.run() for informer in self.roster.informers), lead
+        async with asyncio.TaskGroup() as tasks:
+            running = [tasks.create_task(part) for part in parts]
+            await rewound.wait()
+            for task in running:
+                task.cancel()
+
+    async def _lead(self) -> None:
+        options = self._options
+        errands = None if options.shadow else Errands(self._api)
+        cluster = KubeCluster(self._api, options.policy, options.namespaces, shadow=options.shadow)
+        async with (
+            aclosing(cluster),
+            real_sources(cluster, options.policy) as open_source,
+        ):
+            self._engine = engine = Engine(
+                self._backend,
+                open_source,
+                default_rollout=options.default_rollout,
+                shadow=options.shadow,
+            )
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    if errands:
+                        tasks.create_task(errands.run())
+                    await self.roster.serve(engine, errands)
+            finally:
+                self._engine = None
+                await engine.aclose()
+
+
+async def _while_held(lease: Lease, work: Callable[[], Coroutine[None, None, None]]) -> None:
+    changed = asyncio.Event()
+    # It may be held already.
+    changed.set()
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(lease.run(changed.set))
+        term: asyncio.Task[None] | None = None
+        while await changed.wait():
+            changed.clear()
+            if term:
+                term.cancel()
+                await asyncio.wait([term])
+            term = tasks.create_task(work()) if lease.held else None

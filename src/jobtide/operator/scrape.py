@@ -1,0 +1,148 @@
+"""Answer a scrape from the reports as they are now, so that series go with their ScaledJob."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+from prometheus_client import Metric, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, InfoMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from jobtide import __version__
+from jobtide.operator.series import KEDAS, OWN, Family, Labels
+from jobtide.runtime.redaction import CONTROLS
+from jobtide.scaledjob.report import LATENCY_BOUNDS_S, Report, Totals
+
+T = TypeVar("T")
+
+# A few milliseconds of work, after which the loops get a turn. A thread would instead hold the
+# interpreter's lock for 5 ms each time that the event loop touches a socket.
+_SLICE = 100
+_TURN_S = 0.001
+# The format has an escape for a newline and for no other control character. Text that looks like
+# one spelled out has its backslash spelled out too, so that two names never share a series.
+_TO_SPELL = re.compile(rf"(?!\n){CONTROLS}|\\(?=u[0-9a-f]{{4}})")
+_KEDA_TYPES = {
+    "ScaledJob": "scaled_job",
+    "TriggerAuthentication": "trigger_authentication",
+    "ClusterTriggerAuthentication": "cluster_trigger_authentication",
+}
+
+
+class Reporter(Protocol):
+    @property
+    def leading(self) -> bool: ...
+    @property
+    def ready(self) -> bool: ...
+
+    def reports(self) -> list[Report]: ...
+
+    def authentications(self) -> list[tuple[str, str]]:
+        """The kind and namespace of each authentication object."""
+
+
+async def slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
+    for start in range(0, len(items), _SLICE):
+        if start:
+            await asyncio.sleep(_TURN_S)
+        yield items[start : start + _SLICE]
+
+
+class Scraper:
+    def __init__(self) -> None:
+        self._process = ProcessCollector(registry=None)
+        self._totals: dict[int, Totals] = {}
+        self._departed = Totals()
+
+    async def scrape(self, operator: Reporter, *, dry_run: bool = False) -> bytes:
+        reports = operator.reports()
+        # KEDA's labels cannot tell namesakes apart, so the one that is scaling speaks for both.
+        ranked = sorted(reports, key=lambda report: bool(report.triggers))
+        one_per_name = list({(r.ref.namespace, r.ref.name): r for r in ranked}.values())
+        whole = [
+            *self._operator(operator.leading and not dry_run, operator.ready),
+            self._latency(reports),
+            *_registered(reports, operator.authentications()),
+        ]
+        parts = [_text(whole)]
+        for families, sources in ((OWN, reports), (KEDAS, one_per_name)):
+            for family in families:
+                texts = [_text([_metric(family, some)]) async for some in slices(sources)]
+                # HELP and TYPE may stand only once.
+                parts += [*texts[:1], *(text.split(b"\n", 2)[2] for text in texts[1:])]
+        return b"".join(parts)
+
+    def _operator(self, leading: bool, ready: bool) -> Iterator[Metric]:
+        yield from self._process.collect()
+        yield InfoMetricFamily("jobtide_build", "The version.", {"version": __version__})
+        yield GaugeMetricFamily("jobtide_leader", "1 on the replica that scales.", leading)
+        yield GaugeMetricFamily("jobtide_ready", "1 once /readyz succeeds.", ready)
+        yield GaugeMetricFamily("jobtide_asyncio_tasks", "Live tasks.", len(asyncio.all_tasks()))
+
+    def _latency(self, reports: Sequence[Report]) -> Metric:
+        """One for all ScaledJobs. It keeps the counts of those that go, or it would seem reset."""
+        present = {id(report.totals): report.totals for report in reports}
+        gone = [totals for key, totals in self._totals.items() if key not in present]
+        self._totals, self._departed = present, _added([self._departed, *gone])
+        total = _added([self._departed, *present.values()])
+        bounds = [*map(floatToGoString, LATENCY_BOUNDS_S), "+Inf"]
+        return HistogramMetricFamily(
+            "jobtide_wakeup_to_job_seconds",
+            "From a wake-up or a poll until the Jobs that it called for were stored.",
+            list(zip(bounds, itertools.accumulate(total.latency_counts), strict=True)),
+            total.latency_sum_s,
+        )
+
+
+def _added(many: Sequence[Totals]) -> Totals:
+    counts = zip(*(totals.latency_counts for totals in many), strict=True)
+    sum_s = sum(totals.latency_sum_s for totals in many)
+    return Totals(latency_counts=list(map(sum, counts)), latency_sum_s=sum_s)
+
+
+def _registered(reports: Sequence[Report], others: Sequence[tuple[str, str]]) -> Iterator[Metric]:
+    resources = Metric("keda_resource_registered_total", "Objects, by kind.", "gauge")
+    objects = Counter([*(("ScaledJob", report.ref.namespace) for report in reports), *others])
+    for (kind, namespace), count in objects.items():
+        labels = {"namespace": namespace or "default", "type": _KEDA_TYPES[kind]}
+        resources.add_sample(resources.name, _spelled(labels), count)
+    yield resources
+    triggers = Metric("keda_trigger_registered_total", "Triggers, by type.", "gauge")
+    types = (spec.type for r in reports if r.scaled_job for spec in r.scaled_job.triggers)
+    for kind, count in Counter(types).items():
+        triggers.add_sample(triggers.name, _spelled({"type": kind}), count)
+    yield triggers
+
+
+def _metric(family: Family, reports: Iterable[Report]) -> Metric:
+    metric = Metric(family.name, family.help, family.kind)
+    name = f"{family.name}_total" if family.kind == "counter" else family.name
+    for report in reports:
+        for labels, value in family.samples(report):
+            if value is not None:
+                metric.add_sample(name, _spelled(labels), value)
+    return metric
+
+
+def _spelled(labels: Labels) -> Labels:
+    if not _TO_SPELL.search("".join(labels.values())):
+        return labels
+    return {k: _TO_SPELL.sub(lambda c: f"\\u{ord(c[0]):04x}", v) for k, v in labels.items()}
+
+
+class _Collected(Collector):
+    def __init__(self, metrics: Iterable[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics
+
+
+def _text(metrics: Iterable[Metric]) -> bytes:
+    return generate_latest(_Collected(metrics))

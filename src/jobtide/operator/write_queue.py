@@ -1,0 +1,86 @@
+"""Small writes to our own kinds that no ScaledJob's loop makes, retried until they are done."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+
+from jobtide.api.groups import KEDA_FINALIZER
+from jobtide.controller.polls import Retry
+from jobtide.kube.client import MERGE, Api, ApiError
+from jobtide.kube.resources import Resource, Resources
+from jobtide.manifests.values import Manifest
+from jobtide.runtime.failures import FailureLog
+from jobtide.scaledjob.backend import Event
+from jobtide.scaledjob.kube.backend import record_event
+
+_MOST_EVENTS = 1000
+
+
+class Errands:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._patches: dict[str, Manifest] = {}
+        self._events: list[tuple[dict[str, str], Event]] = []
+        self._waiting = asyncio.Event()
+        self._patch_failures = FailureLog("cannot patch", "path")
+        self._event_failures = FailureLog("cannot record events", "namespace")
+
+    def patch(self, path: str, resource: Resource, changes: Manifest) -> None:
+        """Applies only to the object as seen. If that has changed, its watch will ask again."""
+        seen = {"resourceVersion": resource.metadata.resource_version}
+        self._patches[path] = changes | {"metadata": changes.get("metadata", {}) | seen}
+        self._waiting.set()
+
+    def free(self, resources: Resources, resource: Resource) -> None:
+        """With KEDA gone, nothing else would let an object with its finalizer be deleted."""
+        metadata = resource.metadata
+        if metadata.deletion_timestamp and KEDA_FINALIZER in metadata.finalizers:
+            others = [name for name in metadata.finalizers if name != KEDA_FINALIZER]
+            changes = {"metadata": {"finalizers": others}}
+            self.patch(resources.path(resource.name), resource, changes)
+
+    def announce(self, resources: Resources, resource: Resource, event: Event) -> None:
+        subject = {
+            "apiVersion": resources.group.api_version,
+            "kind": resources.kind,
+            "namespace": resource.metadata.namespace,
+            "name": resource.metadata.name,
+            "uid": resource.metadata.uid,
+        }
+        if len(self._events) < _MOST_EVENTS:
+            self._events.append((subject, event))
+            self._waiting.set()
+
+    async def run(self) -> None:
+        retry, clock = Retry(), asyncio.get_running_loop().time
+        while await self._waiting.wait():
+            self._waiting.clear()
+            for path, changes in list(self._patches.items()):
+                if await self._send(path, changes) and self._patches[path] is changes:
+                    del self._patches[path]
+            while self._events:
+                await self._record(*self._events.pop(0))
+            if self._patches:
+                retry.failed(clock())
+                await asyncio.sleep(retry.at - clock())
+                self._waiting.set()
+            else:
+                retry.reset()
+
+    async def _record(self, subject: dict[str, str], event: Event) -> None:
+        try:
+            await record_event(self._api, subject, event, time.time())
+            self._event_failures.worked(subject["namespace"])
+        except ApiError as error:
+            self._event_failures.failed(subject["namespace"], error)
+
+    async def _send(self, path: str, changes: Manifest) -> bool:
+        try:
+            await self._api.request("PATCH", path, changes, content_type=MERGE, lane="background")
+        except ApiError as error:
+            if error.status not in (404, 409):
+                self._patch_failures.failed(path, error)
+                return error.status in (400, 422)
+        self._patch_failures.worked(path)
+        return True

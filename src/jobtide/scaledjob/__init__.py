@@ -1,0 +1,1 @@
+"""ScaledJobs: the pure planner, the reconciler and the two backends."""

@@ -1,0 +1,140 @@
+"""Create Jobs, and keep counting those whose fate is unknown."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import math
+from collections.abc import Callable, Iterator
+
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.controller.polls import Clock, Retry
+from jobtide.runtime.failures import FailureLog
+from jobtide.runtime.limits import Batches
+from jobtide.scaledjob.backend import BackendError, JobSet, Refused
+from jobtide.scaledjob.planner.creates import Creates
+from jobtide.scaledjob.planner.decision import Limit
+from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.template import expected, render
+
+# A long batch ends when a poll is due, so that it never works long from an old count. Ending it
+# sooner than this would waste the round trips in which the next one widens.
+_SHORTEST_BATCH_S = 10
+
+
+class Creator:
+    def __init__(self, job_set: JobSet, clock: Clock, batches: Batches) -> None:
+        self._job_set = job_set
+        self._clock = clock
+        self._batches = batches
+        self._unconfirmed: dict[str, Job] = {}
+        self._doubted: list[str] = []
+        """Names whose retry was refused. The first request may yet land, so they are used first."""
+        self._retry = Retry()
+        self._failures = FailureLog("cannot confirm a new Job", "scaledjob")
+        self._setback: Limit | None = None
+        self.limit: Limit | None = None
+        """Why Jobs that are wanted now have not been stored."""
+        self.refusals = 0
+
+    @property
+    def due_at(self) -> float:
+        """When an attempt that fell short may be repeated."""
+        return self._retry.at if self.limit else math.inf
+
+    @property
+    def unsettled(self) -> bool:
+        return bool(self._unconfirmed)
+
+    def with_unconfirmed(self, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
+        if not self._unconfirmed and not self._doubted:
+            return jobs
+        shown = {job.name for job in jobs}
+        self._doubted = [name for name in self._doubted if name not in shown]
+        self._unconfirmed = {n: job for n, job in self._unconfirmed.items() if n not in shown}
+        if not self._unconfirmed and self.limit and self.limit.reason == "CreateUnconfirmed":
+            self.limit = None
+            self._retry.reset()
+        return (*jobs, *self._unconfirmed.values())
+
+    def forgive(self) -> None:
+        """Try again at once, as after an edit."""
+        self._retry.reset()
+
+    async def create(
+        self,
+        scaled_job: ScaledJob,
+        triggers: Creates,
+        names: Iterator[str],
+        current: Callable[[], bool],
+    ) -> int:
+        """Settle the unconfirmed, then make a Job for each trigger. Returns how many were stored.
+
+        `names` must be as of the snapshot that the plan was made from. Sending stops at the first
+        failure, when the plan is no longer `current`, or when it is time for a new one.
+        """
+        if not triggers and not self._unconfirmed:
+            self.limit = None
+            return 0
+        if self._clock() < self._retry.at:
+            self.limit = self._setback
+            return 0
+        taken = {*self._unconfirmed, *self._doubted}
+        fresh = itertools.chain(tuple(self._doubted), (n for n in names if n not in taken))
+        again = [(job.trigger, job.name) for job in self._unconfirmed.values()]
+        queue = itertools.chain(again, zip(triggers, fresh, strict=False))
+        ends_at = self._clock() + max(scaled_job.scaling.polling_interval_s, _SHORTEST_BATCH_S)
+        self.limit = None
+        stored, senders, total = 0, 1, len(again) + len(triggers)
+
+        async def send(group: asyncio.TaskGroup) -> None:
+            nonlocal stored, senders
+            for trigger, name in queue:
+                if self.limit or not current() or self._clock() > ends_at:
+                    return
+                created = await self._send(scaled_job, name, trigger)
+                stored += created
+                if senders > self._batches.width:
+                    senders -= 1
+                    return
+                # One more for each success doubles the batch with every round trip.
+                if not self.limit and senders < min(self._batches.width, total - 1):
+                    senders += 1
+                    group.create_task(send(group))
+                # A backend that never has to wait would keep every other loop from its turn.
+                await asyncio.sleep(0)
+
+        with self._batches.one_more():
+            async with asyncio.TaskGroup() as group:
+                await send(group)
+        if stored or not self.limit:
+            self._retry.reset()
+        if self.limit:
+            self._setback = self.limit
+            self._retry.failed(self._clock(), 15 if self.limit.reason == "CreateRefused" else 5)
+        return stored
+
+    async def _send(self, scaled_job: ScaledJob, name: str, trigger: str) -> bool:
+        job = render(scaled_job, name, trigger)
+        retried = name in self._unconfirmed or name in self._doubted
+        if name in self._doubted:
+            self._doubted.remove(name)
+        # Recorded first: whatever ends this call early, the Job may have been stored.
+        self._unconfirmed.setdefault(name, expected(job, self._clock()))
+        try:
+            stored = await self._job_set.create(job)
+        except Refused as refusal:
+            stored = False
+            self.refusals += 1
+            if retried:
+                self._doubted.append(name)
+            self.limit = Limit("CreateRefused", f"the server refuses new Jobs: {refusal}")
+        except BackendError as error:
+            self._failures.failed(str(scaled_job.ref), error)
+            self.limit = self.limit or Limit(
+                "CreateUnconfirmed", f"a Job may or may not have been stored, and counts: {error}"
+            )
+            return False
+        self._failures.worked(str(scaled_job.ref))
+        self._unconfirmed.pop(name, None)
+        return stored

@@ -1,0 +1,125 @@
+"""A running loop's report as a summary or an explanation.
+
+Fields are copied one by one: the spec in a report can hold secrets.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import asdict
+
+from jobtide.scaledjob.explanation.diagnosis import obstacles, verdict
+from jobtide.scaledjob.explanation.facts import revisions_of, settings_of, waiting_of
+from jobtide.scaledjob.explanation.model import (
+    Counts,
+    Decision,
+    Explanation,
+    Finding,
+    Summary,
+    Trigger,
+)
+from jobtide.scaledjob.planner.evidence import number
+from jobtide.scaledjob.report import Report, TriggerReport
+from jobtide.scaledjob.status import conditions
+
+_POLLING = "polling only"
+
+
+def summarize(report: Report) -> Summary:
+    stated, plan = conditions(report), report.plan
+    state, why = verdict(obstacles(report.ref, stated, plan.stuck), stated, plan.slots)
+    return Summary(
+        **asdict(report.ref),
+        source="operator",
+        state=state,
+        why=why,
+        backlog=plan.backlog,
+        slots=plan.slots,
+        max_replica_count=report.scaled_job.scaling.max_replicas if report.scaled_job else None,
+    )
+
+
+def explain(report: Report, now: float) -> Explanation:
+    plan, totals = report.plan, report.totals
+    decision = Decision(
+        wanted=plan.wanted, arithmetic=plan.reason, age_seconds=_age(report.at, now)
+    )
+    return Explanation(
+        **asdict(summarize(report)),
+        **settings_of(report.scaled_job),
+        generation=report.generation,
+        triggers=tuple(_trigger(report, trigger, now) for trigger in report.triggers),
+        revisions=revisions_of(report.scaled_job, report.jobs),
+        busy_jobs=plan.busy,
+        decision=decision if report.triggers else None,
+        counts=Counts(
+            created=totals.created,
+            succeeded=totals.succeeded,
+            failed=totals.failed,
+            refused=totals.refused,
+        ),
+        findings=(
+            *obstacles(report.ref, conditions(report), plan.stuck),
+            *_unproven(report, now),
+            *(hint for trigger in report.triggers for hint in _hints(report, trigger)),
+            *(Finding("CheckSettings", str(warning)) for warning in report.warnings),
+        ),
+    )
+
+
+def _unproven(report: Report, now: float) -> Iterator[Finding]:
+    job = next((job for job in report.jobs if job.name == report.plan.unproven), None)
+    if not job or not report.scaled_job or report.plan.stuck:
+        return
+    late = now - report.scaled_job.scaling.startup_grace_s
+    if any((pod.running_since or now) <= late for pod in job.pods):
+        yield Finding(
+            "NoEvidence",
+            f"Job {job.name} runs past startupGrace, and nothing shows whether it has taken work",
+            "If workers can hang, set activeDeadlineSeconds in jobTargetRef.",
+        )
+
+
+def _trigger(report: Report, trigger: TriggerReport, now: float) -> Trigger:
+    reading = trigger.reading
+    return Trigger(
+        name=trigger.name,
+        type=trigger.type,
+        endpoint=trigger.endpoint,
+        active=reading.active if reading else None,
+        count=reading.count if reading else None,
+        waiting=waiting_of(report, trigger),
+        held=reading.held if reading else None,
+        target=reading.target if reading else None,
+        age_seconds=None if trigger.read_at is None else _age(trigger.read_at, now),
+        wakeup=trigger.wakeup,
+        error=trigger.error,
+    )
+
+
+def _hints(report: Report, trigger: TriggerReport) -> Iterator[Finding]:
+    """Causes of missing, late or surplus Jobs that are nobody's error."""
+    reading = trigger.reading
+    if not (reading and report.scaled_job):
+        return
+    scaling, name = report.scaled_job.scaling, f"trigger {trigger.name}"
+    if reading.count > 0 and not reading.active:
+        message = f"{name} counts {number(reading.count)}, which is not above its activation value"
+        yield Finding("BelowActivation", message, "Lower that value to start Jobs sooner.")
+    if cause := trigger.wakeup.startswith(_POLLING) and trigger.wakeup[len(_POLLING) :].strip(
+        ":, "
+    ):
+        every = f"{number(scaling.polling_interval_s)} s"
+        yield Finding(
+            "NoWakeups",
+            f"{name} gets no wake-ups ({cause}), so it polls instead: new work can wait {every}",
+            "Mend that, or lower pollingInterval.",
+        )
+    if reading.blind_spot:
+        message, _, advice = reading.blind_spot.partition(". ")
+        yield Finding("BlindSpot", f"{name}: {message}", advice)
+
+
+def _age(at: float, now: float) -> float:
+    return round(max(now - at, 0), 3)

@@ -1,0 +1,1 @@
+"""Run Jobs on Kubernetes."""

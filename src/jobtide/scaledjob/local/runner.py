@@ -1,0 +1,175 @@
+"""Run the ScaledJobs in a set of files until told to stop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+
+import structlog
+
+from jobtide.api.policy import Policy
+from jobtide.api.ref import ref_of
+from jobtide.controller.controller import Engine, real_sources
+from jobtide.manifests.files import Document, ReadError
+from jobtide.manifests.values import Manifest
+from jobtide.scaledjob.backend import BackendError
+from jobtide.scaledjob.local.backend import LocalBackend, LocalJobs, Output
+from jobtide.scaledjob.local.cluster import FileCluster
+from jobtide.scaledjob.local.manifests import Manifests
+from jobtide.scaledjob.local.state import Claim, StateError
+from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.report import Obstacle, Report
+
+log = structlog.get_logger()
+
+_DRAINING = Obstacle("Draining", "the runner is stopping")
+_REMOVED = Obstacle("Removed", "it is no longer in the files")
+
+
+class Runner:
+    def __init__(
+        self,
+        manifests: Manifests,
+        root: Path,
+        output: Output,
+        output_is_behind: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._manifests, self._root = manifests, root
+        self._cluster = FileCluster()
+        self._backend = LocalBackend(root, self._cluster, output, output_is_behind)
+        self._claims: dict[tuple[str, str], Claim] = {}
+        self._applied: dict[str, Manifest] = {}
+        """By uid. A ScaledJob that has left the files stays, so that its Jobs are followed."""
+        self._present: set[str] = set()
+        self._draining = False
+
+    @contextlib.asynccontextmanager
+    async def running(self, policy: Policy) -> AsyncIterator[None]:
+        """Leaving it ends no Job. Raises StateError."""
+        async with contextlib.AsyncExitStack() as stack:
+            stack.callback(self._release)
+            sources = real_sources(self._cluster, policy, local=True)
+            self._engine = Engine(self._backend, await stack.enter_async_context(sources))
+            stack.push_async_callback(self._engine.aclose)
+            self._load()
+            self._watch_task = asyncio.create_task(self._watch())
+            stack.callback(self._watch_task.cancel)
+            yield
+
+    def reports(self) -> list[Report]:
+        return self._engine.reports()
+
+    def in_use(self) -> list[Job] | None:
+        """The Jobs that hold slots, or None while that is unknown."""
+        found = [jobs.jobs() for jobs in self._backend.followed.values()]
+        if None in found:
+            return None
+        return [job for jobs in found for job in jobs or () if job.holds_slot]
+
+    def is_done(self) -> bool:
+        """No Job runs, and all that they wrote has been passed on."""
+        followed = self._backend.followed.values()
+        return self.in_use() == [] and not any(jobs.has_output for jobs in followed)
+
+    def drain(self) -> None:
+        """Start no more Jobs, and take no more saves."""
+        if not self._draining:
+            self._draining = True
+            self._watch_task.cancel()
+            self._order()
+
+    async def terminate(self) -> None:
+        """Drain, and end every Job, each with its grace period."""
+        self.drain()
+        for jobs in self._backend.followed.values():
+            for job in jobs.jobs() or ():
+                if job.unfinished:
+                    try:
+                        await jobs.delete(job)
+                    except BackendError as error:
+                        log.error("cannot end a Job", job=job.name, error=str(error))
+
+    def faults_once_idle(self) -> list[str] | None:
+        """None while a Job runs or more may follow. After that, what went wrong, if anything."""
+        if not self.is_done():
+            return None
+        faults = ["the files have errors"] if self._manifests.has_errors else []
+        for uid in self._present:
+            ref, jobs = ref_of(self._applied[uid]), self._backend.followed[uid]
+            report = self._engine.report(ref)
+            if report is None or (fault := _why_idle(report, jobs)) is None:
+                return None
+            failed = jobs.failures and f"{jobs.failures} of its Jobs failed"
+            faults += [f"ScaledJob {ref}: {text}" for text in (fault, failed) if text]
+        return faults
+
+    async def _watch(self) -> None:
+        while True:
+            await self._manifests.saved()
+            # A save with an error may have held an edit that the engine was never shown.
+            watched = not self._manifests.has_errors
+            try:
+                await asyncio.to_thread(self._manifests.read)
+                self._load(watched=watched)
+                if self._manifests.has_errors:
+                    log.warning("each object with an error keeps its last good version")
+            except (ReadError, StateError) as error:
+                log.warning("the save is not applied; all goes on as before", error=str(error))
+            except Exception:  # A fault in one save must not leave the later ones unnoticed.
+                log.exception("the save is not applied")
+
+    def _load(self, *, watched: bool = False) -> None:
+        try:
+            stamped = [self._claim(d).stamp(d.manifest) for d in self._manifests.scaled_jobs]
+        except OSError as error:
+            raise StateError(f"{error.filename or self._root}: {error.strerror}") from None
+        self._cluster.load(self._manifests.documents)
+        current = {manifest["metadata"]["uid"]: manifest for manifest in stamped}
+        for uid in self._present - current.keys():
+            name = str(ref_of(self._applied[uid]))
+            log.warning("gone from the files; its running Jobs may finish", scaledjob=name)
+        for uid, manifest in current.items():
+            ref, old = ref_of(manifest), self._applied.get(uid)
+            if old and ref_of(old) != ref:
+                self._engine.remove(ref_of(old))
+            if old != manifest or uid not in self._present:
+                generation, state = manifest["metadata"]["generation"], str(self._root / uid)
+                first = {} if old else {"state": state}
+                log.info("applied", scaledjob=str(ref), generation=generation, **first)
+        self._applied |= current
+        self._present = set(current)
+        self._order(watched=watched)
+
+    def _order(self, *, watched: bool = False) -> None:
+        for uid, manifest in self._applied.items():
+            hold = _DRAINING if self._draining else None if uid in self._present else _REMOVED
+            self._engine.apply(manifest, hold=hold, watched=watched)
+
+    def _claim(self, document: Document) -> Claim:
+        key = (document.namespace or "default", document.name)
+        if key not in self._claims:
+            self._claims[key] = Claim(self._root, document)
+        return self._claims[key]
+
+    def _release(self) -> None:
+        for claim in self._claims.values():
+            claim.release()
+
+
+def _why_idle(report: Report, jobs: LocalJobs) -> str | None:
+    """For a ScaledJob with no Job running: None if one may follow, else its fault or nothing."""
+    if report.obstacle:
+        return report.obstacle.message
+    if report.paused:
+        return ""
+    # A worker's last act may have been to queue more work.
+    if any((trigger.read_at or 0) <= jobs.last_end_at for trigger in report.triggers):
+        return None
+    plan = report.plan
+    if plan.limit and plan.limit.reason in ("Backoff", "CreateRefused", "CreateUnconfirmed"):
+        return plan.limit.message
+    if plan.active:
+        return None
+    return "; ".join(f"trigger {t.name}: {t.error}" for t in report.triggers if t.error)

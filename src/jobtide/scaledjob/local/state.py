@@ -1,0 +1,82 @@
+"""Where runners keep what must outlast them, and one runner's hold on a ScaledJob there."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+from jobtide.api.scaledjob.revision import revision_of
+from jobtide.manifests.files import Document
+from jobtide.manifests.values import Manifest
+from jobtide.scaledjob.local.supervisor import write_json
+
+_VERSION = "generation.json"
+
+
+class StateError(Exception):
+    """The state folder cannot be used. The message is fit to show."""
+
+
+def private_folder(given: Path | None) -> Path:
+    """Another user who could write there could have workers ended, or hide them."""
+    home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    folder = (given or Path(home, "jobtide")).expanduser().absolute()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        found = folder.stat()
+    except OSError as error:
+        raise StateError(f"{folder}: {error.strerror}; name another with --state-dir") from None
+    if found.st_uid != os.geteuid() or found.st_mode & 0o022:
+        raise StateError(
+            f"others can write to {folder}; make it yours with mode 700,"
+            " or name another with --state-dir"
+        )
+    return folder
+
+
+class Claim:
+    """The sole right to run a ScaledJob, held until `release` or the end of the process.
+
+    The folder of its file is part of its identity, so that projects can use the same names.
+    """
+
+    def __init__(self, root: Path, document: Document) -> None:
+        identity = (Path(document.file).parent.resolve(), document.namespace or "default")
+        digest = hashlib.sha256(os.fsencode("\0".join(map(str, (*identity, document.name)))))
+        self.uid = f"{re.sub(r'[^a-z0-9-]', '-', document.name[:63])}-{digest.hexdigest()[:12]}"
+        self._folder = root / self.uid
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self._lock = (self._folder / "runner.lock").open("a+")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._lock.seek(0)
+            with self._lock:
+                holder = f"process {pid}" if (pid := self._lock.read()) else "another process"
+            raise StateError(f"{document} is being run by {holder}; stop that one first") from None
+        # On a full disk it is the runner that makes room, by removing old Jobs.
+        with contextlib.suppress(OSError):
+            self._lock.truncate(0)
+            os.write(self._lock.fileno(), b"%d" % os.getpid())
+
+    def stamp(self, manifest: Manifest) -> Manifest:
+        """The manifest with a uid and a generation, as an API server would give it."""
+        generation, known = 0, ""
+        # A generation that starts again is too low, which rolls nothing out.
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+            saved = (self._folder / _VERSION).read_bytes()
+            generation, known = msgspec.json.decode(saved, type=tuple[int, str])
+        if (current := revision_of({"spec": manifest.get("spec")})) != known:
+            generation += 1
+            write_json(self._folder / _VERSION, (generation, current))
+        metadata = manifest["metadata"] | {"uid": self.uid, "generation": generation}
+        return manifest | {"metadata": metadata, "status": {}}
+
+    def release(self) -> None:
+        self._lock.close()

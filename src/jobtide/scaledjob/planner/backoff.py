@@ -1,0 +1,194 @@
+"""Slow creation while Jobs keep failing, or keep succeeding with nothing done."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.scaledjob.planner.evidence import Evidence, whole
+from jobtide.scaledjob.planner.snapshot import Job
+
+STRIKES = 3
+FIRST_DELAY_S = 1
+LONGEST_DELAY_S = 300
+# A Job that outlives every failure twice over is working; this covers timestamps in whole seconds.
+_THRIVING_MARGIN_S = 2
+# With nothing to do, a spare worker that waits this long before it exits is behaving well.
+_IDLE_RUN_S = 5
+
+_IDLE = (
+    "Jobs keep ending while the backlog stands still. They are replaced only once per"
+    " pollingInterval, until it moves or jobTargetRef changes; see their pods' logs"
+)
+
+
+class Strikes(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """One unbroken run of Jobs that failed."""
+
+    failures: int = 0
+    first_created_at: float = math.inf
+    last_created_at: float = -math.inf
+    longest_run_s: float = 0
+    widest: int = 0
+    """The most Jobs that were wanted or on trial at once."""
+    lone: bool = True
+    """There was never more than one Job's work, so a single bad message explains it all."""
+    proven: bool = False
+    """At some point every Job that was tried had failed."""
+    delay_s: float = FIRST_DELAY_S
+    since: float = 0
+
+
+class Backoff(msgspec.Struct, frozen=True, kw_only=True):
+    revision: str = ""
+    strikes: Strikes | None = None
+    idlers: int = 0
+    """Quick successes since the backlog last moved."""
+    marks: Mapping[str, tuple[float, float | None]] = {}
+    """Each trigger's last total and `taken`."""
+    moved_at: float = -math.inf
+    unjudged: tuple[tuple[Job, float], ...] = ()
+    """Quick successes, each with its end, that a lagging count may yet vouch for."""
+
+    @property
+    def in_force(self) -> bool:
+        return self.strikes is not None or self.idlers >= STRIKES
+
+
+class Allowance(msgspec.Struct, frozen=True, gc=False):
+    jobs: int
+    reason: str = ""
+    recheck_at: float | None = None
+
+
+def advance(
+    before: Backoff,
+    scaled_job: ScaledJob,
+    evidence: Sequence[Evidence],
+    holders: Sequence[Job],
+    finished: Sequence[Job],
+    wanted: int,
+    now: float,
+    *,
+    poll: bool,
+    acting: bool,
+) -> tuple[Allowance, Backoff]:
+    """`finished` are the Jobs that reached an outcome since the last pass.
+
+    A pass that is not `acting` creates nothing, whatever is `wanted`, so it spends no trial.
+    """
+    if before.revision != scaled_job.revision:
+        before = Backoff(revision=scaled_job.revision)
+    strikes, unjudged, moved_at = before.strikes, list(before.unjudged), before.moved_at
+    idlers = before.idlers
+    if any(_moved(before.marks.get(e.trigger), e) for e in evidence):
+        moved_at, idlers, unjudged = now, 0, []
+
+    backlog = whole(sum([e.total_jobs for e in evidence]))
+    for job in sorted(finished, key=lambda job: job.finished_at or now):
+        if job.revision != scaled_job.revision or job.disrupted:
+            continue
+        # A count that is capped stands still under real work too, so only a short run is suspect.
+        quick = _run_s(job, now) < (scaled_job.scaling.startup_grace_s if backlog else _IDLE_RUN_S)
+        level = any(e.level and e.active for e in evidence)
+        if job.outcome == "failed":
+            strikes = _strike(strikes, job, now)
+        elif quick and moved_at < job.created_at and evidence and not level:
+            strikes = None
+            unjudged.append((job, now))
+        else:
+            strikes, idlers = None, 0
+    # Every Job's end is seen before the read, so a count with no lag judges it at once.
+    for job, ended_at in tuple(unjudged) if evidence else ():
+        if all(e.known_until >= min(ended_at, job.finished_at or now) for e in evidence):
+            idlers += 1
+            unjudged.remove((job, ended_at))
+
+    allowance = Allowance(wanted)
+    if strikes:
+        allowance, strikes = _ration(strikes, holders, wanted, backlog, now, acting)
+    if idlers >= STRIKES and not allowance.reason:
+        # As `default` would. A count that stands still may be true, and the Jobs at real work.
+        allowance = Allowance(wanted * poll, _IDLE)
+    marks = {**before.marks, **{e.trigger: (e.total, e.taken) for e in evidence}}
+    return allowance, Backoff(
+        revision=before.revision,
+        strikes=strikes,
+        idlers=idlers,
+        marks=marks,
+        moved_at=moved_at,
+        unjudged=tuple(unjudged),
+    )
+
+
+def _moved(mark: tuple[float, float | None] | None, now: Evidence) -> bool:
+    if mark is None:
+        return False
+    total, taken = mark
+    if taken is None or now.taken is None or not total:
+        return now.total != total or now.taken != taken
+    return now.taken != taken or now.total < total
+
+
+def _run_s(job: Job, until: float) -> float:
+    starts = [pod.running_since for pod in job.pods if pod.running_since is not None]
+    return (job.finished_at or until) - min(starts, default=job.created_at)
+
+
+def _strike(strikes: Strikes | None, job: Job, now: float) -> Strikes:
+    old = strikes or Strikes()
+    return replace(
+        old,
+        failures=old.failures + 1,
+        first_created_at=min(old.first_created_at, job.created_at),
+        last_created_at=max(old.last_created_at, job.created_at),
+        longest_run_s=max(old.longest_run_s, _run_s(job, now)),
+        since=now,
+    )
+
+
+def _ration(
+    strikes: Strikes, holders: Sequence[Job], wanted: int, backlog: int, now: float, acting: bool
+) -> tuple[Allowance, Strikes | None]:
+    on_trial = [j for j in holders if j.created_at >= strikes.first_created_at and j.unfinished]
+    starts = [
+        pod.running_since
+        for job in on_trial
+        for pod in job.pods
+        if pod.running_since is not None and pod.live
+    ]
+    thrives_at = min(starts, default=math.inf) + 2 * strikes.longest_run_s + _THRIVING_MARGIN_S
+    width = wanted + len(on_trial)
+    lone = min(width, backlog) <= 1
+    if thrives_at <= now or (strikes.proven and strikes.lone and not lone):
+        return Allowance(wanted), None
+    count = strikes.failures
+    strikes = replace(
+        strikes,
+        widest=max(strikes.widest, width),
+        lone=strikes.lone and lone,
+        proven=strikes.proven or (count >= STRIKES and (lone or not on_trial)),
+    )
+    # While others may yet do well, a few failures among them prove nothing.
+    if not strikes.proven and count < max(strikes.widest - 1, 0) + STRIKES:
+        return Allowance(wanted), strikes
+
+    # A trial that never starts must not hold up the next for ever.
+    trials = [job for job in on_trial if job.created_at >= strikes.last_created_at]
+    due = max([strikes.since + strikes.delay_s, *(j.created_at + LONGEST_DELAY_S for j in trials)])
+    # While one of two holds a poison message, the other can reach the work behind it.
+    jobs = min(wanted, 1 if lone else 2) if acting and due <= now else 0
+    if jobs:
+        strikes = replace(strikes, since=now, delay_s=min(strikes.delay_s * 2, LONGEST_DELAY_S))
+        due = now + strikes.delay_s
+    reason = (
+        f"Jobs keep failing. {'One is' if lone else 'Two are'} tried at a time,"
+        f" {strikes.delay_s:g} s apart, until one makes progress or jobTargetRef changes; see their"
+        " pods' logs. If one message makes them fail, have the queue dead-letter it"
+    )
+    recheck_at = min(due if acting and wanted else math.inf, thrives_at)
+    return Allowance(jobs, reason, None if recheck_at == math.inf else recheck_at), strikes

@@ -1,0 +1,100 @@
+"""What the planner decides, with the reasons that status, events, logs and the CLI all quote."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+
+from jobtide.manifests.problems import Problem
+from jobtide.scaledjob.planner.creates import Creates
+from jobtide.scaledjob.planner.snapshot import Job, Stuck
+
+
+class Slots(msgspec.Struct, frozen=True, gc=False):
+    """The slots in use, by what their pods are doing."""
+
+    starting: int = 0
+    running: int = 0
+    terminating: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.starting + self.running + self.terminating
+
+
+class Demand(msgspec.Struct, frozen=True, gc=False):
+    """What a strategy asks for, before any limit."""
+
+    jobs: int
+    reason: str
+    recheck_at: float | None = None
+    """When the answer may change though nothing else does."""
+
+
+class Limit(msgspec.Struct, frozen=True, gc=False):
+    """Why fewer Jobs are created than are wanted."""
+
+    reason: Literal[
+        "MaxReplicaCount",
+        "Backoff",
+        "ProbesUnanswered",
+        "IdleJobs",
+        "NextPoll",
+        "Template",
+        "CreateRefused",
+        "CreateUnconfirmed",
+    ]
+    message: str
+
+
+class Deletion(msgspec.Struct, frozen=True, gc=False):
+    job: Job
+    reason: Literal["rollout", "stuck", "crashing", "lost", "history"]
+    """A `stuck` Job has not started, a `crashing` one loops, and a `lost` one's node is dead."""
+
+    @property
+    def needs_fresh_pods(self) -> bool:
+        """The Job goes only if a fresh read shows that the reason still holds."""
+        return self.reason in ("stuck", "crashing", "lost")
+
+
+class Annotation(msgspec.Struct, frozen=True):
+    job: Job
+    values: Mapping[str, str | None]
+    """None removes the key."""
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    create: Creates = msgspec.field(default_factory=Creates)
+    delete: tuple[Deletion, ...] = ()
+    annotate: tuple[Annotation, ...] = ()
+    wanted: int = 0
+    reason: str = ""
+    """The arithmetic behind `wanted`."""
+    limit: Limit | None = None
+    backoff: str = ""
+    """Why creation is slowed, if it is."""
+    slots: Slots = msgspec.field(default_factory=Slots)
+    active: bool | None = None
+    """None while no trigger is active and one cannot be read."""
+    backlog: float | None = None
+    stuck: tuple[tuple[str, Stuck], ...] = ()
+    doubt: str = ""
+    """Why `stuck` and `slots` may be incomplete."""
+    busy: tuple[str, ...] | None = None
+    """The Jobs that a trigger names as holding work. None if no trigger gives names."""
+    unproven: str = ""
+    """The oldest Job that could be hung with nothing to show it."""
+    unstarted: str = ""
+    """Says which is the oldest Job that has yet to start."""
+    rollout_due: bool = False
+    """An immediate rollout has Jobs to delete, once the template is proved."""
+    warnings: tuple[Problem, ...] = ()
+    recheck_at: float | None = None
+    """When to read the triggers and plan again, if nothing prompts that sooner."""
+
+
+def earliest(*times: float | None) -> float | None:
+    return min((time for time in times if time is not None), default=None)

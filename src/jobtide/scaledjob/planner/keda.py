@@ -1,0 +1,80 @@
+"""KEDA's four strategies, with slots in place of its running Jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from jobtide.api.scaledjob.model import Scaling
+from jobtide.scaledjob.planner.decision import Demand
+from jobtide.scaledjob.planner.evidence import combine, in_jobs, spelled, whole
+from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.triggers.reading import Reading
+
+
+def demand(scaling: Scaling, readings: Sequence[Reading], holders: Sequence[Job]) -> Demand:
+    minimum = min(scaling.min_replicas, scaling.max_replicas)
+    short = minimum - len(holders)
+    below = Demand(short, f"minReplicaCount {minimum} - {len(holders)} in use")
+    if scaling.min_is_floor:
+        return max(_formula(scaling, readings, holders, 0), below, key=lambda d: d.jobs)
+    return below if short > 0 else _formula(scaling, readings, holders, minimum)
+
+
+def _formula(
+    scaling: Scaling, readings: Sequence[Reading], holders: Sequence[Job], spare: int
+) -> Demand:
+    active = [reading for reading in readings if reading.active]
+    if not active and not spare:
+        return Demand(0, "no active trigger")
+    cap = scaling.max_replicas
+    if scaling.max_is_set and scaling.min_replicas <= cap:
+        cap -= spare
+    if active and scaling.calculation in ("max", "min"):
+        choose = max if scaling.calculation == "max" else min
+        counted = [choose(active, key=lambda reading: reading.count / reading.target)]
+    else:
+        counted = active
+    items = whole(combine([r.count for r in counted], scaling.calculation))
+    shares = [min(in_jobs(r.count, r.target), cap) for r in counted]
+    work = min(whole(combine(shares, scaling.calculation)), cap)
+    used = len(holders) - spare
+
+    if scaling.strategy == "default":
+        jobs, rule = work - used, f"{work} - {used} in use"
+    elif scaling.strategy == "custom":
+        discount = int(used * scaling.running_fraction)
+        jobs = min(work - scaling.deduction - discount, cap)
+        rule = f"{work} - {scaling.deduction} deducted - {discount} for {used} in use"
+    else:
+        pending = sum(_is_pending(job, scaling.pending_conditions) for job in holders)
+        if scaling.strategy == "eager":
+            jobs = min(cap - used - pending, work)
+            rule = f"min({work}, {cap} allowed - {used} in use - {pending} pending)"
+        elif work + used - pending > cap:
+            jobs, rule = cap - used, f"{cap} allowed - {used} in use"
+        else:
+            jobs, rule = work - pending, f"{work} - {pending} pending"
+    if scaling.strategy != "eager":
+        jobs = min(jobs, items)
+    counts = spelled([(r.count, r.target) for r in active], scaling.calculation)
+    return Demand(max(jobs, 0), f"{counts} needs {work}; {rule}")
+
+
+def is_capped(scaling: Scaling, readings: Sequence[Reading]) -> bool:
+    """Whether the backlog asks for more than the maximum, which the formulas hide."""
+    shares = [in_jobs(r.count, r.target) for r in readings if r.active]
+    spare = 0 if scaling.min_is_floor else scaling.min_replicas
+    return whole(combine(shares, scaling.calculation)) + spare > scaling.max_replicas
+
+
+def subtracts_running(scaling: Scaling) -> bool:
+    """Whether the formula takes running Jobs off the count, and so needs their work in it."""
+    if scaling.strategy == "custom":
+        return scaling.running_fraction > 0
+    return scaling.strategy == "default"
+
+
+def _is_pending(job: Job, conditions: tuple[str, ...]) -> bool:
+    if conditions:
+        return all(pod.met_at(conditions) is None for pod in job.pods)
+    return not any(pod.phase in ("Running", "Succeeded") for pod in job.pods)

@@ -1,0 +1,204 @@
+"""A report as a ScaledJob's `status`, and the events that a change of status deserves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from jobtide.api.groups import KEDA
+from jobtide.controller.polls import spread
+from jobtide.manifests.values import Manifest
+from jobtide.scaledjob.backend import Event
+from jobtide.scaledjob.planner.evidence import within
+from jobtide.scaledjob.report import Report
+
+Condition = tuple[str, str, str]
+"""Status, reason and message."""
+
+_LONGEST_MESSAGE = 2000
+_MOST_NAMED = 5
+# `lastActiveTime` is written when activity starts or ends, and this often between,
+_ACTIVE_REFRESH_S = 600
+# unless it is still younger than this when its time comes.
+_ACTIVE_FRESH_S = 540
+
+_EVENTS = {
+    ("Ready", "ScaledJobReady"): ("Normal", "ScaledJobReady"),
+    ("Ready", "ScaledJobCheckFailed"): ("Warning", "ScaledJobCheckFailed"),
+    ("Ready", "TriggerError"): ("Warning", "KEDAScalerFailed"),
+    ("Ready", "PartialTriggerError"): ("Warning", "KEDAScalerFailed"),
+    ("Ready", "RolloutHeld"): ("Warning", "ScaledJobRolloutHeld"),
+    ("Ready", "WaitingForNamesake"): ("Normal", "ScaledJobWaiting"),
+    ("Active", "ScalerActive"): ("Normal", "ScaledJobActive"),
+    ("Active", "ScalerNotActive"): ("Normal", "ScaledJobInactive"),
+    ("Paused", "ScaledJobPaused"): ("Normal", "ScaledJobPaused"),
+    ("Paused", "ScaledJobUnpaused"): ("Normal", "ScaledJobUnpaused"),
+    ("Limited", "CreateRefused"): ("Warning", "KEDAJobCreateFailed"),
+    ("Backoff", "JobsKeepEnding"): ("Warning", "ScaledJobBackoff"),
+    ("Stuck", "JobsNotStarting"): ("Warning", "ScaledJobStuck"),
+    ("Stuck", "JobsNotTaking"): ("Warning", "ScaledJobStuck"),
+    ("Warning", "CheckSettings"): ("Warning", "ScaledJobWarning"),
+}
+
+
+def conditions(report: Report) -> dict[str, Condition]:
+    plan = report.plan
+    only_silent = all(why.reason == "Silent" for _, why in plan.stuck)
+    unproven = plan.unproven and f"nothing shows whether Job {plan.unproven} has taken any"
+    active = "there is work to do", plan.unstarted, unproven
+    found = {
+        "Ready": _ready(report),
+        "Active": {
+            True: ("True", "ScalerActive", "; ".join(filter(None, active))),
+            False: ("False", "ScalerNotActive", "no trigger is active"),
+            None: ("Unknown", "UnknownState", "the backlog is not known"),
+        }[plan.active],
+        "Paused": ("True", "ScaledJobPaused", "no Job is created or deleted")
+        if report.paused
+        else ("False", "ScaledJobUnpaused", "not paused"),
+        "Limited": _when(plan.limit.reason, plan.limit.message)
+        if plan.limit
+        else ("False", "NotLimited", ""),
+        "Backoff": _when("JobsKeepEnding", plan.backoff),
+        "Stuck": _when(
+            "JobsNotTaking" if only_silent else "JobsNotStarting",
+            _some(f"Job {name}: {why.reason}: {why.message}" for name, why in plan.stuck),
+        ),
+        "Warning": _when("CheckSettings", _some(map(str, report.warnings))),
+    }
+    if plan.doubt and not plan.stuck:
+        found["Stuck"] = ("Unknown", "LookUpFailed", plan.doubt)
+    if report.ref.group == KEDA.name:
+        found["Fallback"] = ("Unknown", "", "")
+    return {kind: (status, reason, _fit(text)) for kind, (status, reason, text) in found.items()}
+
+
+def status_of(report: Report, before: Manifest, now: float) -> Manifest:
+    """Equal to `before` unless something changed."""
+    old = _by_type(before)
+    listed = []
+    for kind, (value, reason, message) in conditions(report).items():
+        was = old.get(kind, {})
+        since = was.get("lastTransitionTime") if was.get("status") == value else None
+        listed.append(
+            {
+                "type": kind,
+                "status": value,
+                "reason": reason,
+                "message": message,
+                "observedGeneration": report.generation,
+                "lastTransitionTime": since or timestamp(now),
+            }
+        )
+    plan = report.plan
+    specs = report.scaled_job.triggers if report.scaled_job else ()
+    status: Manifest = {
+        "observedGeneration": report.generation,
+        "conditions": listed,
+        "starting": plan.slots.starting,
+        "running": plan.slots.running,
+        "terminating": plan.slots.terminating,
+        "triggersTypes": ",".join(dict.fromkeys(spec.type for spec in specs)),
+        "authenticationsTypes": ",".join(dict.fromkeys(s.auth.name for s in specs if s.auth)),
+        "triggersActivity": {
+            t.metric: {"isActive": t.reading.active} for t in report.triggers if t.reading
+        },
+    }
+    if report.outdated is not None:
+        status["outdated"] = report.outdated
+    if plan.backlog is not None:
+        status["backlog"] = round(within(plan.backlog, 2**53))
+    last_active = str(before.get("lastActiveTime") or "")
+    was_active = old.get("Active", {}).get("status") == "True"
+    stale_at = last_refresh(spread(str(report.ref)), now) - _ACTIVE_FRESH_S
+    overdue = plan.active and last_active < timestamp(stale_at)
+    if bool(plan.active) != was_active or overdue:
+        last_active = timestamp(now)
+    return status | ({"lastActiveTime": last_active} if last_active else {})
+
+
+def last_refresh(phase: float, now: float) -> int:
+    """When `lastActiveTime` last fell due. Phases differ, so a fleet's writes do not bunch."""
+    return int(now) - (int(now) + int(phase * _ACTIVE_REFRESH_S)) % _ACTIVE_REFRESH_S
+
+
+def stated(status: Manifest) -> dict[str, Condition]:
+    """The conditions in a stored status, without what KEDA's CRD would prune."""
+    return {
+        kind: (c.get("status", ""), c.get("reason", ""), c.get("message", ""))
+        for kind, c in _by_type(status).items()
+    }
+
+
+def departs(stored: Manifest, sent: Manifest) -> bool:
+    """Whether something else has been stored since. A field that a CRD prunes does not count."""
+    numbers = ("observedGeneration", "starting", "running", "terminating", "outdated", "backlog")
+    changed = any(stored[key] != sent.get(key) for key in numbers if key in stored)
+    return changed or stated(stored) != stated(sent)
+
+
+def events_between(before: Manifest, after: Manifest) -> Iterator[Event]:
+    """Judged against what is stored, so that a restart has nothing to announce."""
+    old, new = stated(before), stated(after)
+    for kind, (value, reason, message) in new.items():
+        old_value, old_reason, old_message = old.get(kind, ("", "", ""))
+        if (kind, reason) not in _EVENTS:
+            continue
+        severity, name = _EVENTS[kind, reason]
+        if severity == "Normal" and value == "False":
+            fresh = old_value == "True" or (kind == "Ready" and reason != old_reason)
+        else:
+            retold = severity == "Warning" and kind in ("Ready", "Warning")
+            fresh = reason != old_reason or (retold and message != old_message)
+        if fresh:
+            yield Event("Normal" if severity == "Normal" else "Warning", name, message)
+    if _polling(new) != _polling(old):
+        verb = "Started" if _polling(new) else "Stopped"
+        yield Event("Normal", f"KEDAScalers{verb}", f"{verb} reading the triggers")
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(max(seconds, 0), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _polling(stored: dict[str, Condition]) -> bool:
+    ready, paused = (stored.get(kind, ("", "", ""))[1] for kind in ("Ready", "Paused"))
+    idle = ("", "ScaledJobCheckFailed", "WaitingForNamesake", "Draining", "Removed")
+    return paused != "ScaledJobPaused" and ready not in idle
+
+
+def _ready(report: Report) -> Condition:
+    if obstacle := report.obstacle:
+        return "False" if obstacle.certain else "Unknown", obstacle.reason, obstacle.message
+    failing = [trigger for trigger in report.triggers if trigger.error]
+    if not failing:
+        return "True", "ScaledJobReady", "the ScaledJob is valid and ready to scale"
+    message = _some(f"trigger {trigger.name}: {trigger.error}" for trigger in failing)
+    if any(trigger.reading and trigger.reading.active for trigger in report.triggers):
+        return "Unknown", "PartialTriggerError", message
+    setup = any(trigger.setup_failed for trigger in failing)
+    return "False", "ScaledJobCheckFailed" if setup else "TriggerError", message
+
+
+def _when(reason: str, message: str) -> Condition:
+    return ("True", reason, message) if message else ("False", "AsExpected", "")
+
+
+def _some(items: Iterable[str]) -> str:
+    listed = list(items)
+    more = [f"and {len(listed) - _MOST_NAMED} more"] if len(listed) > _MOST_NAMED else []
+    return "; ".join(listed[:_MOST_NAMED] + more)
+
+
+def _fit(text: str) -> str:
+    """Messages quote manifests and servers, and end up in terminals."""
+    if len(text) > _LONGEST_MESSAGE:
+        text = text[: _LONGEST_MESSAGE - 1] + "…"
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def _by_type(status: Manifest) -> dict[str, Manifest]:
+    listed = status.get("conditions")
+    if not isinstance(listed, list):
+        return {}
+    return {str(c.get("type")): c for c in listed if isinstance(c, dict)}

@@ -1,0 +1,94 @@
+"""Make a Job's manifest from a ScaledJob."""
+
+from __future__ import annotations
+
+import re
+import zlib
+
+from jobtide import __version__
+from jobtide.api.groups import (
+    EXCLUDED_LABELS_ANNOTATION,
+    GENERATION_ANNOTATION,
+    IMMEDIATE_ANNOTATION,
+    REVISION_ANNOTATION,
+    TRIGGER_LABEL,
+)
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.manifests.values import Manifest
+from jobtide.scaledjob.names import stem_of
+from jobtide.scaledjob.planner.edits import standing
+from jobtide.scaledjob.planner.snapshot import Job
+
+
+def render(scaled_job: ScaledJob, name: str, trigger: str = "") -> Manifest:
+    """`jobTargetRef` goes in whole. It gains labels, and two defaults where they are unset."""
+    ref = scaled_job.ref
+    own = {scaled_job.group.name_label: ref.name}
+    if trigger:
+        own[TRIGGER_LABEL] = label_value(trigger)
+
+    spec = scaled_job.job_spec()
+    # Otherwise the Job controller starts a second pod beside a Terminating one.
+    spec["podReplacementPolicy"] = spec.get("podReplacementPolicy") or "Failed"
+    pod = spec["template"]
+    pod["spec"]["restartPolicy"] = pod["spec"].get("restartPolicy") or "OnFailure"
+    pod["metadata"] = pod.get("metadata") or {}
+    pod["metadata"]["labels"] = (pod["metadata"].get("labels") or {}) | own
+
+    excluded = scaled_job.annotations.get(EXCLUDED_LABELS_ANNOTATION, "").split(",")
+    copied = scaled_job.labels.keys() - {key.strip() for key in excluded}
+    metadata: Manifest = {
+        "name": name,
+        "generateName": f"{stem_of(ref.name)}-",
+        "namespace": ref.namespace,
+        "labels": {
+            "app.kubernetes.io/name": ref.name,
+            "app.kubernetes.io/part-of": ref.name,
+            "app.kubernetes.io/version": label_value(__version__),
+            "app.kubernetes.io/managed-by": "jobtide",
+            **{key: value for key, value in scaled_job.labels.items() if key in copied},
+            **own,
+        },
+        "annotations": {
+            **scaled_job.annotations,
+            GENERATION_ANNOTATION: str(scaled_job.generation),
+            REVISION_ANNOTATION: scaled_job.revision,
+        },
+    }
+    if note := standing(scaled_job.version):
+        metadata["annotations"][IMMEDIATE_ANNOTATION] = note
+    if scaled_job.uid:
+        metadata["ownerReferences"] = [
+            {
+                "apiVersion": scaled_job.group.api_version,
+                "kind": "ScaledJob",
+                "name": ref.name,
+                "uid": scaled_job.uid,
+                "controller": True,
+                "blockOwnerDeletion": True,
+            }
+        ]
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+
+
+def expected(job: Manifest, now: float) -> Job:
+    """How the planner sees a Job that was sent and has not been shown yet."""
+    metadata, spec = job["metadata"], job["spec"]
+    return Job(
+        name=metadata["name"],
+        created_at=now,
+        revision=metadata["annotations"][REVISION_ANNOTATION],
+        generation=int(metadata["annotations"][GENERATION_ANNOTATION]),
+        immediate_at=metadata["annotations"].get(IMMEDIATE_ANNOTATION, ""),
+        trigger=metadata["labels"].get(TRIGGER_LABEL, ""),
+        parallelism=spec.get("parallelism") or 1,
+        completions=spec.get("completions"),
+    )
+
+
+def label_value(text: str) -> str:
+    """A trigger's name can be any text; a label's value cannot. Different names stay different."""
+    value = re.sub(r"[^A-Za-z0-9_.-]+", "-", text)[:63].strip("_.-")
+    if value == text:
+        return text
+    return f"{value[:54]}-{zlib.crc32(text.encode()):08x}".lstrip("-")

@@ -1,0 +1,1 @@
+"""What the commands other than `operator` and `run` do."""

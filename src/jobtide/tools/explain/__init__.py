@@ -1,0 +1,1 @@
+"""Gather what `explain` and `top` show."""

@@ -1,0 +1,66 @@
+"""What is simulated, and the defaults that suit a ScaledJob."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.tools.simulate.arrivals import WorkloadError
+from jobtide.tools.simulate.cluster import pod_counts
+from jobtide.tools.simulate.queue import Gauge
+from jobtide.tools.simulate.world import Workers
+
+_MOST_PODS = 1000
+_EASY_RATE = 0.5
+# A full ScaledJob makes every strategy look alike.
+_EASY_SHARE = 0.4
+
+
+class Scenario(msgspec.Struct, frozen=True):
+    scaled_job: ScaledJob
+    """With one trigger, which `gauge` stands for."""
+    gauge: Gauge
+    workers: Workers
+    arrivals: Sequence[float]
+    seed: int = 0
+
+    @property
+    def prompt_s(self) -> float:
+        """A poll, the count's lag, two start-ups, and the work that a Job is meant to do first."""
+        workers = self.workers
+        parallelism, completions = pod_counts(self.scaled_job)
+        start_s = workers.pending_s[1] + workers.boot_s[1]
+        if workers.loops:
+            turns = math.ceil(self.gauge.target / workers.batch / parallelism)
+        else:
+            turns = math.ceil((completions or 1) / parallelism)
+        noticed_s = self.scaled_job.scaling.polling_interval_s + self.gauge.lag_s
+        return noticed_s + 2 * start_s + 1 + (turns - 1) * (start_s + workers.work_s[1] + 1)
+
+
+def suited(
+    workers: Workers, scaled_job: ScaledJob, gauge: Gauge, *, batch: int | None, keeps: bool | None
+) -> Workers:
+    """Unless told otherwise, workers that do what the manifest expects. Raises WorkloadError."""
+    parallelism, completions = pod_counts(scaled_job)
+    pods = completions or parallelism
+    if pods > _MOST_PODS:
+        raise WorkloadError(f"a Job of {pods:,} pods is above the limit of {_MOST_PODS:,}")
+    return replace(
+        workers,
+        batch=batch or (1 if workers.loops else math.ceil(gauge.target / pods)),
+        keeps=gauge.evidence not in ("length", "tracked") if keeps is None else keeps,
+        blocks=scaled_job.scaling.min_replicas > 0,
+    )
+
+
+def easy_rate(scaled_job: ScaledJob, workers: Workers, duration_s: float) -> float:
+    """Messages a second that leave room below the maximum, and give at least one."""
+    scaling = scaled_job.scaling
+    slot_s = workers.pending_s[1] + workers.boot_s[1] + workers.work_s[1] + 1
+    rate = min(_EASY_SHARE * scaling.max_replicas / slot_s, _EASY_RATE)
+    return max(rate, 1 / max(duration_s, 1))

@@ -1,0 +1,129 @@
+"""Whether a trigger has a whole way to sign in. The settings alone cannot tell that of a cloud."""
+
+from __future__ import annotations
+
+import json
+
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.problems import Problem
+from jobtide.scalers.common.azure import connection_fields
+from jobtide.tools.validate.credentials import FileCredentials, UnknownError, at_once
+from jobtide.triggers.binding import Bound
+from jobtide.triggers.catalog import load
+from jobtide.triggers.settings import all_fields
+
+_AZURE_KEYS = {
+    "azure-blob": "connection",
+    "azure-queue": "connection",
+    "azure-servicebus": "connection",
+    "azure-pipelines": "personalAccessToken",
+}
+
+
+class Login:
+    """The rules of `auth`, for values that may be unknown: those are None, and get the benefit."""
+
+    def __init__(self, trigger: TriggerSpec, credentials: FileCredentials, bound: Bound) -> None:
+        self._trigger, self._credentials, self._bound = trigger, credentials, bound
+        identity = credentials.spec and credentials.spec.pod_identity
+        self._cloud = identity.provider.partition("-")[0] if identity else ""
+
+    def problem(self) -> Problem | None:
+        """Its field is a key of the trigger's, or the name of a parameter."""
+        if self._credentials.spec is None or self._credentials.spec.file_path:
+            return None
+        kind = self._trigger.type
+        if self._uses_aws() and self._cloud != "aws":
+            return self._aws() or self._certificate()
+        if kind in ("gcp-pubsub", "gcp-storage") and self._cloud != "gcp":
+            return self._gcp()
+        if kind in _AZURE_KEYS and self._cloud != "azure":
+            return self._azure(_AZURE_KEYS[kind])
+        return self._certificate()
+
+    def _parameter(self, name: str) -> str | None:
+        try:
+            return at_once(self._credentials.parameter(name))
+        except UnknownError:
+            return None
+
+    def _variable(self, key: str) -> str | None:
+        name = self._trigger.metadata.get(key, "")
+        try:
+            return name and at_once(self._credentials.env(name))
+        except UnknownError:
+            return None
+
+    def _uses_aws(self) -> bool:
+        kind, metadata = self._trigger.type, self._trigger.metadata
+        if kind == "prometheus":
+            return bool(metadata.get("awsRegion")) and not metadata.get("authModes")
+        keys = {"sasl", "saslTokenProvider"} if kind.endswith("kafka") else set()
+        ways = [metadata.get(key) or self._parameter(key) for key in keys - self._bound.unused]
+        return kind == "aws-sqs-queue" or "aws_msk_iam" in ways
+
+    def _aws(self) -> Problem | None:
+        metadata = self._trigger.metadata
+        if metadata.get("identityOwner") == "operator" or self._parameter("awsRoleArn") != "":
+            return None
+        key_id = _first(self._parameter("awsAccessKeyID"), self._parameter("awsAccessKeyId"))
+        own_id = _first(metadata.get("awsAccessKeyID", ""), self._variable("awsAccessKeyIDFromEnv"))
+        secret = self._parameter("awsSecretAccessKey")
+        own_secret = self._variable("awsSecretAccessKeyFromEnv")
+        if (key_id, own_id, secret, own_secret) == ("",) * 4:
+            return Problem(
+                "awsAccessKeyID",
+                "there are no AWS credentials; give podIdentity.provider: aws, or awsAccessKeyID"
+                " and awsSecretAccessKey as parameters or …FromEnv",
+            )
+        if key_id == own_id == "":
+            return Problem("awsAccessKeyID", "awsSecretAccessKey needs it, given the same way")
+        if (own_secret if key_id == "" else secret) == "":
+            return Problem("awsSecretAccessKey", "awsAccessKeyID needs it, given the same way")
+        return None
+
+    def _gcp(self) -> Problem | None:
+        key = _first(
+            self._parameter("GoogleApplicationCredentials"), self._variable("credentialsFromEnv")
+        )
+        if key is None or (not key and self._variable("credentialsFromEnvFile") != ""):
+            return None
+        if not key:
+            return Problem(
+                "credentials",
+                "there are no Google credentials; give podIdentity.provider: gcp, the parameter"
+                " GoogleApplicationCredentials, or a variable named by credentialsFromEnv",
+            )
+        try:
+            json.loads(key)
+        except (ValueError, RecursionError):
+            return Problem("credentials", "are not JSON; use a service account's key file whole")
+        return None
+
+    def _azure(self, key: str) -> Problem | None:
+        given = self._parameter(key), self._variable(f"{key}FromEnv")
+        if None in given:
+            return None
+        if not any(given):
+            return Problem(key, "is required, unless podIdentity.provider is azure-workload")
+        if key != "connection":
+            return None
+        fields = connection_fields(getattr(self._bound.settings, key))
+        signs = fields.keys() & {"sharedaccesskey", "sharedaccesssignature"}
+        if self._bound.hosts and (signs or fields.keys() >= {"accountname", "accountkey"}):
+            return None
+        fix = "copy it whole from the Azure portal, with its endpoint or account and its key"
+        return Problem(key, f"is not a connection string; {fix}")
+
+    def _certificate(self) -> Problem | None:
+        fields = all_fields(load(self._trigger.type).settings_type)
+        halves = {f.names[0]: f.names for f in fields if f.names[0] in ("cert", "key")}
+        missing = [k for k, names in halves.items() if _first(*map(self._parameter, names)) == ""]
+        if len(halves) == 2 and len(missing) == 1:
+            return Problem(missing[0], "a client certificate needs both parameters, cert and key")
+        return None
+
+
+def _first(*values: str | None) -> str | None:
+    """The first that is given, or that may be."""
+    return next((value for value in values if value != ""), "")

@@ -1,0 +1,39 @@
+"""Faults in a pod template whose fields are each well formed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from jobtide.manifests.fields import nearest, shown
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
+from jobtide.tools.validate.values import POD, entries, mapping_at, text_at
+
+
+def pod_errors(manifest: Manifest, *, local: bool) -> Iterator[Problem]:
+    pod = mapping_at(manifest, POD)
+    if (policy := text_at(pod, "restartPolicy")) not in ("", "Never", "OnFailure"):
+        yield Problem(
+            f"{POD}.restartPolicy", f"got {shown(policy)}; a Job takes Never or OnFailure"
+        )
+    yield from _repeated_names(pod, "containers", "initContainers")
+    yield from _repeated_names(pod, "volumes")
+    volumes = {text_at(volume, "name") for _, volume in entries(pod, POD, "volumes")}
+    for path, container in entries(pod, POD, "containers", "initContainers"):
+        if not local and not container.get("image"):
+            yield Problem(f"{path}.image", "is required; add it, or check its indentation")
+        for field, mount in entries(container, path, "volumeMounts", "volumeDevices"):
+            if (name := text_at(mount, "name")) and name not in volumes:
+                fix = nearest(name, volumes) or f"; add it under {POD}.volumes"
+                yield Problem(f"{field}.name", f"no volume is named {shown(name)}{fix}")
+        for field, variable in entries(container, path, "env"):
+            if variable.get("value") and variable.get("valueFrom"):
+                yield Problem(f"{field}.valueFrom", "cannot go with value; remove one")
+
+
+def _repeated_names(pod: Manifest, *lists: str) -> Iterator[Problem]:
+    seen = set()
+    for path, entry in entries(pod, POD, *lists):
+        if (name := text_at(entry, "name")) and name in seen:
+            yield Problem(f"{path}.name", f"{shown(name)} is used twice in this pod; rename one")
+        seen.add(name)

@@ -1,0 +1,195 @@
+"""Run every offline check on a set of files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from jobtide.api.groups import GROUPS, JOBTIDE, KEDA, KEDA_V1
+from jobtide.api.layout import Layout
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.scaledjob.parse import check_scaled_job, trigger_spec
+from jobtide.api.scaledjob.schema import TriggerFields
+from jobtide.api.shapes import SPECS
+from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.fields import Checker, nearest, shown
+from jobtide.manifests.files import Document, Finding, Source
+from jobtide.manifests.problems import Problem
+from jobtide.tools.validate.connection import check_connection
+from jobtide.tools.validate.hosts import host_problems
+from jobtide.tools.validate.inventory import Inventory
+from jobtide.tools.validate.pod import pod_errors
+from jobtide.tools.validate.references import References
+from jobtide.tools.validate.strategy import check_strategy
+from jobtide.tools.validate.values import mapping_at
+from jobtide.triggers.check import check_trigger
+
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+
+
+class Checked(Checker):
+    """The problems of one object."""
+
+    def __init__(self, document: Document) -> None:
+        super().__init__()
+        self.document = document
+        self.unknown: list[Problem] = []
+        """Kept apart, because a cluster may know a field that the library does not."""
+        self.is_served = False
+        """Whether jobtide has this `apiVersion` and `kind`."""
+        self.scaled_job: ScaledJob | None = None
+        """Set only for a ScaledJob that is sound enough to make a Job from."""
+        self.triggers: list[TriggerSpec] = []
+        """Those whose type is installed."""
+
+    def findings(self) -> Iterator[Finding]:
+        is_strict = self.document.group == JOBTIDE.name
+        for problem in dict.fromkeys(self.errors + (self.unknown if is_strict else [])):
+            yield self.document.finding(problem)
+        for problem in dict.fromkeys(self.warnings + ([] if is_strict else self.unknown)):
+            yield self.document.finding(problem, "warning")
+
+
+class Report(msgspec.Struct, frozen=True):
+    sources: Sequence[Source]
+    checked: Sequence[Checked]
+    inventory: Inventory
+
+    @property
+    def skipped(self) -> int:
+        """How many objects are of other kinds."""
+        return sum(len(source.documents) for source in self.sources) - len(self.checked)
+
+    def findings(self) -> list[Finding]:
+        """In the order of the files and their lines."""
+        by_file = {source.name: list(source.findings) for source in self.sources}
+        for checked in self.checked:
+            by_file[checked.document.file].extend(checked.findings())
+        return [f for found in by_file.values() for f in sorted(found, key=lambda f: f.line)]
+
+
+def lint(sources: Sequence[Source], *, namespace: str = "", local: bool = False) -> Report:
+    """`namespace` is for objects that name none. With `local`, check for `jobtide run`."""
+    documents = [document for source in sources for document in source.documents]
+    inventory = Inventory(documents, namespace)
+    checked = {d: _check(d, inventory, local) for d in documents if _is_ours(d)}
+    triggers = [(document, t) for document, check in checked.items() for t in check.triggers]
+    for document, problem, severity in host_problems(triggers, inventory):
+        if severity == "error":
+            checked[document].errors.append(problem)
+        # `jobtide run` grants every host.
+        elif not local:
+            checked[document].warnings.append(problem)
+    return Report(sources, list(checked.values()), inventory)
+
+
+def _is_ours(document: Document) -> bool:
+    if document.group == KEDA_V1:
+        return document.kind == "ScaledJob" or _is_v1_job(document)
+    if document.kind.lower() in map(str.lower, SPECS):
+        return True
+    if document.group == KEDA.name:
+        # KEDA's only other kind. Any other word is a slip, which must not pass unchecked.
+        return document.kind != "ScaledObject" or _is_v1_job(document)
+    return document.group == JOBTIDE.name
+
+
+def _is_v1_job(document: Document) -> bool:
+    spec = mapping_at(document.manifest, "spec")
+    is_job = "jobTargetRef" in spec or spec.get("scaleType") == "job"
+    return document.kind == "ScaledObject" and is_job
+
+
+def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
+    check = Checked(document)
+    manifest = document.manifest
+    versions = [group.api_version for group in GROUPS.values()]
+    if _is_v1_job(document):
+        fix = "run `jobtide migrate` on it" if document.group == KEDA_V1 else "use ScaledJob"
+        check.error("kind", f"this is how KEDA v1 wrote a ScaledJob; {fix}")
+    elif document.kind not in SPECS:
+        kinds = [*SPECS, "ScaledObject"] if document.group == KEDA.name else list(SPECS)
+        fix = nearest(document.kind, kinds) or f"; use one of {', '.join(kinds)}"
+        check.error("kind", f"got {shown(document.kind)}{fix}")
+    elif manifest["apiVersion"] not in versions:
+        check.error(
+            "apiVersion", f"got {shown(manifest['apiVersion'])}; use {' or '.join(versions)}"
+        )
+    else:
+        check.is_served = True
+        references = References(document, inventory, check)
+        if document.kind == "ScaledJob":
+            _check_scaled_job(check, references, local)
+            for trigger in check.triggers:
+                check_connection(document, trigger, inventory, check, local=local)
+        else:
+            _check_authentication(check, references)
+        _check_name(check, inventory)
+    return check
+
+
+def _check_layout(check: Checked) -> None:
+    """Where this and the checks so far find the same fault, this says more."""
+    layout = Layout(check.document.manifest)
+    check.unknown = list(layout.unknown.values())
+    unknown = {problem.field for problem in check.unknown}
+    faulty = {
+        problem.field[: end.start()]
+        for problem in layout.errors
+        for end in re.finditer(r"[.\[]|\Z", problem.field)
+    }
+    check.errors = layout.errors + [p for p in check.errors if p.field not in faulty]
+    check.warnings = [problem for problem in check.warnings if problem.field not in unknown]
+
+
+def _check_name(check: Checked, inventory: Inventory) -> None:
+    name = check.document.name
+    fields = ("metadata", "metadata.name")
+    metadata = check.document.manifest.get("metadata") or {}
+    if isinstance(metadata, dict) and metadata.get("name") in (None, ""):
+        check.errors = [problem for problem in check.errors if problem.field not in fields]
+        check.error("metadata.name", "is required; add it, or check its indentation")
+    elif not _NAME.fullmatch(name):
+        if not any(problem.field in fields for problem in check.errors):
+            fix = "use lower-case letters, digits, - and ., with a letter or digit at each end"
+            check.error("metadata.name", f"is not a valid name; {fix}")
+    elif first := inventory.earlier_copy(check.document):
+        place = f"{first.file}:{first.line()}"
+        check.warn("metadata.name", f"also defined at {place}, which this replaces; rename one")
+
+
+def _check_authentication(check: Checked, references: References) -> None:
+    document = check.document
+    spec = document.manifest.get("spec")
+    check.convert(spec, SPECS[document.kind], "spec")
+    _check_layout(check)
+    if document.kind == "TriggerAuthentication" and isinstance(spec, dict) and spec.get("filePath"):
+        check.error("spec.filePath", "is only for a ClusterTriggerAuthentication; use a Secret")
+    references.check_authentication()
+
+
+def _check_scaled_job(check: Checked, references: References, local: bool) -> None:
+    manifest = check.document.manifest
+    scaled_job = check_scaled_job(manifest, check)
+    check.scaled_job = None if check.errors else scaled_job
+    _check_layout(check)
+    check.errors.extend(pod_errors(manifest, local=local))
+    references.check_environment()
+    for trigger in _triggers(mapping_at(manifest, "spec").get("triggers")):
+        errors, warnings = check_trigger(trigger, local=local)
+        check.errors.extend(errors)
+        check.warnings.extend(warnings)
+        if not any(problem.field == f"{trigger.field}.type" for problem in errors):
+            check.triggers.append(trigger)
+            references.check_trigger(trigger)
+            if scaled_job:
+                check_strategy(scaled_job, trigger, check)
+
+
+def _triggers(given: object) -> Iterator[TriggerSpec]:
+    """Each on its own, so that a fault elsewhere hides nothing in it."""
+    for index, item in enumerate(given if isinstance(given, list) else ()):
+        if fields := Checker().convert(item, TriggerFields, ""):
+            yield trigger_spec(index, fields, Checker())

@@ -1,0 +1,176 @@
+"""Add what a cluster says of each object, of its Job and of that Job's pod. Nothing is stored."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from jobtide.api.groups import GROUPS, KEDA, OPTIONS_ANNOTATION
+from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.triggers import AuthRef
+from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.connect import ConfigError, connect
+from jobtide.manifests.files import Source
+from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest
+from jobtide.scaledjob.kube import dry_run
+from jobtide.scaledjob.template import render
+from jobtide.tools.validate.inventory import Inventory
+from jobtide.tools.validate.report import Checked, Report, lint
+
+_TEMPLATE = "spec.jobTargetRef"
+# A pod is refused without these, and the files may be about to create them.
+_NAMED_BY_PODS = {
+    "serviceAccountName": ("ServiceAccount", ""),
+    "serviceAccount": ("ServiceAccount", ""),
+    "priorityClassName": ("PriorityClass", "scheduling.k8s.io"),
+    "runtimeClassName": ("RuntimeClass", "node.k8s.io"),
+}
+
+
+class ServerError(Exception):
+    """The cluster gave no verdict. The message is fit to show."""
+
+
+async def lint_on_server(
+    sources: Sequence[Source], *, namespace: str = "", context: str | None = None
+) -> Report:
+    """Objects that name no namespace go to `namespace`, else the context's. Raises ServerError."""
+    try:
+        async with connect(context=context) as api, asyncio.TaskGroup() as tasks:
+            report = lint(sources, namespace=namespace or api.namespace)
+            for check in report.checked:
+                if check.is_served:
+                    tasks.create_task(_Trial(api, check, report.inventory).run())
+    except* (ConfigError, ApiError) as failures:
+        raise ServerError(str(failures.exceptions[0])) from None
+    return report
+
+
+class _Trial:
+    def __init__(self, api: Api, check: Checked, inventory: Inventory) -> None:
+        self._api, self._check, self._inventory = api, check, inventory
+        self._document = check.document
+        self._namespace = inventory.namespace_of(check.document)
+        self._dropped: tuple[str, ...] = ()
+
+    async def run(self) -> None:
+        try:
+            # The CRD would only repeat, in other words, what is known to be wrong.
+            if not self._check.errors:
+                await self._try_object()
+            if scaled_job := self._check.scaled_job:
+                await self._look_up_authentication(scaled_job)
+                ref = replace(scaled_job.ref, namespace=self._namespace)
+                await self._try_job(render(replace(scaled_job, ref=ref, uid=""), ""))
+        except ApiError as error:
+            if not _lacks_namespace(error):
+                raise
+            self._report_missing_namespace()
+
+    async def _try_object(self) -> None:
+        manifest = self._document.manifest
+        try:
+            answer = await dry_run.try_object(self._api, manifest, self._namespace)
+        except ApiError as error:
+            if error.status != 404 or _lacks_namespace(error):
+                raise
+            self._check.error(
+                "apiVersion",
+                f"the cluster has no {self._document.kind} in {manifest['apiVersion']};"
+                f" install its CRD, which `jobtide crds --groups {self._document.group}` prints",
+            )
+            return
+        self._check.errors.extend(answer.errors)
+        self._check.warnings.extend(answer.advice)
+        self._dropped = answer.unknown
+        fix = (
+            f"update the CRD, or give a setting of jobtide's in the annotation {OPTIONS_ANNOTATION}"
+        )
+        self._add_unknown(
+            Problem(field, f"the cluster's CRD drops this; {fix}") for field in answer.unknown
+        )
+
+    async def _try_job(self, job: Manifest) -> None:
+        check = self._check
+        answer = await dry_run.try_job(self._api, job)
+        # For a value of the wrong type, the server leaves out the indexes.
+        known = {form for p in check.errors for form in (p.field, re.sub(r"\[\d+\]", "", p.field))}
+        check.errors.extend(problem for problem in answer.errors if problem.field not in known)
+        advice = answer.advice
+        if not answer.errors:
+            # The cluster may be newer than the library that the offline check goes by.
+            check.unknown = [
+                problem
+                for problem in check.unknown
+                if problem.field in {*answer.unknown, *self._dropped}
+                or not problem.field.startswith(f"{_TEMPLATE}.")
+            ]
+            if not await self._try_pod(job):
+                advice = tuple(each for each in advice if "PodSecurity" not in each.message)
+        self._add_unknown(map(dry_run.unknown_in_job, answer.unknown))
+        check.warnings.extend(advice)
+
+    async def _try_pod(self, job: Manifest) -> bool:
+        """False if it is refused."""
+        pod = job["spec"]["template"]["spec"]
+        for key, (kind, group) in _NAMED_BY_PODS.items():
+            if pod.get(key) and self._inventory.find(self._document, kind, pod[key], group):
+                del pod[key]
+        try:
+            errors = (await dry_run.check_pod(self._api, job)).errors
+        except ApiError as error:
+            if not dry_run.lacks_right(error):
+                raise
+            message = "not tried as a pod, for which you need the right to create pods"
+            self._check.warn(f"{_TEMPLATE}.template", message)
+            return True
+        self._check.errors.extend(errors)
+        return not errors
+
+    def _add_unknown(self, problems: Iterable[Problem]) -> None:
+        named = {problem.field for problem in self._check.unknown}
+        self._check.unknown.extend(problem for problem in problems if problem.field not in named)
+
+    async def _look_up_authentication(self, scaled_job: ScaledJob) -> None:
+        """Settles the warning about one that is not in the files."""
+        for trigger in scaled_job.triggers:
+            if not trigger.auth or self._inventory.has_authentication(self._document, trigger.auth):
+                continue
+            try:
+                exists = await self._exists(trigger.auth)
+            except ApiError as error:
+                if not dry_run.lacks_right(error):
+                    raise
+                continue
+            field = f"{trigger.field}.authenticationRef"
+            self._check.warnings = [p for p in self._check.warnings if p.field != field]
+            if not exists:
+                named = f"{trigger.auth.kind} {trigger.auth.name}"
+                self._check.error(field, f"{named} is not in these files or the cluster; add it")
+
+    async def _exists(self, ref: AuthRef) -> bool:
+        namespace = "" if ref.kind.startswith("Cluster") else self._namespace
+        for group in dict.fromkeys((GROUPS[self._document.group], KEDA)):
+            try:
+                path = path_of(group.api_version, f"{ref.kind.lower()}s", namespace, ref.name)
+                await self._api.request("GET", path)
+                return True
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+        return False
+
+    def _report_missing_namespace(self) -> None:
+        missing = f"the cluster has no namespace {self._namespace}"
+        if self._inventory.find(self._document, "Namespace", self._namespace):
+            self._check.warn("metadata.namespace", f"not tried, as {missing} yet; create it first")
+        else:
+            self._check.error("metadata.namespace", f"{missing}; create it, or check -n")
+
+
+def _lacks_namespace(error: ApiError) -> bool:
+    return error.status == 404 and str(error).startswith("namespaces ")

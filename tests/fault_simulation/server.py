@@ -1,0 +1,135 @@
+"""The API server's answers to the requests that jobtide makes.
+
+A template's image says what is wrong with it: `invalid` is refused as a Job, and `privileged`
+only as a Pod.
+"""
+
+import msgspec
+
+from jobtide.kube.client import ApiError, Cause
+from tests.fault_simulation.store import image_of, is_finished, matches, name_of, uid_of
+from tests.support.manifests import merged
+
+
+class Request(msgspec.Struct, eq=False):
+    sender: object
+    method: str
+    kind: str
+    name: str
+    body: object
+    query: dict
+    sent_at: float
+
+    @property
+    def action(self):
+        """Such as `POST jobs`, `TRY pods` for a dry run, or `ASK jobs` for the revision alone."""
+        if self.query.get("limit") == "1":
+            return f"ASK {self.kind}"
+        return f"{'TRY' if 'dryRun' in self.query else self.method} {self.kind}"
+
+
+class Server:
+    def __init__(self, store, controllers):
+        self._store, self._controllers = store, controllers
+        self.quota = None
+        """The most unfinished Jobs that admission allows."""
+        self.status_fields = None
+        """If set, all that the CRD keeps of a status."""
+        self.events = []
+        self.serving = None
+
+    def answer(self, request):
+        self.serving = request
+        try:
+            return msgspec.json.encode(self._answer(request))
+        finally:
+            self.serving = None
+
+    def _answer(self, request):
+        match request.action:
+            case "TRY jobs":
+                return self._admit(request.body)
+            case "TRY pods":
+                return self._try_pod(request.body)
+            case "POST jobs":
+                return self._create(request.body)
+            case "POST events":
+                return self.events.append(request.body)
+            case "GET events":
+                return {"metadata": {}, "items": self._pod_refusals()}
+            case "PATCH jobs":
+                return self._annotate(self._find(request), request.body["metadata"])
+            case "PATCH scaledjobs":
+                return self._write_status(self._find(request), request.body)
+            case "DELETE jobs":
+                return self._delete(self._find(request), request.body)
+        assert request.method == "GET", request.action
+        if request.action.startswith("ASK"):
+            return {"metadata": {"resourceVersion": str(self._store.version)}}
+        return self._find(request) if request.name else self._list(request)
+
+    def _find(self, request):
+        if request.name not in self._store.objects[request.kind]:
+            raise ApiError(404, f'{request.kind} "{request.name}" not found')
+        return self._store.objects[request.kind][request.name]
+
+    def _list(self, request):
+        selector = request.query.get("labelSelector", "")
+        return {
+            "metadata": {"resourceVersion": str(self._store.version)},
+            "items": [i for i in self._store.all(request.kind) if matches(i["metadata"], selector)],
+        }
+
+    def _admit(self, job):
+        if image_of(job["spec"]["template"]["spec"]) == "invalid":
+            cause = Cause("spec.template.spec.containers[0].image", "Invalid value")
+            raise ApiError(422, "the Job is invalid", (cause,))
+        used = sum(not is_finished(other) for other in self._store.all("jobs"))
+        if self.quota is not None and used >= self.quota:
+            raise ApiError(403, f"exceeded quota: jobs, limited: count/jobs.batch={self.quota}")
+        return job
+
+    def _try_pod(self, pod):
+        if image_of(pod["spec"]) == "privileged":
+            raise ApiError(403, "violates PodSecurity")
+        return pod
+
+    def _pod_refusals(self):
+        return [
+            {
+                "involvedObject": {"uid": uid_of(job)},
+                "message": "Error creating: violates PodSecurity",
+            }
+            for job in self._store.all("jobs")
+            if image_of(job["spec"]["template"]["spec"]) == "privileged"
+        ]
+
+    def _create(self, job):
+        # Admission comes first, so a refusal does not say that the name is free.
+        self._admit(job)
+        if name_of(job) in self._store.objects["jobs"]:
+            raise ApiError(409, f'jobs.batch "{name_of(job)}" already exists')
+        return self._store.add("jobs", msgspec.json.decode(msgspec.json.encode(job)))
+
+    def _annotate(self, job, patch):
+        if patch.get("uid", uid_of(job)) != uid_of(job):
+            raise ApiError(422, "the Job is invalid", (Cause("metadata.uid", "is immutable"),))
+        metadata = job["metadata"]
+        metadata["annotations"] = merged(metadata["annotations"], patch["annotations"])
+        self._store.save("jobs", job)
+
+    def _write_status(self, scaled_job, operations):
+        test, add = operations
+        if test["value"] != uid_of(scaled_job):
+            raise ApiError(422, "the server rejected our request due to an error in our request")
+        kept = self.status_fields or add["value"]
+        status = {key: value for key, value in add["value"].items() if key in kept}
+        if scaled_job["status"] != status:
+            scaled_job["status"] = status
+            self._store.save("scaledjobs", scaled_job)
+
+    def _delete(self, job, options):
+        for key, value in options.get("preconditions", {}).items():
+            if job["metadata"][key] != value:
+                raise ApiError(409, f"Precondition failed: {key}")
+        self._controllers.delete_job(job, options["propagationPolicy"])

@@ -1,0 +1,127 @@
+"""The simulation can fail: take away one safeguard, and it finds the broken promise."""
+
+import itertools
+
+import pytest
+
+from jobtide.controller import controller as engine
+from jobtide.kube import informer
+from jobtide.scaledjob.backend import Verdict
+from jobtide.scaledjob.creator import Creator
+from jobtide.scaledjob.kube import backend, cache, dry_run
+from jobtide.scaledjob.names import JobNames
+from jobtide.scaledjob.planner import edits, rollout, snapshot
+from tests.fault_simulation.scenario import play
+
+_MOST_SEEDS = 40
+
+
+def returning(value):
+    async def answer(*_, **__):
+        return value
+
+    return answer
+
+
+def never_the_same(names, numbers=itertools.count(1)):  # noqa: B008 - shared on purpose.
+    return (f"work-{number}" for number in numbers)
+
+
+def forgetful(creator, jobs):
+    while creator._unconfirmed:
+        creator._job_set._view.names.seen(creator._unconfirmed.popitem()[0])
+    return jobs
+
+
+def any_edit_ends(job, scaled_job, edits):
+    return scaled_job.rollout == "immediate" and job.generation < scaled_job.generation
+
+
+def as_asked_now(job, scaled_job, edits):
+    unmarked = rollout.is_outdated(job, scaled_job) and not job.spared_by
+    return unmarked and scaled_job.rollout == "immediate"
+
+
+def always_watched(known, before, after, *, watched):
+    return edits.after_edit(known, before, after, watched=True)
+
+
+SAFEGUARDS = {
+    "two operators choose the same names": (
+        (JobNames, "unused", never_the_same),
+        {"only": ["lag_watch"], "rivals": True},
+        "promise 2",
+    ),
+    "a create whose outcome is unknown keeps its slot and its name": (
+        (Creator, "with_unconfirmed", forgetful),
+        {"only": ["break_requests", "silence_watch"], "rivals": False},
+        "promise 2",
+    ),
+    "terminating pods hold slots": (
+        (snapshot.Job, "holds_slot", snapshot.Job.unfinished),
+        {"only": ["deploy", "delete_job"]},
+        "promise 2",
+    ),
+    "a deleted Job's pods are looked up": (
+        (cache, "fresh_pods", returning([])),
+        {"only": ["silence_watch", "delete_job"]},
+        "promise 2",
+    ),
+    "nothing is created before the first list": (
+        (cache.JobCache, "settled", True),
+        {"only": ["restart_operator", "freeze_operator", "delete_job"], "rivals": False},
+        "promise 2",
+    ),
+    "a template is tried as a Job": (
+        (dry_run, "check_job", returning(Verdict())),
+        {"only": ["deploy"]},
+        "promise 1",
+    ),
+    "a template is tried as a Pod": (
+        (dry_run, "check_pod", returning(Verdict())),
+        {"only": ["deploy"]},
+        "promise 1",
+    ),
+    "only a new template ends a Job": (
+        (rollout, "is_ended", any_edit_ends),
+        {"only": ["edit"]},
+        "promise 1",
+    ),
+    "a rollout is the one that was asked for when the template changed": (
+        (rollout, "is_ended", as_asked_now),
+        {"only": ["deploy_then_switch"], "rivals": False},
+        "promise 1",
+    ),
+    "a list may hide several edits": (
+        (engine, "after_edit", always_watched),
+        {"only": ["deploy_then_switch", "expire_watches", "silence_watch"], "rivals": False},
+        "promise 1",
+    ),
+    "a new operator ends only Jobs whose marks warrant it": (
+        (rollout, "deployed_since", lambda note, after: True),
+        {"only": ["deploy", "switch_rollout", "restart_operator"], "rivals": False},
+        "promise 1",
+    ),
+    "a stuck Job's pods are read afresh": (
+        (backend.KubeJobs, "fresh_pods", returning(())),
+        {"only": ["silence_watch"]},
+        "promise 1",
+    ),
+    "an expired watch lists again": (
+        (informer.Informer, "_failed", lambda *_: None),
+        {"only": ["expire_watches"]},
+        "scaling did not resume",
+    ),
+}
+
+
+@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+def test_the_simulation_fails_without(safeguard, monkeypatch):
+    removal, setting, breach = SAFEGUARDS[safeguard]
+    with monkeypatch.context() as patch:
+        patch.setattr(*removal)
+        outcomes = (play(seed, **setting) for seed in range(_MOST_SEEDS))
+        failed = next((outcome for outcome in outcomes if outcome.breaches), None)
+    assert failed, f"{_MOST_SEEDS} seeds passed"
+    assert failed.breaches[0].startswith(breach)
+    assert play(failed.seed, **setting).breaches == []

@@ -1,0 +1,106 @@
+"""What holds under every strategy: slots, limits, pause and what is unknown."""
+
+import pytest
+
+from jobtide.scaledjob.planner.decision import Slots
+from tests.scaledjob.planner.kit import (
+    Planner,
+    decide,
+    finished,
+    job,
+    pending,
+    pod,
+    running,
+    scaled_job,
+    total,
+)
+
+every_strategy = pytest.mark.parametrize("strategy", ["default", "accurate", "eager", "exact"])
+
+
+@every_strategy
+@pytest.mark.parametrize(
+    ("held", "slots"),
+    [
+        pytest.param(job(uid=""), Slots(starting=1), id="a create with no reply"),
+        pytest.param(job(suspended=True), Slots(starting=1), id="suspended"),
+        pytest.param(job(pod(), inherited=True), Slots(running=1), id="a namesake's"),
+        pytest.param(job(pod(terminating=True)), Slots(terminating=1), id="its pod was deleted"),
+        pytest.param(job(pod(), deleted=True), Slots(terminating=1), id="an orphaned pod"),
+        pytest.param(job(deleted=True, lingering=True), Slots(terminating=1), id="pods unknown"),
+        pytest.param(job(pod(), outcome="failed"), Slots(terminating=1), id="failed, pod runs"),
+        pytest.param(job(pod("Failed"), deleted=True), Slots(), id="deleted and ended"),
+        pytest.param(finished(), Slots(), id="finished"),
+    ],
+)
+def test_what_holds_a_slot(strategy, held, slots):
+    decided = decide(scaled_job(strategy, maxReplicaCount=1), total(9), jobs=[held])
+    assert decided.slots == slots
+    assert len(decided.create) == 1 - slots.total
+
+
+@pytest.mark.parametrize("strategy", ["default", "exact"])
+def test_terminating_pods_count_against_demand_too(strategy):
+    leaving = [job(pod(terminating=True), deleted=True) for _ in range(3)]
+    assert not decide(scaled_job(strategy), total(3), jobs=leaving).create
+
+
+@every_strategy
+def test_lowering_the_maximum_kills_nothing_and_is_named_as_the_limit(strategy):
+    subject = scaled_job(
+        strategy, maxReplicaCount=1, generation=2, rollout={"strategy": "immediate"}
+    )
+    decided = decide(subject, total(9), jobs=running(3))
+    assert (tuple(decided.create), decided.delete) == ((), ())
+    assert decided.limit.reason == "MaxReplicaCount"
+
+
+@every_strategy
+def test_nothing_is_made_from_a_template_that_is_not_proved(strategy):
+    decided = decide(scaled_job(strategy), total(2), may_create=False)
+    assert (tuple(decided.create), decided.wanted, decided.limit.reason) == ((), 2, "Template")
+
+
+@every_strategy
+def test_a_pause_makes_and_deletes_nothing_and_still_counts(strategy):
+    subject = scaled_job(
+        strategy,
+        metadata={"annotations": {"autoscaling.keda.sh/paused": "true"}},
+        image="worker:2",
+        generation=2,
+        minReplicaCount=5,
+        successfulJobsHistoryLimit=0,
+        rollout={"strategy": "immediate"},
+    )
+    decided = decide(subject, total(9), jobs=[*running(2), *pending(), finished()])
+    assert (tuple(decided.create), decided.delete, decided.annotate) == ((), (), ())
+    assert (decided.reason, decided.slots) == ("paused", Slots(starting=1, running=2))
+
+
+@every_strategy
+@pytest.mark.parametrize(
+    ("readings", "active", "backlog"),
+    [
+        pytest.param((None, None), None, None, id="none read"),
+        pytest.param((None, total(0)), None, None, id="the one read is idle"),
+        pytest.param((None, total(4)), True, 4, id="the one read is active"),
+        pytest.param((total(0), total(0)), False, 0, id="all idle"),
+    ],
+)
+def test_unknown_is_not_zero(strategy, readings, active, backlog):
+    decided = decide(scaled_job(strategy, triggers=2), *readings)
+    assert (decided.active, decided.backlog) == (active, backlog)
+
+
+@every_strategy
+def test_the_minimum_is_kept_while_no_trigger_can_be_read(strategy):
+    assert len(decide(scaled_job(strategy, minReplicaCount=2), None).create) == 2
+
+
+def test_each_outcome_is_noted_once_and_none_from_before_a_restart():
+    planner, old, new = Planner(scaled_job()), finished(), finished("failed")
+    noted = []
+    for jobs in ([old], [old, new], [old, new]):
+        planner(total(0), jobs=jobs)
+        noted.append(planner.memory.census.finished)
+    assert noted == [(), (new,), ()]

@@ -1,0 +1,82 @@
+"""Many ScaledJobs at once: what they ask of the API server and of the event loop stays bounded."""
+
+import asyncio
+import collections
+from asyncio import sleep
+
+from tests.fault_simulation.virtual_time import virtual
+from tests.scaledjob.reconciler.kit import condition, running
+
+
+def fleet(bench, size, **spec):
+    return [bench.add(name=f"work-{number}", waiting=1, **spec) for number in range(size)]
+
+
+@virtual
+async def test_passes_that_fall_due_together_leave_turns_for_the_sockets():
+    async with running() as bench:
+        fleet(bench, 300, pollingInterval=3600)
+        await sleep(60)
+
+        def reads():
+            return sum(queue.reads for queue in bench.queues.values())
+
+        for queue in bench.queues.values():
+            queue.signal()
+        before, per_turn = reads(), []
+        for _ in range(50):
+            await asyncio.sleep(0)
+            per_turn.append(reads() - before - sum(per_turn))
+        assert (sum(per_turn), max(per_turn)) == (300, 32)
+
+
+@virtual
+async def test_last_active_times_are_not_refreshed_together():
+    async with running() as bench:
+        fleet(bench, 100, pollingInterval=30)
+        await sleep(1200)
+        bench.link.requests.clear()
+        await sleep(600)
+        writes = bench.sent("PATCH scaledjobs")
+        assert len({request.name for request in writes}) == len(writes) == 100
+        assert max(collections.Counter(request.sent_at // 30 for request in writes).values()) <= 12
+
+
+@virtual
+async def test_a_status_that_waits_its_turn_is_written_as_things_then_stand():
+    async with running() as bench:
+        bench.link.latency = (0.1, 0.1)
+        works = fleet(bench, 200)
+        await sleep(60)
+        assert [work["status"]["running"] for work in works] == [1] * 200
+        # Each was starting for 2 s, and its turn came after 4 s.
+        late = [request for request in bench.sent("PATCH scaledjobs") if request.name == "work-199"]
+        assert [request.body[1]["value"]["running"] for request in late] == [1]
+
+
+@virtual
+async def test_one_look_at_the_events_explains_every_refused_pod():
+    async with running() as bench:
+        pod = {"spec": {"containers": [{"name": "worker", "image": "privileged"}]}}
+        works = fleet(bench, 100, jobTargetRef={"template": pod})
+        await sleep(30)
+        assert all("violates PodSecurity" in condition(work, "Stuck")["message"] for work in works)
+        assert len(bench.sent("GET events")) <= 2
+
+
+@virtual
+async def test_status_writes_that_hang_do_not_keep_the_others_waiting():
+    async with running() as bench:
+        send = bench.link.request
+
+        async def request(method, path, *rest, **options):
+            if "/scaledjobs/work-" in path:
+                await sleep(30)
+            return await send(method, path, *rest, **options)
+
+        bench.link.request = request
+        fleet(bench, 20)
+        await sleep(0.5)
+        other = bench.add(name="other")
+        await sleep(3)
+        assert condition(other, "Ready")["status"] == "True"

@@ -1,0 +1,80 @@
+"""Reports as a loop makes them, from the real planner."""
+
+from types import SimpleNamespace
+
+from msgspec.structs import replace
+
+from jobtide.api.scaledjob.parse import parse_scaled_job
+from jobtide.scaledjob.planner.plan import Memory, plan
+from jobtide.scaledjob.planner.snapshot import Job, Observation, Pod, Snapshot
+from jobtide.scaledjob.report import Report, Totals, TriggerReport
+from jobtide.triggers.reading import Reading
+from tests.support.manifests import scaled_job
+
+NOW = 1_000_000.0
+
+
+def listed(count, **fields):
+    """A reading of a list, which loses an item when it is taken."""
+    defaults = {"target": 1, "active": count > 0, "includes_held": False, "waiting": count}
+    return Reading(count=count, **defaults | fields)
+
+
+def job(name="work-1", *, phase="Running", stuck=None, **fields):
+    since = NOW - 600 if phase == "Running" else None
+    pod = Pod(
+        uid=name, name=name, phase=phase, started=bool(since), running_since=since, stuck=stuck
+    )
+    return Job(name=name, uid=name, created_at=NOW - 600, pods=(pod,), **fields)
+
+
+def report(*readings, manifest=None, jobs=(), wakeup="client tracking", decided=None, **fields):
+    """Each reading is a Reading, or the text of an error. With none, no trigger is open."""
+    parsed = parse_scaled_job(manifest or scaled_job())
+    seen = tuple(
+        Observation(trigger=spec.label, at=NOW - 2, error=read)
+        if isinstance(read, str)
+        else Observation(trigger=spec.label, at=NOW - 2, reading=read)
+        for spec, read in zip(parsed.triggers, readings, strict=False)
+    )
+    snapshot = Snapshot(jobs=tuple(jobs), jobs_at=NOW - 2, observations=seen)
+    triggers = tuple(
+        TriggerReport(
+            name=spec.label,
+            type=spec.type,
+            index=spec.index,
+            endpoint="redis:6379",
+            metric=f"s{spec.index}-redis-work",
+            scaler="redisScaler",
+            wakeup=wakeup,
+            read_at=observation.at,
+            latency_s=0.25,
+            reading=observation.reading,
+            error=observation.error,
+            setup_failed=False,
+            errors=bool(observation.error),
+        )
+        for spec, observation in zip(parsed.triggers, seen, strict=False)
+    )
+    defaults = {
+        "ref": parsed.ref,
+        "generation": parsed.generation,
+        "at": NOW - 1,
+        "scaled_job": parsed,
+        "paused": parsed.paused,
+        "obstacle": None,
+        "warnings": (),
+        "triggers": triggers,
+        "plan": replace(plan(parsed, snapshot, Memory(), NOW - 1)[0], **decided or {}),
+        "jobs": snapshot.jobs,
+        "totals": Totals(),
+    }
+    return Report(**defaults | fields)
+
+
+def operator_with(*reports):
+    """Its `held` list can be changed."""
+    held = list(reports)
+    return SimpleNamespace(
+        leading=True, ready=True, held=held, reports=held.copy, authentications=list
+    )
