@@ -4,13 +4,13 @@ import msgspec
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from jobtide.api.groups import GROUPS
+from jobtide.api.owner import owner_of
 from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
-from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.triggers import AuthRef, TriggerSpec
 from jobtide.auth.resolver import Resolver
 from jobtide.triggers.runtime import Runtime
+from jobtide.triggers.usage import Usage
 from tests.support.memory_cluster import MemoryCluster
 
 
@@ -37,7 +37,9 @@ class World:
         owner, trigger = self._trigger(spec, type=type, metadata=text, **options)
         self.runtime = self.runtime or Runtime(self.cluster, msgspec.convert(self.policy, Policy))
         credentials = functools.partial(self.resolver.credentials, owner, trigger)
-        return self.runtime.open(owner, trigger, credentials, signal=None, changed=self._changed)
+        return self.runtime.open(
+            owner, trigger, Usage(), credentials, signal=None, changed=self._changed
+        )
 
     def _trigger(
         self,
@@ -58,12 +60,7 @@ class World:
             auth = auth or "auth"
             self.cluster.put_authentication(auth, spec, "" if shared else namespace, group)
         pod = {"containers": containers, "serviceAccountName": account}
-        owner = ScaledJob(
-            ref=Ref(group, namespace, "resize"),
-            group=GROUPS[group],
-            job_spec_json=msgspec.json.encode({"template": {"spec": pod}}),
-            env_container=env_container,
-        )
+        owner = owner_of(Ref(group, "ScaledJob", namespace, "resize"), {"spec": pod}, env_container)
         kind = "ClusterTriggerAuthentication" if shared else "TriggerAuthentication"
         ref = AuthRef(auth, kind) if auth else None
         trigger = TriggerSpec(index=0, type=type, auth=ref, metadata=metadata or {})

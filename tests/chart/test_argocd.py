@@ -39,7 +39,7 @@ def health(status, generation=1):
 
 def status(*, obstacle=None, paused=False, triggers=(), **plan):
     report = Report(
-        ref=Ref("jobtide.sh", "media", "work"),
+        ref=Ref("jobtide.sh", "ScaledJob", "media", "work"),
         generation=1,
         at=0,
         scaled_job=None,

@@ -1,11 +1,13 @@
 """Opens triggers as the engine does, with credentials from plain dicts."""
 
 from jobtide.api.groups import GROUPS
+from jobtide.api.owner import Owner
 from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
 from jobtide.api.scaledjob.model import ScaledJob, Scaling
 from jobtide.api.triggers import AuthRef, TriggerSpec
 from jobtide.auth.credentials import AuthError, AwsKeys
+from jobtide.scaledjob.usage import usage_of
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.runtime import Runtime
 from tests.support.memory_cluster import MemoryCluster
@@ -111,14 +113,12 @@ class Triggers:
     ):
         self.runtime = self.runtime or Runtime(self.cluster, self.policy, local=self.local)
         group = GROUPS["jobtide.sh"]
+        ref = Ref(group.name, "ScaledJob", namespace, "work")
+        user = ScaledJob(ref=ref, group=group, scaling=scaling or Scaling(), triggers=siblings)
         return self.runtime.open(
-            ScaledJob(
-                ref=Ref(group.name, namespace, "work"),
-                group=group,
-                scaling=scaling or Scaling(),
-                triggers=siblings,
-            ),
+            Owner(ref=ref),
             trigger_spec(type, metadata, auth=bool(parameters or credentials)),
+            usage_of(user),
             credentials or FakeCredentials(parameters),
             signal=signal,
             changed=changed or (lambda: None),

@@ -30,7 +30,9 @@ async def test_a_running_trigger_warns_as_validate_does_whatever_the_backlog(
 ):
     metadata = {"address": redis_server.address} | (metadata or {"listName": "items"})
     check, source = Checker(), triggers.open(type, metadata, scaling=scaling)
-    owner = ScaledJob(ref=Ref(JOBTIDE.name, "default", "work"), group=JOBTIDE, scaling=scaling)
+    owner = ScaledJob(
+        ref=Ref(JOBTIDE.name, "ScaledJob", "default", "work"), group=JOBTIDE, scaling=scaling
+    )
     check_strategy(owner, trigger_spec(type, metadata), check)
     assert len(check.warnings) == len(want)
     assert all(text in found.message for text, found in zip(want, check.warnings, strict=True))

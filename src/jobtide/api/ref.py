@@ -4,13 +4,24 @@ from __future__ import annotations
 
 import msgspec
 
+from jobtide.api.groups import VERSION
 from jobtide.manifests.values import Manifest
 
 
 class Ref(msgspec.Struct, frozen=True, order=True, cache_hash=True):
     group: str
+    kind: str
     namespace: str
     name: str
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{VERSION}"
+
+    @property
+    def log_fields(self) -> dict[str, str]:
+        """How a log line names the object, as in `scaledjob=media/resize`."""
+        return {self.kind.lower(): str(self)}
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
@@ -19,4 +30,4 @@ class Ref(msgspec.Struct, frozen=True, order=True, cache_hash=True):
 def ref_of(manifest: Manifest) -> Ref:
     metadata = manifest["metadata"]
     group = manifest["apiVersion"].partition("/")[0]
-    return Ref(group, metadata.get("namespace") or "default", metadata["name"])
+    return Ref(group, manifest["kind"], metadata.get("namespace") or "default", metadata["name"])

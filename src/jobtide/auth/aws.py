@@ -131,7 +131,7 @@ async def _identity_role(claims: Claims, tenant: Tenant, identity: PodIdentity) 
 
 
 async def _workload_role(claims: Claims, tenant: Tenant) -> str:
-    account = tenant.owner.job_spec()["template"]["spec"].get("serviceAccountName") or "default"
+    account = tenant.owner.service_account
     return await account_annotation(claims, tenant.owner.ref.namespace, account, _ROLE_ANNOTATION)
 
 

@@ -114,12 +114,12 @@ async def container_environment(
 
 
 @functools.lru_cache(8)
-def container_of(job_spec_json: bytes, name: str) -> _Container:
+def container_of(containers_json: bytes, name: str) -> _Container:
     """The named container, or the first. A template can be large, and is asked for many times."""
-    for container in msgspec.json.decode(job_spec_json)["template"]["spec"]["containers"]:
+    for container in msgspec.json.decode(containers_json):
         if name in ("", container.get("name")):
             return _parse(container)
-    raise AuthError(f"jobTargetRef has no container named {name!r}")
+    raise AuthError(f"the pod template has no container named {name!r}")
 
 
 async def one_variable(

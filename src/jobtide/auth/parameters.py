@@ -70,7 +70,7 @@ def sources(
         read = partial(read_key, claims, "ConfigMap", tenant.home, ref.name, ref.key)
         yield "configMapTargetRef", read, False
     for env in _giving(name, spec.env):
-        first = tenant.owner.job_spec()["template"]["spec"]["containers"][0].get("name", "")
+        first = tenant.owner.first_container
         yield "env", partial(variable, env.name, env.container_name or first), False
 
 

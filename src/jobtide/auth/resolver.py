@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Set
 
 from jobtide.api.authentication import PodIdentity
 from jobtide.api.cluster import Cluster, ObjectKey
+from jobtide.api.owner import Owner
 from jobtide.api.policy import Policy
-from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.cache import Cache, Claims
 from jobtide.auth.credentials import AuthError, AwsKeys, Cloud, Credentials
@@ -40,7 +40,7 @@ class Resolver:
         self._cache = Cache(cluster, policy)
 
     def credentials(
-        self, owner: ScaledJob, trigger: TriggerSpec, changed: Callable[[], None]
+        self, owner: Owner, trigger: TriggerSpec, changed: Callable[[], None]
     ) -> Credentials:
         """`changed` is called when an answer or a refusal that was given no longer holds."""
         return _Credentials(Claims(self._cache, changed), owner, trigger)
@@ -63,7 +63,7 @@ class _Credentials:
         "_trigger",
     )
 
-    def __init__(self, claims: Claims, owner: ScaledJob, trigger: TriggerSpec) -> None:
+    def __init__(self, claims: Claims, owner: Owner, trigger: TriggerSpec) -> None:
         self._claims = claims
         self._owner = owner
         self._trigger = trigger
@@ -192,9 +192,9 @@ class _Credentials:
     async def _variable(self, name: str, container_name: str) -> str:
         # A trigger may ask for hundreds, and a literal value makes no other pause.
         await asyncio.sleep(0)
-        wanted = container_name or self._owner.env_container
+        wanted = container_name or self._owner.worker
         try:
-            container = container_of(self._owner.job_spec_json, wanted)
+            container = container_of(self._owner.containers_json, wanted)
             value = await one_variable(name, self._owner.ref.namespace, container, self._find)
         except AuthError as error:
             raise AuthError(f"variable {name}: {error}") from None

@@ -12,8 +12,8 @@ from typing import Literal
 import msgspec
 from yarl import URL
 
+from jobtide.api.owner import Owner
 from jobtide.api.policy import Grant, Policy, matches
-from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.auth.credentials import AuthError
 
 Lent = Literal["identities", "roles", "files"]
@@ -21,7 +21,7 @@ Lent = Literal["identities", "roles", "files"]
 
 class Tenant(msgspec.Struct, frozen=True):
     policy: Policy
-    owner: ScaledJob
+    owner: Owner
     cluster_authentication: str = ""
     """The ClusterTriggerAuthentication on whose word it asks, if any."""
 

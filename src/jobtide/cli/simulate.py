@@ -187,9 +187,9 @@ def _load(
 
     from jobtide.api.scaledjob.parse import parse_scaled_job
     from jobtide.manifests.problems import SpecError
+    from jobtide.scaledjob.usage import spec_under
     from jobtide.tools.simulate.comparison import STRATEGIES, under
     from jobtide.tools.simulate.gauges import gauge_of
-    from jobtide.triggers.check import spec_under
 
     document = _document(file, name)
     try:

@@ -26,6 +26,7 @@ from jobtide.scaledjob.desired import Orders, Setting
 from jobtide.scaledjob.planner.edits import after_edit, first_seen
 from jobtide.scaledjob.reconciler import Loop
 from jobtide.scaledjob.report import Obstacle, Report
+from jobtide.scaledjob.usage import usage_of
 from jobtide.triggers.reader import OpenSource, Source
 from jobtide.triggers.runtime import Runtime
 
@@ -132,8 +133,10 @@ async def real_sources(
         signal: Callable[[], None] | None,
         changed: Callable[[], None],
     ) -> Source:
-        credentials = functools.partial(resolver.credentials, owner, spec)
-        return runtime.open(owner, spec, credentials, signal=signal, changed=changed)
+        credentials = functools.partial(resolver.credentials, owner.as_owner(), spec)
+        return runtime.open(
+            owner.as_owner(), spec, usage_of(owner), credentials, signal=signal, changed=changed
+        )
 
     try:
         yield open_source

@@ -168,7 +168,7 @@ class Roster:
         if resource and self._errands:
             self._errands.free(resources, resource)
         if resource is None or resource.metadata.deletion_timestamp:
-            engine.remove(Ref(group, *name))
+            engine.remove(Ref(group, resources.kind, *name))
             if group == JOBTIDE.name:
                 self._namesakes.forget(name)
         elif keda.settled:
@@ -178,4 +178,4 @@ class Roster:
                 engine.apply(resources.manifest(resource), hold=hold, watched=watched)
             except Exception:  # One object must not end the watch that all of them share.
                 log.exception("cannot take in the ScaledJob", scaledjob="/".join(name))
-                engine.remove(Ref(group, *name))
+                engine.remove(Ref(group, resources.kind, *name))

@@ -6,13 +6,10 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from jobtide.api.scaledjob.model import Scaling
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.problems import Problem, SpecError
 from jobtide.triggers.binding import bind_offline
 from jobtide.triggers.catalog import find
-from jobtide.triggers.settings import Settings
-from jobtide.triggers.strategy import with_defaults
 
 
 def check_trigger(
@@ -24,16 +21,6 @@ def check_trigger(
     except SpecError as error:
         return error.problems, ()
     return bound.errors, bound.warnings
-
-
-def spec_under(spec: TriggerSpec, scaling: Scaling) -> TriggerSpec:
-    """The trigger as it runs under this strategy. Raises SpecError for an unknown type."""
-    return with_defaults(find(spec, local=True).settings_type, spec, scaling)
-
-
-def settings_under(spec: TriggerSpec, scaling: Scaling) -> Settings:
-    """Its settings, as far as the metadata gives them."""
-    return bind_offline(find(spec, local=True).settings_type, spec_under(spec, scaling)).settings
 
 
 def includes_held(spec: TriggerSpec) -> bool | None:

@@ -1,4 +1,4 @@
-"""The engine's view of triggers: open one, read it, and get a Reading or a TriggerError."""
+"""Open a trigger, read it, and get a Reading or a TriggerError."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from jobtide.api.cluster import Cluster, ClusterError
+from jobtide.api.owner import Owner
 from jobtide.api.policy import Policy
-from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.ref import Ref
 from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.credentials import AuthError, Credentials
 from jobtide.manifests.problems import Problem, SpecError
@@ -26,7 +27,7 @@ from jobtide.triggers.errors import TriggerError, cause_of
 from jobtide.triggers.holders import bounded
 from jobtide.triggers.pool import close_quietly
 from jobtide.triggers.reading import Reading
-from jobtide.triggers.strategy import mismatches, with_defaults
+from jobtide.triggers.usage import Usage, with_defaults
 
 Callback = Callable[[], None]
 
@@ -49,8 +50,9 @@ class Runtime:
 
     def open(
         self,
-        owner: ScaledJob,
+        owner: Owner,
         spec: TriggerSpec,
+        usage: Usage,
         credentials: Callable[[Callback], Credentials],
         *,
         signal: Callback | None,
@@ -60,7 +62,7 @@ class Runtime:
 
         `signal` is called when the backlog may have changed, `changed` when the credentials have.
         """
-        source = Source(self, owner, spec, credentials, signal, changed)
+        source = Source(self, owner.ref, spec, usage, credentials, signal, changed)
         self._sources.add(source)
         return source
 
@@ -77,26 +79,25 @@ class Runtime:
 
 
 class Source:
-    """One trigger of one ScaledJob. Its attributes are filled in by the first read."""
+    """One trigger of one object. Its attributes are filled in by the first read."""
 
     def __init__(
         self,
         runtime: Runtime,
-        owner: ScaledJob,
+        owner: Ref,
         spec: TriggerSpec,
+        usage: Usage,
         credentials: Callable[[Callback], Credentials],
         signal: Callback | None,
         changed: Callback,
     ) -> None:
         self._runtime = runtime
-        # Not the whole ScaledJob, which would outlive its next edit here.
-        self._owner, self._group, self._scaling = owner.ref, owner.group, owner.scaling
-        self._spec, self._siblings = spec, owner.triggers
+        self._owner, self._spec, self._usage = owner, spec, usage
         self._new_credentials = credentials
         self._signal = signal
         self._changed = changed
         self._credentials: Credentials | None = None
-        self._allowance = runtime._commons.join(owner.ref.namespace)
+        self._allowance = runtime._commons.join(owner.namespace)
         self._outdated = False
         self._secrets: tuple[str, ...] = ()
         self._context: Context | None = None
@@ -194,17 +195,16 @@ class Source:
         if self._credentials is None or self._outdated:
             self._outdated = False
             self._credentials = self._new_credentials(self._on_change)
-        spec = with_defaults(kind.settings_type, spec, self._scaling)
+        spec = with_defaults(kind.settings_type, spec, self._usage.counts_held)
         bound = await bind(kind.settings_type, spec, self._credentials)
         if self._credentials.expect_hosts(bound.hosts, bound.shared_hosts, pinned=bound.pinned):
             bound = await bind(kind.settings_type, spec, self._credentials)
         self._secrets, self.warnings = bound.secrets, bound.warnings
         if bound.errors:
             raise SpecError(bound.errors)
-        self.warnings += tuple(
-            mismatches(bound.settings, spec, self._scaling, self._group, self._siblings)
-        )
-        commons, spares = self._runtime._commons, self._scaling.min_replicas
+        if review := self._usage.review:
+            self.warnings += tuple(review(bound.settings, spec))
+        commons, spares = self._runtime._commons, self._usage.spares
         self._context = Context(
             commons, self._allowance, self._owner, spec, self._credentials, self._signal, spares
         )

@@ -1,4 +1,4 @@
-"""What starts and ends a backoff. `tests/simulator` follows its delays."""
+"""What starts and ends a backoff. `tests/tools/simulate` follows its delays."""
 
 import pytest
 

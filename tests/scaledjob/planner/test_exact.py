@@ -1,4 +1,4 @@
-"""Single decisions of `exact`. `tests/simulator` follows it over time."""
+"""Single decisions of `exact`. `tests/tools/simulate` follows it over time."""
 
 import pytest
 from msgspec.structs import replace

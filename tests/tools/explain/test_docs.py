@@ -9,7 +9,7 @@ from jobtide.operator.scrape import Scraper
 from tests.support.cli import jobtide
 from tests.tools.explain.reports import operator_with, report
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PAGE = (ROOT / "docs" / "operations.md").read_text()
 
 

@@ -4,11 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from jobtide.api.scaledjob.parse import parse_scaled_job
+from jobtide.scaledjob.usage import spec_under
 from jobtide.tools.simulate.gauges import gauge_of
 from jobtide.tools.simulate.queue import Message
 from jobtide.tools.simulate.world import Workers, World
 from jobtide.triggers.catalog import trigger_types
-from jobtide.triggers.check import spec_under
 from tests.scaledjob.planner.kit import decide, running, total
 from tests.support.manifests import redis_trigger
 from tests.tools.migrate.test_migration import attempt, keda, objects, said

@@ -43,7 +43,7 @@ async def operator_allows(manifest, host):
     cluster.put(ObjectKey(manifest["kind"], "", "login", group), manifest)
     resolver = Resolver(cluster, Policy())
     try:
-        await resolver.credentials(user, user.triggers[0], lambda: None).allow_host(host)
+        await resolver.credentials(user.as_owner(), user.triggers[0], lambda: None).allow_host(host)
     except AuthError:
         return False
     finally:

@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from jobtide.api.groups import Group, Rollout, Strategy
+from jobtide.api.owner import Owner, owner_of
 from jobtide.api.ref import Ref
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.problems import Problem
@@ -68,6 +69,9 @@ class ScaledJob(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def version(self) -> Version:
         return Version(self.generation, self.revision, self.rollout, self.rollout_source)
+
+    def as_owner(self) -> Owner:
+        return owner_of(self.ref, self.job_spec()["template"], self.env_container)
 
     def job_spec(self) -> Manifest:
         """A fresh copy of `jobTargetRef`, which the caller may change."""

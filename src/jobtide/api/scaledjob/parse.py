@@ -94,7 +94,7 @@ def check_scaled_job(
             check.error(f"{trigger.field}.name", "another trigger has this name; rename one")
     chosen, source = choose_rollout(spec, options, group, default_rollout, check)
     return ScaledJob(
-        ref=Ref(group.name, metadata.namespace or "default", metadata.name),
+        ref=Ref(group.name, "ScaledJob", metadata.namespace or "default", metadata.name),
         group=group,
         uid=metadata.uid or "",
         generation=metadata.generation or 1,

@@ -30,7 +30,9 @@ def summarize(report: Report) -> Summary:
     stated, plan = conditions(report), report.plan
     state, why = verdict(obstacles(report.ref, stated, plan.stuck), stated, plan.slots)
     return Summary(
-        **asdict(report.ref),
+        group=report.ref.group,
+        namespace=report.ref.namespace,
+        name=report.ref.name,
         source="operator",
         state=state,
         why=why,

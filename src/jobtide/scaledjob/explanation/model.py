@@ -75,7 +75,7 @@ class Summary(_Shape, frozen=True, kw_only=True):
 
     @property
     def ref(self) -> Ref:
-        return Ref(self.group, self.namespace, self.name)
+        return Ref(self.group, "ScaledJob", self.namespace, self.name)
 
 
 class Explanation(Summary, frozen=True, kw_only=True):

@@ -72,7 +72,9 @@ def explain(manifest: Manifest, jobs: Sequence[Job] | None) -> Explanation:
     if scaled_job and scaled_job.rollout_source == "flag":
         settings["rollout"] = None
     return Explanation(
-        **msgspec.structs.asdict(ref),
+        group=ref.group,
+        namespace=ref.namespace,
+        name=ref.name,
         **settings,
         source="status",
         state=state,

@@ -15,8 +15,8 @@ from jobtide.api.scaledjob.schema import OptionFields
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.fields import Checker
 from jobtide.manifests.placeholders import has_placeholder
+from jobtide.scaledjob.usage import settings_under
 from jobtide.tools.migrate.change import Change
-from jobtide.triggers.check import settings_under
 
 _FIELD = "spec.scalingStrategy.strategy"
 # What each strategy takes for granted: whether the count includes held work.

@@ -6,16 +6,13 @@ from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.fields import Checker
 from jobtide.scaledjob.planner.evidence import NEEDS_INCLUDES_HELD
-from jobtide.triggers.check import settings_under
-from jobtide.triggers.strategy import mismatches
+from jobtide.scaledjob.usage import settings_under, usage_of
 
 
 def check_strategy(scaled_job: ScaledJob, trigger: TriggerSpec, check: Checker) -> None:
     """The trigger's type must be installed."""
-    scaling = scaled_job.scaling
-    settings = settings_under(trigger, scaling)
+    usage, settings = usage_of(scaled_job), settings_under(trigger, scaled_job.scaling)
     unknown = trigger.includes_held is None and settings.includes_held() is None
-    if scaling.strategy == "exact" and unknown:
+    if usage.needs_includes_held and unknown:
         check.error(f"{trigger.field}.metadata.includesHeld", NEEDS_INCLUDES_HELD)
-    found = mismatches(settings, trigger, scaling, scaled_job.group, scaled_job.triggers)
-    check.warnings.extend(found)
+    check.warnings.extend(usage.review(settings, trigger) if usage.review else ())
