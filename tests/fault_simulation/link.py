@@ -1,4 +1,4 @@
-"""Stands in for `Api`: one operator's way to the API server, and what goes wrong on it."""
+"""Stands in for `ApiClient`: one operator's way to the API server, and what goes wrong on it."""
 
 import asyncio
 import bisect

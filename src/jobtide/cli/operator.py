@@ -14,7 +14,7 @@ from jobtide.cli.options import RECURSION_LIMIT, Format, LogLevel, parse_groups
 from jobtide.cli.output import fail
 
 if TYPE_CHECKING:
-    from jobtide.kube.client import Api
+    from jobtide.kube.client import ApiClient
     from jobtide.operator.process import Options
 
 
@@ -150,7 +150,7 @@ def _tune_interpreter() -> None:
     gc.set_threshold(25_000, 0, 0)
 
 
-async def _operate(api: Api, options: Options, ports: _Ports) -> None:
+async def _operate(api: ApiClient, options: Options, ports: _Ports) -> None:
     import asyncio
     import signal
 

@@ -18,9 +18,9 @@ from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.scaledjob.parse import is_paused, parse_scaled_job, version_of
 from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.resolver import Resolver
-from jobtide.controller.polls import Clock
 from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
+from jobtide.runtime.clock import Clock
 from jobtide.scaledjob.backend import Backend
 from jobtide.scaledjob.desired import Orders, Setting
 from jobtide.scaledjob.planner.edits import after_edit, first_seen

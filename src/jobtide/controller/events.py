@@ -7,8 +7,9 @@ import asyncio
 import structlog
 
 from jobtide.api.ref import Ref
+from jobtide.runtime.errors import BackendError
 from jobtide.runtime.failures import FailureLog
-from jobtide.scaledjob.backend import BackendError, Event, JobSet
+from jobtide.scaledjob.backend import Event, JobSet
 
 log = structlog.get_logger()
 

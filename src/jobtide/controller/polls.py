@@ -6,12 +6,9 @@ import asyncio
 import math
 import random
 import zlib
-from collections.abc import Callable
 
+from jobtide.runtime.clock import Clock
 from jobtide.runtime.limits import Turnstile
-
-Clock = Callable[[], float]
-"""Seconds since the epoch. Timers are the event loop's, so a test can make both virtual."""
 
 # Polls that fall on the same tick share a round trip to their server.
 _TICK_S = 0.25

@@ -11,7 +11,8 @@ import structlog
 
 from jobtide.controller.polls import Retry
 from jobtide.manifests.values import Manifest
-from jobtide.scaledjob.backend import BackendError, Event, JobSet
+from jobtide.runtime.errors import BackendError
+from jobtide.scaledjob.backend import Event, JobSet
 from jobtide.scaledjob.desired import Setting
 from jobtide.scaledjob.report import Report
 from jobtide.scaledjob.status import departs, events_between, status_of

@@ -14,7 +14,7 @@ import msgspec
 
 from jobtide import __version__
 from jobtide.kube.login import ConfigError, Login
-from jobtide.scaledjob.backend import BackendError
+from jobtide.runtime.errors import BackendError
 from jobtide.triggers.errors import cause_of
 
 JSON = "application/json"
@@ -84,7 +84,7 @@ def path_of(api_version: str, plural: str, namespace: str = "", name: str = "") 
     return "/".join((root, api_version, *(quote(part, safe="") for part in parts)))
 
 
-class Api:
+class ApiClient:
     def __init__(
         self,
         login: Login,

@@ -11,7 +11,7 @@ import msgspec
 from jobtide.api.cluster import ClusterError, Endpoint, ObjectKey, PodPlace
 from jobtide.api.groups import VERSION
 from jobtide.api.policy import Policy
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.endpoints import Slices, ready_pods
 from jobtide.kube.informer import Informer
 from jobtide.manifests.values import Manifest
@@ -64,7 +64,12 @@ class KubeCluster:
     """With no `namespaces`, one watch covers each kind across the cluster."""
 
     def __init__(
-        self, api: Api, policy: Policy, namespaces: Sequence[str] = (), *, shadow: bool = False
+        self,
+        api: ApiClient,
+        policy: Policy,
+        namespaces: Sequence[str] = (),
+        *,
+        shadow: bool = False,
     ) -> None:
         self._api, self._policy, self._everywhere = api, policy, not namespaces
         self._shadow = shadow
@@ -139,7 +144,7 @@ class KubeCluster:
 class _Watch:
     """Tells subscribers that an object changed. It sees only names, and never a Secret's data."""
 
-    def __init__(self, api: Api, path: str, *, custom: bool) -> None:
+    def __init__(self, api: ApiClient, path: str, *, custom: bool) -> None:
         self._listeners: dict[tuple[str, str], list[Callable[[], None]]] = {}
         informer = Informer(
             api,

@@ -12,7 +12,7 @@ import msgspec
 from yarl import URL
 
 from jobtide.kube import kubeconfig
-from jobtide.kube.client import Api
+from jobtide.kube.client import ApiClient
 from jobtide.kube.login import ConfigError, Login, as_pod
 from jobtide.net import NetError
 from jobtide.net.proxy import proxy_for
@@ -23,7 +23,7 @@ __all__ = ["ConfigError", "connect"]
 @asynccontextmanager
 async def connect(
     *, context: str | None = None, prefer_pod: bool = False, qps: float = 0, burst: int = 1
-) -> AsyncIterator[Api]:
+) -> AsyncIterator[ApiClient]:
     """With no `qps`, only the server limits the rate. Raises ConfigError.
 
     `KUBECONFIG` comes first, then `~/.kube/config`, then the pod's account. `prefer_pod` swaps the
@@ -39,7 +39,7 @@ async def connect(
     login = await log_in(context)
     try:
         # By name, so that a switch of the current context does not make us someone else.
-        api = Api(login, functools.partial(log_in, login.context), qps=qps, burst=burst)
+        api = ApiClient(login, functools.partial(log_in, login.context), qps=qps, burst=burst)
     except (ssl.SSLError, NetError, TypeError):
         raise ConfigError("the kubeconfig's certificates are not valid PEM; renew them") from None
     async with aclosing(api):

@@ -16,9 +16,9 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 import structlog
 
-from jobtide.controller.polls import Retry
-from jobtide.kube.client import JSON, METADATA, METADATA_LIST, Api, ApiError
+from jobtide.kube.client import JSON, METADATA, METADATA_LIST, ApiClient, ApiError
 from jobtide.kube.pages import Page, Place, is_older
+from jobtide.runtime.retry import Retry
 
 log = structlog.get_logger()
 
@@ -57,7 +57,7 @@ class Store(Protocol[T_contra]):
 class Informer(Generic[T]):
     def __init__(
         self,
-        api: Api,
+        api: ApiClient,
         path: str,
         shape: type[T],
         store: Store[T],
@@ -111,8 +111,7 @@ class Informer(Generic[T]):
                 self._must_list = True
                 self._failed(ApiError(0, "the API server's reply cannot be read"), started)
             if clock() - started < _LONGEST_RETRY_S:
-                self._retry.failed(clock(), _LONGEST_RETRY_S)
-                await asyncio.sleep(self._retry.at - clock())
+                await self._retry.sleep(_LONGEST_RETRY_S)
             else:
                 self._retry.reset()
 

@@ -6,7 +6,7 @@ import msgspec
 
 from jobtide.api.groups import GROUPS
 from jobtide.api.ref import Ref
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.manifests.values import Manifest
 
 
@@ -24,7 +24,7 @@ def reference_to(ref: Ref, uid: str) -> Manifest:
     return {"apiVersion": api_version, "kind": "ScaledJob", "name": ref.name, "uid": uid}
 
 
-async def exists(api: Api, ref: Ref, uid: str) -> bool:
+async def exists(api: ApiClient, ref: Ref, uid: str) -> bool:
     """Read afresh, since a Job that names an owner that is gone is collected. Raises ApiError."""
     path = path_of(GROUPS[ref.group].api_version, "scaledjobs", ref.namespace, ref.name)
     try:

@@ -10,7 +10,7 @@ from contextlib import aclosing
 
 import aiohttp
 
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 
 # Each message starts with the number of its channel, and each channel with the port, in two bytes.
 _PROTOCOL = "v4.channel.k8s.io"
@@ -21,7 +21,9 @@ _MOST_HEAD_BYTES, _MOST_BYTES = 16 * 2**10, 128 * 2**20
 _GZIP = 16 + zlib.MAX_WBITS
 
 
-async def get(api: Api, namespace: str, pod: str, port: int, target: str) -> tuple[int, bytes]:
+async def get(
+    api: ApiClient, namespace: str, pod: str, port: int, target: str
+) -> tuple[int, bytes]:
     """The status and the body. `target` is escaped. Raises ApiError, and has no deadline."""
     # A reply in HTTP/1.0 is never chunked.
     request = f"GET {target} HTTP/1.0\r\nHost: localhost\r\nAccept-Encoding: gzip\r\n\r\n"

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from jobtide.api.groups import Group
-from jobtide.kube.client import Api, path_of
+from jobtide.kube.client import ApiClient, path_of
 from jobtide.kube.informer import Informer
 from jobtide.manifests.values import Manifest
 
@@ -47,7 +47,7 @@ class Resources:
 
     def __init__(
         self,
-        api: Api,
+        api: ApiClient,
         group: Group,
         kind: str,
         namespaces: Sequence[str],

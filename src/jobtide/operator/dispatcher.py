@@ -12,7 +12,7 @@ from jobtide.api.crds import OWN_CRD_LABEL
 from jobtide.api.groups import GROUPS, JOBTIDE, KEDA
 from jobtide.api.ref import Ref
 from jobtide.controller.controller import Engine
-from jobtide.kube.client import Api, path_of
+from jobtide.kube.client import ApiClient, path_of
 from jobtide.kube.informer import Informer
 from jobtide.kube.resources import Name, Resource, Resources
 from jobtide.operator import authentications
@@ -29,7 +29,7 @@ _STARTS_PER_TURN = 50
 class Roster:
     """With no `groups` it serves `jobtide.sh`, and `keda.sh` while that CRD is jobtide's own."""
 
-    def __init__(self, api: Api, namespaces: Sequence[str], groups: Collection[str]) -> None:
+    def __init__(self, api: ApiClient, namespaces: Sequence[str], groups: Collection[str]) -> None:
         self.served = set(groups or [JOBTIDE.name])
         self._engine: Engine | None = None
         self._errands: Errands | None = None

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 import msgspec
 import structlog
 
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.pages import is_older
 from jobtide.manifests.values import Manifest
 
@@ -29,7 +29,7 @@ _REQUEST_S = 3
 
 
 class Lease:
-    def __init__(self, api: Api, namespace: str, name: str) -> None:
+    def __init__(self, api: ApiClient, namespace: str, name: str) -> None:
         self._api, self._name = api, name
         self._path = path_of("coordination.k8s.io/v1", "leases", namespace, name)
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"

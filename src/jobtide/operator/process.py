@@ -14,7 +14,7 @@ from jobtide.api.groups import GROUPS, Rollout
 from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
 from jobtide.controller.controller import Engine, real_sources
-from jobtide.kube.client import Api
+from jobtide.kube.client import ApiClient
 from jobtide.kube.cluster import KubeCluster
 from jobtide.kube.informer import Informer
 from jobtide.operator.dispatcher import Roster
@@ -37,7 +37,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Operator:
-    def __init__(self, api: Api, options: Options) -> None:
+    def __init__(self, api: ApiClient, options: Options) -> None:
         self._api, self._options = api, options
         self._backend, self.roster = self._empty_caches()
         self._engine: Engine | None = None

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import structlog
 
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 
 T = TypeVar("T")
 Right = Mapping[str, Mapping[str, str]]
@@ -70,7 +70,7 @@ class _Line:
 
 
 class Reviews:
-    def __init__(self, api: Api, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, api: ApiClient, clock: Callable[[], float] = time.monotonic) -> None:
         self._api, self._clock = api, clock
         self._answers: dict[bytes, _Answer] = {}
         """By a digest, so that no token is kept. The one that was used longest ago comes first."""

@@ -6,11 +6,11 @@ import asyncio
 import time
 
 from jobtide.api.groups import KEDA_FINALIZER
-from jobtide.controller.polls import Retry
-from jobtide.kube.client import MERGE, Api, ApiError
+from jobtide.kube.client import MERGE, ApiClient, ApiError
 from jobtide.kube.resources import Resource, Resources
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.failures import FailureLog
+from jobtide.runtime.retry import Retry
 from jobtide.scaledjob.backend import Event
 from jobtide.scaledjob.kube.backend import record_event
 
@@ -18,7 +18,7 @@ _MOST_EVENTS = 1000
 
 
 class Errands:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: ApiClient) -> None:
         self._api = api
         self._patches: dict[str, Manifest] = {}
         self._events: list[tuple[dict[str, str], Event]] = []
@@ -53,7 +53,7 @@ class Errands:
             self._waiting.set()
 
     async def run(self) -> None:
-        retry, clock = Retry(), asyncio.get_running_loop().time
+        retry = Retry()
         while await self._waiting.wait():
             self._waiting.clear()
             for path, changes in list(self._patches.items()):
@@ -62,8 +62,7 @@ class Errands:
             while self._events:
                 await self._record(*self._events.pop(0))
             if self._patches:
-                retry.failed(clock())
-                await asyncio.sleep(retry.at - clock())
+                await retry.sleep()
                 self._waiting.set()
             else:
                 retry.reset()

@@ -12,14 +12,6 @@ from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.planner.snapshot import Job, Pod
 
 
-class BackendError(Exception):
-    """The request failed, and may or may not have taken effect. The message is fit to show."""
-
-
-class Refused(BackendError):
-    """The backend said no, so nothing changed."""
-
-
 class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     """What the backend thinks of a template."""
 

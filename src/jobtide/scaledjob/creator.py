@@ -8,10 +8,12 @@ import math
 from collections.abc import Callable, Iterator
 
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.controller.polls import Clock, Retry
+from jobtide.controller.polls import Retry
+from jobtide.runtime.clock import Clock
+from jobtide.runtime.errors import BackendError, Refused
 from jobtide.runtime.failures import FailureLog
 from jobtide.runtime.limits import Batches
-from jobtide.scaledjob.backend import BackendError, JobSet, Refused
+from jobtide.scaledjob.backend import JobSet
 from jobtide.scaledjob.planner.creates import Creates
 from jobtide.scaledjob.planner.decision import Limit
 from jobtide.scaledjob.planner.snapshot import Job

@@ -5,7 +5,7 @@ from __future__ import annotations
 import msgspec
 
 from jobtide.api.scaledjob.model import ScaledJob, Version
-from jobtide.controller.polls import Clock
+from jobtide.runtime.clock import Clock
 from jobtide.runtime.limits import Batches, Turnstile, Writers
 from jobtide.scaledjob.backend import Backend
 from jobtide.scaledjob.planner.edits import Edits

@@ -7,11 +7,13 @@ from collections.abc import Awaitable
 
 from jobtide.api.ref import Ref
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.controller.polls import Clock, Retry
+from jobtide.controller.polls import Retry
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
+from jobtide.runtime.clock import Clock
+from jobtide.runtime.errors import BackendError, Refused
 from jobtide.runtime.failures import FailureLog
-from jobtide.scaledjob.backend import BackendError, JobSet, Refused, Verdict
+from jobtide.scaledjob.backend import JobSet, Verdict
 from jobtide.scaledjob.report import Obstacle
 from jobtide.scaledjob.template import render
 

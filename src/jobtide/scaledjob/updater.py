@@ -10,8 +10,10 @@ from collections.abc import Callable
 import structlog
 
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.controller.polls import Clock, Retry
-from jobtide.scaledjob.backend import BackendError, Event, JobSet
+from jobtide.controller.polls import Retry
+from jobtide.runtime.clock import Clock
+from jobtide.runtime.errors import BackendError
+from jobtide.scaledjob.backend import Event, JobSet
 from jobtide.scaledjob.planner.decision import Annotation, Deletion, Plan
 from jobtide.scaledjob.planner.stuck import still_warranted
 

@@ -9,8 +9,9 @@ from typing import Protocol
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.triggers import TriggerSpec
-from jobtide.controller.polls import Clock, Retry
+from jobtide.controller.polls import Retry
 from jobtide.manifests.problems import Problem
+from jobtide.runtime.clock import Clock
 from jobtide.scaledjob.planner.evidence import NEEDS_INCLUDES_HELD, needs_includes_held
 from jobtide.scaledjob.planner.snapshot import Observation
 from jobtide.scaledjob.report import TriggerReport

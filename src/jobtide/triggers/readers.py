@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.controller.polls import Clock
+from jobtide.runtime.clock import Clock
 from jobtide.scaledjob.planner.snapshot import Observation
 from jobtide.triggers.reader import OpenSource, Reader
 

@@ -6,7 +6,7 @@ In both, a worker that is sent SIGTERM carries on until the test finishes it.
 import asyncio
 import contextlib
 
-from jobtide.kube.client import Api
+from jobtide.kube.client import ApiClient
 from jobtide.kube.login import Login
 from jobtide.scaledjob.kube.backend import KubeBackend
 from jobtide.scaledjob.local.backend import LocalBackend
@@ -61,7 +61,7 @@ class Kubernetes:
         async def log_in():
             return self._login
 
-        async with contextlib.aclosing(Api(self._login, log_in)) as api:
+        async with contextlib.aclosing(ApiClient(self._login, log_in)) as api:
             backend = KubeBackend(api, [self._kube.namespace])
             watches = asyncio.create_task(backend.run())
             try:

@@ -6,10 +6,10 @@ import asyncio
 from collections.abc import Callable
 
 from jobtide.api.ref import Ref
-from jobtide.controller.polls import Retry
-from jobtide.kube.client import STRATEGIC, Api, ApiError, path_of
+from jobtide.kube.client import STRATEGIC, ApiClient, ApiError, path_of
 from jobtide.kube.owners import exists, reference_to
 from jobtide.runtime.failures import FailureLog
+from jobtide.runtime.retry import Retry
 from jobtide.scaledjob.planner.snapshot import Job
 
 _LONGEST_RETRY_S = 5
@@ -18,14 +18,16 @@ _LONGEST_RETRY_S = 5
 class Heir:
     __slots__ = ("_api", "_claimed", "_ref", "_turn", "_uid", "_unclaimed")
 
-    def __init__(self, api: Api, ref: Ref, uid: str, unclaimed: Callable[[], list[Job]]) -> None:
+    def __init__(
+        self, api: ApiClient, ref: Ref, uid: str, unclaimed: Callable[[], list[Job]]
+    ) -> None:
         self._api, self._ref, self._uid, self._unclaimed = api, ref, uid, unclaimed
         self._claimed: frozenset[str] = frozenset()
         """The uids of the Jobs whose new owner the watch has yet to show."""
         self._turn = asyncio.Lock()
 
     async def keep_claiming(self) -> None:
-        retry, clock = Retry(), asyncio.get_running_loop().time
+        retry = Retry()
         failures = FailureLog("cannot claim Jobs", "scaledjob")
         while self._unclaimed():
             try:
@@ -34,8 +36,7 @@ class Heir:
                 failures.worked(str(self._ref))
             except ApiError as error:
                 failures.failed(str(self._ref), error)
-            retry.failed(clock(), _LONGEST_RETRY_S)
-            await asyncio.sleep(retry.at - clock())
+            await retry.sleep(_LONGEST_RETRY_S)
 
     async def claim(self) -> None:
         """Raises ApiError unless every Job that is known of has been claimed."""

@@ -10,13 +10,14 @@ from typing import Any
 
 from jobtide.api.groups import GROUPS, JOBTIDE, KEDA
 from jobtide.api.ref import ref_of
-from jobtide.controller.polls import Clock
-from jobtide.kube.client import STRATEGIC, Api, ApiError, path_of
+from jobtide.kube.client import STRATEGIC, ApiClient, ApiError, path_of
 from jobtide.kube.informer import Informer
 from jobtide.kube.owners import exists, reference_to
 from jobtide.kube.pages import decoded
 from jobtide.manifests.values import Manifest
-from jobtide.scaledjob.backend import Event, Refused, Verdict, worker_named_by
+from jobtide.runtime.clock import Clock
+from jobtide.runtime.errors import Refused
+from jobtide.scaledjob.backend import Event, Verdict, worker_named_by
 from jobtide.scaledjob.kube import dry_run
 from jobtide.scaledjob.kube.cache import JobCache, fresh_job, fresh_pods
 from jobtide.scaledjob.kube.objects import JobObject
@@ -33,7 +34,7 @@ class KubeBackend:
 
     def __init__(
         self,
-        api: Api,
+        api: ApiClient,
         namespaces: Sequence[str] = (),
         *,
         clock: Clock = time.time,
@@ -212,7 +213,9 @@ class KubeJobs:
         return True
 
 
-async def record_event(api: Api, subject: Mapping[str, str], event: Event, now: float) -> None:
+async def record_event(
+    api: ApiClient, subject: Mapping[str, str], event: Event, now: float
+) -> None:
     body = {
         "metadata": {"name": f"{subject['name'][:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}"},
         "involvedObject": subject,

@@ -9,10 +9,10 @@ from collections.abc import Callable
 import msgspec
 
 from jobtide.api.groups import Group
-from jobtide.controller.polls import Clock
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.informer import Informer
 from jobtide.kube.pages import decoded
+from jobtide.runtime.clock import Clock
 from jobtide.runtime.failures import FailureLog
 from jobtide.scaledjob.kube.events import Events
 from jobtide.scaledjob.kube.job_group import Family
@@ -29,13 +29,15 @@ class _Pods(msgspec.Struct):
     items: list[PodObject] | None = None
 
 
-async def fresh_pods(api: Api, namespace: str, selector: str) -> list[PodObject]:
+async def fresh_pods(api: ApiClient, namespace: str, selector: str) -> list[PodObject]:
     path = path_of("v1", "pods", namespace)
     reply = await api.request("GET", path, query={"labelSelector": selector})
     return decoded(reply.body, _Pods).items or []
 
 
-async def fresh_job(api: Api, namespace: str, name: str, *, once: bool = False) -> JobObject | None:
+async def fresh_job(
+    api: ApiClient, namespace: str, name: str, *, once: bool = False
+) -> JobObject | None:
     try:
         reply = await api.request("GET", path_of("batch/v1", "jobs", namespace, name), once=once)
     except ApiError as error:
@@ -48,7 +50,7 @@ async def fresh_job(api: Api, namespace: str, name: str, *, once: bool = False) 
 class JobCache:
     """For one namespace, or for all when `namespace` is empty."""
 
-    def __init__(self, api: Api, group: Group, namespace: str, clock: Clock) -> None:
+    def __init__(self, api: ApiClient, group: Group, namespace: str, clock: Clock) -> None:
         self.group, self.clock = group, clock
         self._api = api
         self._families: dict[tuple[str, str], Family] = {}
@@ -172,7 +174,7 @@ class _JobStore:
         if metadata.deletion_timestamp:
             self._cache.linger(family)
 
-    async def drop_unshown(self, api: Api) -> None:
+    async def drop_unshown(self, api: ApiClient) -> None:
         """No watch tells of a Job that came and went while its create's reply crossed a list."""
         failures = FailureLog("cannot look up Jobs", "namespace")
         while True:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import msgspec
 
 from jobtide.api.groups import GROUPS
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.backend import Verdict
@@ -31,7 +31,7 @@ class Answer(msgspec.Struct, frozen=True):
     advice: tuple[Problem, ...]
 
 
-async def try_object(api: Api, manifest: Manifest, namespace: str) -> Answer:
+async def try_object(api: ApiClient, manifest: Manifest, namespace: str) -> Answer:
     """Try a ScaledJob or an authentication object. Raises ApiError if there is no verdict."""
     path = path_of(manifest["apiVersion"], f"{manifest['kind'].lower()}s", namespace)
     kept = {key: manifest["metadata"].get(key) for key in ("name", "labels", "annotations")}
@@ -39,7 +39,7 @@ async def try_object(api: Api, manifest: Manifest, namespace: str) -> Answer:
     return await _try(api, path, trial | {"metadata": kept}, "")
 
 
-async def try_job(api: Api, job: Manifest) -> Answer:
+async def try_job(api: ApiClient, job: Manifest) -> Answer:
     """Fields are named as in the ScaledJob. Raises ApiError if there is no verdict."""
     path = path_of("batch/v1", "jobs", job["metadata"]["namespace"])
     # With no name of its own it cannot collide with a Job that exists.
@@ -51,7 +51,7 @@ async def try_job(api: Api, job: Manifest) -> Answer:
     return await _try(api, path, job | {"metadata": metadata}, _TEMPLATE)
 
 
-async def check_job(api: Api, job: Manifest, *, strict: bool) -> Verdict:
+async def check_job(api: ApiClient, job: Manifest, *, strict: bool) -> Verdict:
     """With `strict`, an unknown field is an error. Raises ApiError if there is no verdict."""
     answer = await try_job(api, job)
     unknown = tuple(map(unknown_in_job, answer.unknown))
@@ -61,7 +61,7 @@ async def check_job(api: Api, job: Manifest, *, strict: bool) -> Verdict:
     return Verdict(warnings=unknown + answer.advice)
 
 
-async def check_pod(api: Api, job: Manifest) -> Verdict:
+async def check_pod(api: ApiClient, job: Manifest) -> Verdict:
     """Pod Security, PriorityClasses and ServiceAccounts are checked only on a Pod."""
     path = path_of("v1", "pods", job["metadata"]["namespace"])
     return Verdict(errors=(await _try(api, path, _pod_of(job), f"{_TEMPLATE}.template")).errors)
@@ -113,7 +113,7 @@ def _owned_by(api_version: str, kind: str, name: str) -> list[Manifest]:
     return [owner | {"controller": True}]
 
 
-async def _try(api: Api, path: str, manifest: Manifest, root: str) -> Answer:
+async def _try(api: ApiClient, path: str, manifest: Manifest, root: str) -> Answer:
     """`root` is the field of the ScaledJob that `manifest` was made from."""
     errors: tuple[Problem, ...] = ()
     try:

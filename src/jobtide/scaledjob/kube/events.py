@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import msgspec
 
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.pages import Page, decoded
 from jobtide.runtime.failures import FailureLog
 from jobtide.scaledjob.kube.objects import LONGEST_MESSAGE
@@ -55,7 +55,7 @@ class _Event(msgspec.Struct, rename="camel"):
 
 
 class Events:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: ApiClient) -> None:
         self._api = api
         self._asked: dict[str, dict[Search, list[_Question]]] = {}
         self._namespaces: asyncio.Queue[str] = asyncio.Queue()

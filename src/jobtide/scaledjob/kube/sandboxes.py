@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from jobtide.controller.polls import Clock
 from jobtide.kube.client import ApiError
+from jobtide.runtime.clock import Clock
 from jobtide.scaledjob.kube.events import POD_SETUP_FAILURES, PULLS, Events, Search
 from jobtide.scaledjob.planner.snapshot import Job, Pod, Stuck
 

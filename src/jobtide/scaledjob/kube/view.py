@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from jobtide.api.groups import GROUPS
 from jobtide.api.ref import Ref
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.scaledjob.kube.adoption import Heir
 from jobtide.scaledjob.kube.cache import JobCache
 from jobtide.scaledjob.kube.events import POD_REFUSALS
@@ -28,7 +28,7 @@ _LONGEST_LOOK_UP_GAP_S = 300
 class View:
     def __init__(
         self,
-        api: Api,
+        api: ApiClient,
         ref: Ref,
         uid: str,
         own: JobCache,

@@ -14,7 +14,8 @@ from jobtide.api.cluster import Cluster
 from jobtide.api.ref import ref_of
 from jobtide.manifests.problems import Problem, SpecError
 from jobtide.manifests.values import Manifest
-from jobtide.scaledjob.backend import BackendError, Event, Refused, Verdict, worker_named_by
+from jobtide.runtime.errors import BackendError, Refused
+from jobtide.scaledjob.backend import Event, Verdict, worker_named_by
 from jobtide.scaledjob.local.job_folder import JobFolder
 from jobtide.scaledjob.local.launch import ignored_fields, launch_of
 from jobtide.scaledjob.local.supervisor import OUTPUT

@@ -14,7 +14,7 @@ from jobtide.api.ref import ref_of
 from jobtide.controller.controller import Engine, real_sources
 from jobtide.manifests.files import Document, ReadError
 from jobtide.manifests.values import Manifest
-from jobtide.scaledjob.backend import BackendError
+from jobtide.runtime.errors import BackendError
 from jobtide.scaledjob.local.backend import LocalBackend, LocalJobs, Output
 from jobtide.scaledjob.local.cluster import FileCluster
 from jobtide.scaledjob.local.manifests import Manifests

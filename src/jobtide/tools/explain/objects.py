@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from jobtide.api.groups import GROUPS, KEDA, Group
 from jobtide.api.ref import Ref
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.pages import Page
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.backend import worker_named_by
@@ -26,7 +26,7 @@ _PAGE = "500"
 
 
 async def scaled_jobs(
-    api: Api, namespace: str, name: str = "", groups: Sequence[str] = tuple(GROUPS)
+    api: ApiClient, namespace: str, name: str = "", groups: Sequence[str] = tuple(GROUPS)
 ) -> list[Manifest]:
     """Of every group that is installed and allowed. Raises ApiError if none is."""
     query = {"fieldSelector": f"metadata.name={name}"} if name else {}
@@ -46,7 +46,7 @@ async def scaled_jobs(
 
 
 async def jobs_of(
-    api: Api, namespace: str, refs: Mapping[Ref, Manifest], now: float
+    api: ApiClient, namespace: str, refs: Mapping[Ref, Manifest], now: float
 ) -> dict[Ref, list[Job]]:
     """A `jobtide.sh` ScaledJob also counts its namesake's Jobs. Raises ApiError."""
     names = {ref.name for ref in refs}
@@ -71,7 +71,7 @@ def _judged(job: Job, now: float, *, inherited: bool) -> Job:
 
 
 async def _families(
-    api: Api, namespace: str, group: Group, only: str, now: float
+    api: ApiClient, namespace: str, group: Group, only: str, now: float
 ) -> dict[tuple[str, str], Family]:
     families: dict[tuple[str, str], Family] = {}
 
@@ -88,7 +88,7 @@ async def _families(
     return families
 
 
-async def _list(api: Api, path: str, query: Mapping[str, str], shape: type[T]) -> list[T]:
+async def _list(api: ApiClient, path: str, query: Mapping[str, str], shape: type[T]) -> list[T]:
     items: list[T] = []
     token = ""
     while True:

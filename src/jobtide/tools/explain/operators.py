@@ -13,7 +13,7 @@ import msgspec
 from yarl import URL
 
 from jobtide.kube import port_forward
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.scaledjob.explanation.model import Listing, S
 from jobtide.triggers.errors import cause_of
 
@@ -70,7 +70,7 @@ class OperatorPod(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
-async def find_operators(api: Api, namespace: str) -> list[list[OperatorPod]]:
+async def find_operators(api: ApiClient, namespace: str) -> list[list[OperatorPod]]:
     """For each installation, the holder of its Lease, or all its pods if that is not known."""
     pods, searched = await _labelled(api, namespace)
     installations = defaultdict(list)
@@ -90,7 +90,7 @@ async def find_operators(api: Api, namespace: str) -> list[list[OperatorPod]]:
 
 
 async def ask_pod(
-    api: Api, pod: OperatorPod, path: str, query: Mapping[str, str], shape: type[S]
+    api: ApiClient, pod: OperatorPod, path: str, query: Mapping[str, str], shape: type[S]
 ) -> Listing[S]:
     target, who = str(URL.build(path=path, query=query)), f"operator {pod}"
     try:
@@ -139,7 +139,7 @@ def _decoded(body: bytes, shape: type[S], who: str) -> Listing[S]:
         raise NoAnswer(f"the reply of {who} is not jobtide's") from None
 
 
-async def _labelled(api: Api, namespace: str) -> tuple[list[_Pod], str]:
+async def _labelled(api: ApiClient, namespace: str) -> tuple[list[_Pod], str]:
     """The running pods with the operator's label, and the namespace that was searched."""
     query = {"labelSelector": _SELECTOR, "fieldSelector": "status.phase=Running"}
     try:
@@ -155,7 +155,7 @@ async def _labelled(api: Api, namespace: str) -> tuple[list[_Pod], str]:
     return msgspec.json.decode(reply.body, type=_Pods).items or [], namespace
 
 
-async def _holder(api: Api, namespace: str) -> str:
+async def _holder(api: ApiClient, namespace: str) -> str:
     with contextlib.suppress(ApiError):
         path = path_of("coordination.k8s.io/v1", "leases", namespace, _LEASE)
         spec = msgspec.json.decode((await api.request("GET", path)).body).get("spec", {})

@@ -11,7 +11,7 @@ from typing import Protocol
 import msgspec
 
 from jobtide.api.ref import Ref, ref_of
-from jobtide.kube.client import Api, ApiError
+from jobtide.kube.client import ApiClient, ApiError
 from jobtide.kube.connect import ConfigError, connect
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.explanation import stored
@@ -78,7 +78,7 @@ class _Direct:
 
 
 class _ThroughCluster:
-    def __init__(self, api: Api, namespace: str, operator_namespace: str) -> None:
+    def __init__(self, api: ApiClient, namespace: str, operator_namespace: str) -> None:
         self._api, self.namespace, self._operator_namespace = api, namespace, operator_namespace
         self._operators: list[list[OperatorPod]] = []
         self._served: set[Ref] = set()

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jobtide.api.groups import GROUPS, KEDA, OPTIONS_ANNOTATION
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.triggers import AuthRef
-from jobtide.kube.client import Api, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.connect import ConfigError, connect
 from jobtide.manifests.files import Source
 from jobtide.manifests.problems import Problem
@@ -51,7 +51,7 @@ async def lint_on_server(
 
 
 class _Trial:
-    def __init__(self, api: Api, check: Checked, inventory: Inventory) -> None:
+    def __init__(self, api: ApiClient, check: Checked, inventory: Inventory) -> None:
         self._api, self._check, self._inventory = api, check, inventory
         self._document = check.document
         self._namespace = inventory.namespace_of(check.document)

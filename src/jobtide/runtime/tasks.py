@@ -1,0 +1,43 @@
+"""An owner for work that runs in the background."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+
+class Background:
+    """Owns at most one task, which exists only while it has work."""
+
+    __slots__ = ("_task",)
+
+    def __init__(self) -> None:
+        self._task: asyncio.Task[None] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._task is not None and not self._task.done()
+
+    def start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Does nothing while earlier work is running."""
+        if not self.running:
+            self._task = asyncio.create_task(work())
+            self._task.add_done_callback(self._ended)
+
+    def cancel(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    async def aclose(self) -> None:
+        """Cancel the work, and wait until it has ended."""
+        if task := self._task:
+            task.cancel()
+            await asyncio.wait([task])
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        if self._task is task:
+            self._task = None
+        if not task.cancelled():
+            # The event loop logs what a callback raises.
+            task.result()
