@@ -9,7 +9,7 @@ from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
 from jobtide.api.triggers import AuthRef, TriggerSpec
 from jobtide.auth.resolver import Resolver
-from jobtide.triggers.runtime import Runtime
+from jobtide.triggers.opener import Opener
 from jobtide.triggers.usage import Usage
 from tests.support.memory_cluster import MemoryCluster
 
@@ -35,7 +35,7 @@ class World:
         """A real trigger, opened as the engine opens it."""
         text = {key: str(value) for key, value in metadata.items()}
         owner, trigger = self._trigger(spec, type=type, metadata=text, **options)
-        self.runtime = self.runtime or Runtime(self.cluster, msgspec.convert(self.policy, Policy))
+        self.runtime = self.runtime or Opener(self.cluster, msgspec.convert(self.policy, Policy))
         credentials = functools.partial(self.resolver.credentials, owner, trigger)
         return self.runtime.open(
             owner, trigger, Usage(), credentials, signal=None, changed=self._changed

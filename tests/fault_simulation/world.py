@@ -6,7 +6,7 @@ import random
 
 from jobtide.api.groups import GROUPS
 from jobtide.api.ref import ref_of
-from jobtide.controller.controller import Engine
+from jobtide.controller.controller import ScaledJobController
 from jobtide.kube.client import path_of
 from jobtide.kube.informer import Informer
 from jobtide.scaledjob.kube.backend import KubeBackend
@@ -64,7 +64,7 @@ class Operator:
         self.link = Link(world.store, world.server, world.rng)
         self.started_at = elapsed()
         backend = KubeBackend(self.link, clock=clock, silent=shadow)
-        self.engine = Engine(
+        self.engine = ScaledJobController(
             backend, self._open, clock=clock, shadow=shadow, default_rollout=default_rollout
         )
         self._uids = {}

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobtide.manifests.files import MAX_FILE_BYTES, ReadError, Source, read_sources
+from jobtide.manifests.files import MAX_FILE_BYTES, ReadError, SourceFile, read_sources
 from jobtide.manifests.yaml_tree import MAX_DEPTH
 
 CLEAN = """\
@@ -31,7 +31,7 @@ HEAD = "apiVersion: v1\nkind: Thing\n"
 
 
 def read(text):
-    return Source("f.yaml", text if isinstance(text, bytes) else text.encode())
+    return SourceFile("f.yaml", text if isinstance(text, bytes) else text.encode())
 
 
 def as_list(kind="List"):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from jobtide.manifests.files import Source
+from jobtide.manifests.files import SourceFile
 from tests.support.programs import program
 
 SCALARS = """
@@ -52,7 +52,7 @@ def by_kubectl(text):
 
 
 def by_jobtide(text):
-    return [document.manifest for document in Source("f", text.encode()).documents]
+    return [document.manifest for document in SourceFile("f", text.encode()).documents]
 
 
 def typed(manifest):

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from jobtide.api.policy import Policy
-from jobtide.kube.login import ConfigError
+from jobtide.kube.config import ConfigError
 from jobtide.net import NetError, resolve
 from jobtide.operator.certificate import server_context
 from jobtide.operator.server import serving

@@ -9,7 +9,7 @@ from jobtide.api.triggers import AuthRef, TriggerSpec
 from jobtide.auth.credentials import AuthError, AwsKeys
 from jobtide.scaledjob.usage import usage_of
 from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.runtime import Runtime
+from jobtide.triggers.opener import Opener
 from tests.support.memory_cluster import MemoryCluster
 
 
@@ -111,7 +111,7 @@ class Triggers:
         namespace="default",
         siblings=(),
     ):
-        self.runtime = self.runtime or Runtime(self.cluster, self.policy, local=self.local)
+        self.runtime = self.runtime or Opener(self.cluster, self.policy, local=self.local)
         group = GROUPS["jobtide.sh"]
         ref = Ref(group.name, "ScaledJob", namespace, "work")
         user = ScaledJob(ref=ref, group=group, scaling=scaling or Scaling(), triggers=siblings)

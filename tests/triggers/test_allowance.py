@@ -9,7 +9,8 @@ import pytest
 from aiohttp import web
 
 from jobtide.api.policy import Policy
-from jobtide.triggers import Key, Reading, Settings, Trigger, runtime
+from jobtide.triggers import Key, Reading, Settings, Trigger
+from jobtide.triggers import opener as runtime
 from tests.support.waiting import aconsistently, aeventually
 from tests.support.web import serving
 from tests.triggers.kit import count

@@ -16,7 +16,7 @@ from jobtide.cli.signals import INTERRUPTED, LAST_SIGNAL, Signals
 
 if TYPE_CHECKING:
     from jobtide.api.policy import Policy
-    from jobtide.manifests.files import Finding, Source
+    from jobtide.manifests.files import Finding, SourceFile
     from jobtide.scaledjob.local.runner import Runner
 
 
@@ -74,7 +74,7 @@ def run(
     raise typer.Exit(code)
 
 
-def _check(sources: Sequence[Source], *, as_json: bool) -> list[Finding]:
+def _check(sources: Sequence[SourceFile], *, as_json: bool) -> list[Finding]:
     import structlog
 
     from jobtide.scaledjob.local.cluster import ignored_objects

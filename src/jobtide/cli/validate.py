@@ -11,7 +11,7 @@ from jobtide.cli.options import Format
 from jobtide.cli.output import counted, echo, echo_findings, fail
 
 if TYPE_CHECKING:
-    from jobtide.manifests.files import Source
+    from jobtide.manifests.files import SourceFile
     from jobtide.tools.validate.report import Report
 
 
@@ -67,7 +67,7 @@ def validate(
     raise typer.Exit(0 if is_valid else 1)
 
 
-def _ask_server(sources: list[Source], namespace: str, context: str | None) -> Report:
+def _ask_server(sources: list[SourceFile], namespace: str, context: str | None) -> Report:
     import asyncio
 
     from jobtide.tools.validate.server import ServerError, lint_on_server

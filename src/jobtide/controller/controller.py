@@ -27,11 +27,11 @@ from jobtide.scaledjob.planner.edits import after_edit, first_seen
 from jobtide.scaledjob.reconciler import Loop
 from jobtide.scaledjob.report import Obstacle, Report
 from jobtide.scaledjob.usage import usage_of
+from jobtide.triggers.opener import Opener
 from jobtide.triggers.reader import OpenSource, Source
-from jobtide.triggers.runtime import Runtime
 
 
-class Engine:
+class ScaledJobController:
     def __init__(
         self,
         backend: Backend,
@@ -124,7 +124,7 @@ async def real_sources(
     cluster: Cluster, policy: Policy, *, local: bool = False
 ) -> AsyncIterator[OpenSource]:
     """Opens triggers with the credentials that their ScaledJobs name."""
-    runtime, resolver = Runtime(cluster, policy, local=local), Resolver(cluster, policy)
+    runtime, resolver = Opener(cluster, policy, local=local), Resolver(cluster, policy)
 
     def open_source(
         owner: ScaledJob,

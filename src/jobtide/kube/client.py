@@ -13,7 +13,7 @@ import aiohttp
 import msgspec
 
 from jobtide import __version__
-from jobtide.kube.login import ConfigError, Login
+from jobtide.kube.config import ConfigError, RestConfig
 from jobtide.runtime.errors import BackendError
 from jobtide.triggers.errors import cause_of
 
@@ -87,8 +87,8 @@ def path_of(api_version: str, plural: str, namespace: str = "", name: str = "") 
 class ApiClient:
     def __init__(
         self,
-        login: Login,
-        log_in: Callable[[], Awaitable[Login]],
+        login: RestConfig,
+        log_in: Callable[[], Awaitable[RestConfig]],
         *,
         qps: float = 0,
         burst: int = 1,

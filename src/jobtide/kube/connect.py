@@ -13,7 +13,7 @@ from yarl import URL
 
 from jobtide.kube import kubeconfig
 from jobtide.kube.client import ApiClient
-from jobtide.kube.login import ConfigError, Login, as_pod
+from jobtide.kube.config import ConfigError, RestConfig, as_pod
 from jobtide.net import NetError
 from jobtide.net.proxy import proxy_for
 
@@ -33,7 +33,7 @@ async def connect(
     named = context or os.environ.get("KUBECONFIG")
     in_cluster = host and not named and (prefer_pod or not kubeconfig.paths())
 
-    async def log_in(context: str | None) -> Login:
+    async def log_in(context: str | None) -> RestConfig:
         return _with_proxy(as_pod(host) if in_cluster else await kubeconfig.load(context))
 
     login = await log_in(context)
@@ -46,7 +46,7 @@ async def connect(
         yield api
 
 
-def _with_proxy(login: Login) -> Login:
+def _with_proxy(login: RestConfig) -> RestConfig:
     try:
         proxy = login.proxy or proxy_for(URL(login.server), os.environ)
     except NetError as error:

@@ -10,7 +10,7 @@ from typing import Literal
 
 import msgspec
 
-from jobtide.kube.login import ConfigError
+from jobtide.kube.config import ConfigError
 
 _KIND = "ExecCredential"
 

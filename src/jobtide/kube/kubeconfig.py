@@ -19,7 +19,7 @@ import yaml
 from yarl import URL
 
 from jobtide.kube import exec_plugin
-from jobtide.kube.login import ConfigError, Login
+from jobtide.kube.config import ConfigError, RestConfig
 
 T = TypeVar("T")
 
@@ -86,7 +86,7 @@ def paths() -> list[Path]:
     return [path for name in _where().split(os.pathsep) if name and (path := _path(name)).exists()]
 
 
-async def load(context: str | None) -> Login:
+async def load(context: str | None) -> RestConfig:
     """Raises ConfigError rather than leave out anything that says who we are, or where to go."""
     try:
         return await _load(context)
@@ -94,7 +94,7 @@ async def load(context: str | None) -> Login:
         raise ConfigError(f"kubeconfig {_where()}: {error}") from None
 
 
-async def _load(name: str | None) -> Login:
+async def _load(name: str | None) -> RestConfig:
     files = [(path.absolute().parent, _parse(path)) for path in paths()]
     name = name or next((file.current_context for _, file in files if file.current_context), "")
     if not name:
@@ -109,7 +109,7 @@ async def _load(name: str | None) -> Login:
     ca = cluster.certificate_authority_data, cluster.certificate_authority
     if any(ca) and cluster.insecure_skip_tls_verify:
         raise ConfigError("insecure-skip-tls-verify would ignore certificate-authority; remove one")
-    login = Login(
+    login = RestConfig(
         server=cluster.server.rstrip("/"),
         namespace=context.namespace or "default",
         ca=_pem(*ca, folder, "certificate-authority"),
@@ -133,7 +133,9 @@ async def _load(name: str | None) -> Login:
     return login
 
 
-async def _with_credentials(login: Login, user: _User, folder: Path, cluster: _Cluster) -> Login:
+async def _with_credentials(
+    login: RestConfig, user: _User, folder: Path, cluster: _Cluster
+) -> RestConfig:
     cert = _pem(user.client_certificate_data, user.client_certificate, folder, "client-certificate")
     key = _pem(user.client_key_data, user.client_key, folder, "client-key")
     token = user.token
@@ -182,7 +184,7 @@ def _id_token(provider: _Provider) -> str:
     raise ConfigError("its id-token is missing or has expired; `kubectl version` refreshes it")
 
 
-def _cluster_info(login: Login, cluster: _Cluster) -> dict[str, object]:
+def _cluster_info(login: RestConfig, cluster: _Cluster) -> dict[str, object]:
     """What `provideClusterInfo` tells a plugin."""
     info = {
         "server": cluster.server,

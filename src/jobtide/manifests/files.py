@@ -48,7 +48,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
         return ": ".join(filter(None, parts))
 
 
-class Source:
+class SourceFile:
     """One file: its text, the objects in it, and what was wrong with the way it is written."""
 
     def __init__(
@@ -113,7 +113,7 @@ class Document(msgspec.Struct, frozen=True, eq=False):
     """One Kubernetes object. Its `apiVersion` and `kind` are text; nothing else is checked."""
 
     manifest: Manifest
-    source: Source
+    source: SourceFile
     node: Node
 
     @property
@@ -189,15 +189,15 @@ def _step(node: Node, field: str) -> tuple[str | int, str] | None:
     return None
 
 
-def read_sources(paths: Iterable[str | Path], *, is_template: bool = False) -> list[Source]:
+def read_sources(paths: Iterable[str | Path], *, is_template: bool = False) -> list[SourceFile]:
     """Read files, folders (at any depth) and `-`, each file once. Raises ReadError."""
-    sources: dict[str, Source] = {}
+    sources: dict[str, SourceFile] = {}
     for path in map(str, paths):
         try:
             if path == "-":
                 if STDIN not in sources:
                     data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-                    sources[STDIN] = Source(STDIN, data, is_template=is_template)
+                    sources[STDIN] = SourceFile(STDIN, data, is_template=is_template)
                 continue
             in_folder = Path(path).is_dir()
             files = list(walk(Path(path))) if in_folder else [Path(path)]
@@ -207,7 +207,7 @@ def read_sources(paths: Iterable[str | Path], *, is_template: bool = False) -> l
                 if (real := os.path.realpath(file)) not in sources:
                     with file.open("rb") as stream:
                         data = stream.read(MAX_FILE_BYTES + 1)
-                    sources[real] = Source(
+                    sources[real] = SourceFile(
                         str(file), data, in_folder=in_folder, is_template=is_template
                     )
         except OSError as error:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from jobtide.kube.login import ConfigError
+from jobtide.kube.config import ConfigError
 from jobtide.net import NetError
 from jobtide.net.tls import load_identity
 

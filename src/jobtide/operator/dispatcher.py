@@ -11,7 +11,7 @@ import structlog
 from jobtide.api.crds import OWN_CRD_LABEL
 from jobtide.api.groups import GROUPS, JOBTIDE, KEDA
 from jobtide.api.ref import Ref
-from jobtide.controller.controller import Engine
+from jobtide.controller.controller import ScaledJobController
 from jobtide.kube.client import ApiClient, path_of
 from jobtide.kube.informer import Informer
 from jobtide.kube.resources import Name, Resource, Resources
@@ -31,7 +31,7 @@ class Roster:
 
     def __init__(self, api: ApiClient, namespaces: Sequence[str], groups: Collection[str]) -> None:
         self.served = set(groups or [JOBTIDE.name])
-        self._engine: Engine | None = None
+        self._engine: ScaledJobController | None = None
         self._errands: Errands | None = None
         self._namesakes = Namesakes(lambda name: self._hand_over(JOBTIDE.name, name))
         self._users_changed = asyncio.Event()
@@ -78,7 +78,7 @@ class Roster:
         served = (part for part in self._authentications if part.group.name in self.served)
         return [(part.kind, namespace) for part in served for namespace, _ in part.objects]
 
-    async def serve(self, engine: Engine, errands: Errands | None) -> None:
+    async def serve(self, engine: ScaledJobController, errands: Errands | None) -> None:
         """Feed the engine until cancelled. With no `errands`, nothing is written."""
         self._engine, self._errands = engine, errands
         try:

@@ -13,7 +13,7 @@ import structlog
 from jobtide.api.groups import GROUPS, Rollout
 from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
-from jobtide.controller.controller import Engine, real_sources
+from jobtide.controller.controller import ScaledJobController, real_sources
 from jobtide.kube.client import ApiClient
 from jobtide.kube.cluster import KubeCluster
 from jobtide.kube.informer import Informer
@@ -40,7 +40,7 @@ class Operator:
     def __init__(self, api: ApiClient, options: Options) -> None:
         self._api, self._options = api, options
         self._backend, self.roster = self._empty_caches()
-        self._engine: Engine | None = None
+        self._engine: ScaledJobController | None = None
         self._lease = None
         if options.shadow:
             api.may_write = lambda: False
@@ -111,7 +111,7 @@ class Operator:
             aclosing(cluster),
             real_sources(cluster, options.policy) as open_source,
         ):
-            self._engine = engine = Engine(
+            self._engine = engine = ScaledJobController(
                 self._backend,
                 open_source,
                 default_rollout=options.default_rollout,

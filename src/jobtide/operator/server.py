@@ -14,7 +14,7 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from jobtide.kube.login import ConfigError
+from jobtide.kube.config import ConfigError
 from jobtide.net import TENANT_HEADER, own_listener
 from jobtide.operator.process import Operator
 

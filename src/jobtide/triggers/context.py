@@ -20,7 +20,7 @@ from jobtide.triggers.urls import host_of
 T = TypeVar("T")
 
 
-class Commons:
+class SharedResources:
     """What all the triggers of one process have in common."""
 
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
@@ -59,7 +59,7 @@ class Context:
 
     def __init__(
         self,
-        commons: Commons,
+        commons: SharedResources,
         allowance: Allowance,
         owner: Ref,
         spec: TriggerSpec,

@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 
 from jobtide.kube.client import ApiClient
-from jobtide.kube.login import Login
+from jobtide.kube.config import Login
 from jobtide.scaledjob.kube.backend import KubeBackend
 from jobtide.scaledjob.local.backend import LocalBackend
 from jobtide.scaledjob.local.cluster import FileCluster

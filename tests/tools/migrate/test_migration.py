@@ -7,7 +7,7 @@ import pytest
 import yaml
 from hypothesis import given, settings
 
-from jobtide.manifests.files import Source
+from jobtide.manifests.files import SourceFile
 from jobtide.tools.migrate.migration import migrate
 from jobtide.tools.validate.report import lint
 from tests.support.damage import damaged
@@ -52,7 +52,7 @@ PROMETHEUS = {
 
 def source(given):
     text = given if isinstance(given, str) else yaml.dump_all(given, Dumper=yaml.CSafeDumper)
-    return Source("f.yaml", text.encode(), is_template=True)
+    return SourceFile("f.yaml", text.encode(), is_template=True)
 
 
 def attempt(given):

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from hypothesis import given, settings
 
-from jobtide.manifests.files import Source, read_sources
+from jobtide.manifests.files import SourceFile, read_sources
 from jobtide.scaledjob.planner.evidence import NEEDS_INCLUDES_HELD
 from jobtide.tools.validate.report import lint
 from tests.support.damage import damaged
@@ -20,7 +20,7 @@ PROMETHEUS = {"serverAddress": "http://prometheus.ops:9090", "query": "up", "thr
 
 def findings(*manifests, **options):
     text = yaml.dump_all(manifests, Dumper=yaml.CSafeDumper, sort_keys=False)
-    return lint([Source("f.yaml", text.encode())], **options).findings()
+    return lint([SourceFile("f.yaml", text.encode())], **options).findings()
 
 
 def assert_only(found, severity, field, words):

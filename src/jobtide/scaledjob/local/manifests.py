@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jobtide.api.groups import GROUPS
-from jobtide.manifests.files import Document, Finding, ReadError, Source, read_sources, walk
+from jobtide.manifests.files import Document, Finding, ReadError, SourceFile, read_sources, walk
 
-Check = Callable[[Sequence[Source]], Sequence[Finding]]
+Check = Callable[[Sequence[SourceFile]], Sequence[Finding]]
 """Finds the faults in files, and shows them to the user."""
 
 _POLL_S = 0.25

@@ -11,7 +11,7 @@ import structlog
 
 from jobtide.api.policy import Policy
 from jobtide.api.ref import ref_of
-from jobtide.controller.controller import Engine, real_sources
+from jobtide.controller.controller import ScaledJobController, real_sources
 from jobtide.manifests.files import Document, ReadError
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.errors import BackendError
@@ -51,7 +51,9 @@ class Runner:
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._release)
             sources = real_sources(self._cluster, policy, local=True)
-            self._engine = Engine(self._backend, await stack.enter_async_context(sources))
+            self._engine = ScaledJobController(
+                self._backend, await stack.enter_async_context(sources)
+            )
             stack.push_async_callback(self._engine.aclose)
             self._load()
             self._watch_task = asyncio.create_task(self._watch())

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from jobtide.manifests.files import Source
+from jobtide.manifests.files import SourceFile
 from jobtide.manifests.yaml_tree import Node
 
 Steps = tuple[str | int, ...]
@@ -56,7 +56,7 @@ def apply(edit: Edit, manifest: Any) -> None:
             del manifest[key]
 
 
-def rewrite(source: Source, edits: Iterable[tuple[Node, Edit]]) -> str:
+def rewrite(source: SourceFile, edits: Iterable[tuple[Node, Edit]]) -> str:
     """Paths name keys as they are written. A change under an anchor reaches its aliases too."""
     located = []
     for node, edit in edits:
@@ -81,7 +81,7 @@ def spliced(text: str, splices: Iterable[_Splice]) -> str:
 
 
 class _Writer:
-    def __init__(self, source: Source, removed: set[Node]) -> None:
+    def __init__(self, source: SourceFile, removed: set[Node]) -> None:
         self._text = source.text
         self._is_json = source.is_json
         self._removed = removed

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 
 from jobtide.api.groups import JOBTIDE, KEDA, KEDA_V1
-from jobtide.manifests.files import Finding, Source
+from jobtide.manifests.files import Finding, SourceFile
 
 # The group by itself, and not as part of a label, an annotation or a link.
 _GROUP = re.compile(r"(?<![\w./-])(scaledjobs?\.)?keda\.sh(/v1alpha1)?(?![\w/-])|kind: ScaledJob\b")
 
 
-def old_labels(source: Source) -> Iterator[Finding]:
+def old_labels(source: SourceFile) -> Iterator[Finding]:
     for found in re.finditer(re.escape(KEDA.name_label), source.text):
         yield Finding(
             severity="warning",
@@ -23,7 +23,7 @@ def old_labels(source: Source) -> Iterator[Finding]:
         )
 
 
-def old_groups(source: Source) -> Iterator[Finding]:
+def old_groups(source: SourceFile) -> Iterator[Finding]:
     """In objects of other kinds, such as a Role, or Flux's or Argo CD's patches."""
     for document in source.documents:
         is_other = document.group not in (KEDA.name, KEDA_V1, JOBTIDE.name)

@@ -10,7 +10,7 @@ import msgspec
 from jobtide.api.groups import KEDA, KEDA_V1
 from jobtide.api.shapes import SPECS
 from jobtide.manifests.fields import nearest, shown
-from jobtide.manifests.files import Finding, Source
+from jobtide.manifests.files import Finding, SourceFile
 from jobtide.manifests.problems import Problem, SpecError
 from jobtide.tools.migrate.change import Change
 from jobtide.tools.migrate.edits import rewrite
@@ -29,7 +29,7 @@ _TANGLED = (
 
 
 class Rewritten(msgspec.Struct, frozen=True):
-    source: Source
+    source: SourceFile
     text: str | None
     """None if the file could not be read or safely rewritten."""
     migrated: int
@@ -39,7 +39,7 @@ class Rewritten(msgspec.Struct, frozen=True):
     """Whether it is a kustomization, or a patch or other setting of one."""
 
 
-def migrate(given: Sequence[Source]) -> list[Rewritten]:
+def migrate(given: Sequence[SourceFile]) -> list[Rewritten]:
     """An object that jobtide could not run is left as it is, with an error.
 
     The result also has the other files that Kustomize builds with these, where they matter.
@@ -137,7 +137,7 @@ def _convert(change: Change) -> None:
         change.abandon(list(error.problems))
 
 
-def _rewritten(source: Source, changes: list[Change]) -> Rewritten:
+def _rewritten(source: SourceFile, changes: list[Change]) -> Rewritten:
     if any(finding.severity == "error" for finding in source.findings):
         return Rewritten(source, None, 0, source.findings)
     text = rewrite(source, ((c.document.node, edit) for c in changes for edit in c.edits))
@@ -150,9 +150,9 @@ def _rewritten(source: Source, changes: list[Change]) -> Rewritten:
     return Rewritten(source, text, migrated, findings)
 
 
-def _misread(source: Source, text: str, changes: list[Change]) -> list[Change]:
+def _misread(source: SourceFile, text: str, changes: list[Change]) -> list[Change]:
     """The objects that do not read back from the new text as they were meant to."""
-    again = Source(source.name, text.encode(), is_template=True)
+    again = SourceFile(source.name, text.encode(), is_template=True)
     is_whole = not any(finding.severity == "error" for finding in again.findings)
     if not is_whole or len(again.documents) != len(changes) or again.is_json != source.is_json:
         return [change for change in changes if change.edits]

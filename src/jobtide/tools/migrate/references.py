@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from jobtide.api.groups import JOBTIDE, KEDA, KEDA_V1
-from jobtide.manifests.files import Document, Source
+from jobtide.manifests.files import Document, SourceFile
 from jobtide.manifests.placeholders import has_placeholder
 from jobtide.manifests.problems import Problem
 from jobtide.tools.migrate.change import Change
@@ -88,7 +88,7 @@ class References:
             if user := self._moving_user(ref):
                 yield from ((user, ref, self._changes[d]) for d in self._find(ref, self._named))
 
-    def _keep_for_others(self, sources: list[Source]) -> None:
+    def _keep_for_others(self, sources: list[SourceFile]) -> None:
         documents = [d for s in sources for d in s.documents if d.group in (KEDA.name, KEDA_V1)]
         theirs = _by_name(filter(is_authentication, documents))
         for document in documents:
@@ -150,7 +150,7 @@ def _words_near_key(text: str) -> Iterator[str]:
         yield from re.findall(r"[\w.-]+", text[max(found.start() - _NEAR, 0) : found.end() + _NEAR])
 
 
-def _unread_text(source: Source) -> str:
+def _unread_text(source: SourceFile) -> str:
     """All but KEDA's objects, jobtide's and CRDs: a template, Helm's values, or Flux's patches."""
     parts, start = [], 0
     for each in source.documents:

@@ -15,7 +15,7 @@ from jobtide.api.scaledjob.schema import TriggerFields
 from jobtide.api.shapes import SPECS
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.fields import Checker, nearest, shown
-from jobtide.manifests.files import Document, Finding, Source
+from jobtide.manifests.files import Document, Finding, SourceFile
 from jobtide.manifests.problems import Problem
 from jobtide.tools.validate.connection import check_connection
 from jobtide.tools.validate.hosts import host_problems
@@ -53,7 +53,7 @@ class Checked(Checker):
 
 
 class Report(msgspec.Struct, frozen=True):
-    sources: Sequence[Source]
+    sources: Sequence[SourceFile]
     checked: Sequence[Checked]
     inventory: Inventory
 
@@ -70,7 +70,7 @@ class Report(msgspec.Struct, frozen=True):
         return [f for found in by_file.values() for f in sorted(found, key=lambda f: f.line)]
 
 
-def lint(sources: Sequence[Source], *, namespace: str = "", local: bool = False) -> Report:
+def lint(sources: Sequence[SourceFile], *, namespace: str = "", local: bool = False) -> Report:
     """`namespace` is for objects that name none. With `local`, check for `jobtide run`."""
     documents = [document for source in sources for document in source.documents]
     inventory = Inventory(documents, namespace)

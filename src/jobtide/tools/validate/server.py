@@ -13,7 +13,7 @@ from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.triggers import AuthRef
 from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.connect import ConfigError, connect
-from jobtide.manifests.files import Source
+from jobtide.manifests.files import SourceFile
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.kube import dry_run
@@ -36,7 +36,7 @@ class ServerError(Exception):
 
 
 async def lint_on_server(
-    sources: Sequence[Source], *, namespace: str = "", context: str | None = None
+    sources: Sequence[SourceFile], *, namespace: str = "", context: str | None = None
 ) -> Report:
     """Objects that name no namespace go to `namespace`, else the context's. Raises ServerError."""
     try:

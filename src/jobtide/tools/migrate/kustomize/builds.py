@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from jobtide.api.groups import JOBTIDE, KEDA, KEDA_V1
-from jobtide.manifests.files import Document, Finding, Source
+from jobtide.manifests.files import Document, Finding, SourceFile
 from jobtide.manifests.yaml_tree import Node
 from jobtide.tools.migrate.edits import spliced
 from jobtide.tools.migrate.kustomize.fragments import OLD_WORD, Fragment, child
@@ -47,7 +47,7 @@ class _Mention(msgspec.Struct):
 class Builds:
     """The kustomizations around some files."""
 
-    def __init__(self, given: Sequence[Source]) -> None:
+    def __init__(self, given: Sequence[SourceFile]) -> None:
         self._project = project = Project(given)
         self._keda_objects = functools.cache(self._read_keda_objects)
         self._mentions: dict[object, _Mention] = {}
@@ -59,7 +59,7 @@ class Builds:
         self._relocated: set[Document] = set()
         every = list(project.kustomizations.values())
         self._trees = {each: each.tree() for each in every}
-        self.settings: set[Source] = set()
+        self.settings: set[SourceFile] = set()
         """The files that steer a build, and are not built themselves."""
         for kustomization in every:
             self._add(kustomization)
@@ -68,7 +68,7 @@ class Builds:
         self.reached = [s for s in reached if s not in given and self._built & {*s.documents}]
         """Files of KEDA's objects that were not named, but that a named kustomization builds."""
 
-    def other_files(self, *words: str) -> list[Source]:
+    def other_files(self, *words: str) -> list[SourceFile]:
         """Those with one of the words that are not migrated, and do not steer a build."""
         built = (file for each in self._trees for file in each.files)
         paths = sorted({*self._project.nearby, *built} - {*self._project.chosen})
@@ -91,7 +91,7 @@ class Builds:
     def with_patched_scaling(self) -> set[Document]:
         return {d for patch, objects in self._patches if changes_scaling(patch) for d in objects}
 
-    def deployers(self) -> list[Source]:
+    def deployers(self) -> list[SourceFile]:
         """Nearby files of Flux and Argo CD, which patch and select objects in their own ways."""
         found = (self._project.source(p, "fluxcd.io", "argoproj.io") for p in self._project.nearby)
         return [
@@ -100,10 +100,10 @@ class Builds:
             if any(d.group.endswith(("fluxcd.io", "argoproj.io")) for d in source.documents)
         ]
 
-    def rewrite(self, moved: set[Document]) -> tuple[dict[Source, str], list[Finding]]:
+    def rewrite(self, moved: set[Document]) -> tuple[dict[SourceFile, str], list[Finding]]:
         """The new text of each file that changes. After an error, none of it is to be used."""
         findings = list(self._cautions(moved))
-        words: dict[Source, dict[int, str]] = defaultdict(dict)
+        words: dict[SourceFile, dict[int, str]] = defaultdict(dict)
         for mention in self._mentions.values():
             selector = mention.selector
             if moved.isdisjoint(mention.objects) or selector.fits(selector.group, JOBTIDE.name):

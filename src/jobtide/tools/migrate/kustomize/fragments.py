@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from jobtide.manifests.files import Finding, Severity, Source
+from jobtide.manifests.files import Finding, Severity, SourceFile
 from jobtide.manifests.yaml_tree import Node, Tree
 
 OLD_WORD = "keda"
@@ -12,7 +12,7 @@ OLD_WORD = "keda"
 
 
 class Fragment:
-    def __init__(self, source: Source, holder: tuple[Fragment, Node] | None = None) -> None:
+    def __init__(self, source: SourceFile, holder: tuple[Fragment, Node] | None = None) -> None:
         self.source = source
         self._holder = holder
         self._text = str(holder[1].value) if holder else source.text

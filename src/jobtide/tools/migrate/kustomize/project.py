@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jobtide.manifests.files import MAX_FILE_BYTES, Source
+from jobtide.manifests.files import MAX_FILE_BYTES, SourceFile
 from jobtide.tools.migrate.kustomize.fragments import Fragment, child, items, text
 
 _NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -15,7 +15,7 @@ _NEVER = (".git", "node_modules")
 
 
 class Kustomization:
-    def __init__(self, path: Path, source: Source) -> None:
+    def __init__(self, path: Path, source: SourceFile) -> None:
         self.folder = path.parent
         self.fragment = Fragment(source)
         self.root = next(iter(source.roots), None)
@@ -42,9 +42,9 @@ class Kustomization:
 class Project:
     """Every path in it is a real one, with no links left."""
 
-    def __init__(self, given: Sequence[Source]) -> None:
+    def __init__(self, given: Sequence[SourceFile]) -> None:
         named = {_real(Path(s.name)): s for s in given if os.path.isfile(s.name)}  # noqa: PTH113
-        self._sources: dict[Path, Source | None] = dict(named)
+        self._sources: dict[Path, SourceFile | None] = dict(named)
         self.kustomizations: dict[Path, Kustomization] = {}
         tops = [self.kustomization(path.parent) for path in named if path.name in _NAMES]
         self.chosen = list(dict.fromkeys([*named, *(f for k in tops if k for f in k.all_files())]))
@@ -56,7 +56,7 @@ class Project:
             if path.name in _NAMES:
                 self.kustomization(path.parent)
 
-    def source(self, path: Path, *words: str) -> Source | None:
+    def source(self, path: Path, *words: str) -> SourceFile | None:
         """None if it cannot be read. With `words`, a file that has none of them may be left out."""
         path = _real(path)
         if path not in self._sources:
@@ -66,7 +66,7 @@ class Project:
             self._sources[path] = (
                 None
                 if data is None
-                else Source(os.path.relpath(path), data, in_folder=True, is_template=True)
+                else SourceFile(os.path.relpath(path), data, in_folder=True, is_template=True)
             )
         return self._sources[path]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from jobtide.manifests.files import Document, Source
+from jobtide.manifests.files import Document, SourceFile
 from jobtide.manifests.yaml_tree import Node
 from jobtide.tools.migrate.kustomize.fragments import Fragment, child, items, text
 from jobtide.tools.migrate.kustomize.project import Kustomization, Project
@@ -75,7 +75,7 @@ class Settings:
         self.selectors: list[Selector] = []
         self.configurations: list[Selector] = []
         """These also hold in every kustomization that includes this one."""
-        self.sources: list[Source] = [kustomization.fragment.source]
+        self.sources: list[SourceFile] = [kustomization.fragment.source]
         self.unread: list[tuple[Fragment, Node]] = []
         self._folder, self._project = kustomization.folder, project
         own, root = kustomization.fragment, kustomization.root

@@ -22,7 +22,7 @@ from jobtide.runtime.redaction import printable, redact
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.binding import bind
 from jobtide.triggers.catalog import find, import_libraries
-from jobtide.triggers.context import Commons, Context
+from jobtide.triggers.context import Context, SharedResources
 from jobtide.triggers.errors import TriggerError, cause_of
 from jobtide.triggers.holders import bounded
 from jobtide.triggers.pool import close_quietly
@@ -38,13 +38,13 @@ _NAMES_ENDPOINT = re.compile(r"\S+:\d+: ")
 _TO_DASHES = str.maketrans(dict.fromkeys("/.:%()", "-"))
 
 
-class Runtime:
+class Opener:
     """Owns what triggers share. One per process."""
 
     def __init__(self, cluster: Cluster, policy: Policy, *, local: bool = False) -> None:
-        self._commons = Commons(cluster, policy)
+        self._commons = SharedResources(cluster, policy)
         self._local = local
-        self._sources: set[Source] = set()
+        self._sources: set[OpenTrigger] = set()
         self._imported: set[type[Trigger[Any]]] = set()
         self._importing = asyncio.Lock()
 
@@ -57,12 +57,12 @@ class Runtime:
         *,
         signal: Callback | None,
         changed: Callback,
-    ) -> Source:
+    ) -> OpenTrigger:
         """Does nothing yet: whatever is wrong comes out of the first read.
 
         `signal` is called when the backlog may have changed, `changed` when the credentials have.
         """
-        source = Source(self, owner.ref, spec, usage, credentials, signal, changed)
+        source = OpenTrigger(self, owner.ref, spec, usage, credentials, signal, changed)
         self._sources.add(source)
         return source
 
@@ -78,12 +78,12 @@ class Runtime:
         return kind
 
 
-class Source:
+class OpenTrigger:
     """One trigger of one object. Its attributes are filled in by the first read."""
 
     def __init__(
         self,
-        runtime: Runtime,
+        runtime: Opener,
         owner: Ref,
         spec: TriggerSpec,
         usage: Usage,

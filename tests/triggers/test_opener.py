@@ -8,7 +8,8 @@ import pytest
 
 from jobtide.api.policy import Policy
 from jobtide.auth.credentials import AuthError
-from jobtide.triggers import A, Key, Reading, Settings, Trigger, TriggerError, runtime
+from jobtide.triggers import A, Key, Reading, Settings, Trigger, TriggerError
+from jobtide.triggers import opener as runtime
 from tests.support.waiting import aeventually
 from tests.triggers.kit import FakeCredentials, count, failure
 

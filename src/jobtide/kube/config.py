@@ -18,7 +18,7 @@ class ConfigError(Exception):
     """There is no usable way to reach a cluster. The message says what to set."""
 
 
-class Login(msgspec.Struct, frozen=True, kw_only=True):
+class RestConfig(msgspec.Struct, frozen=True, kw_only=True):
     server: str
     namespace: str = "default"
     authorization: str = ""
@@ -34,7 +34,7 @@ class Login(msgspec.Struct, frozen=True, kw_only=True):
     in_cluster: bool = False
 
     def __repr__(self) -> str:
-        return f"Login({self.server})"
+        return f"RestConfig({self.server})"
 
     def headers(self) -> list[tuple[str, str]]:
         proof = [("Authorization", self.authorization)] if self.authorization else []
@@ -54,10 +54,10 @@ class Login(msgspec.Struct, frozen=True, kw_only=True):
         return context
 
 
-def as_pod(host: str) -> Login:
+def as_pod(host: str) -> RestConfig:
     folder = Path(os.environ.get("JOBTIDE_SERVICE_ACCOUNT_DIR") or _ACCOUNT)
     try:
-        return Login(
+        return RestConfig(
             server=f"https://{endpoint(host, int(os.environ.get('KUBERNETES_SERVICE_PORT', 443)))}",
             namespace=(folder / "namespace").read_text().strip(),
             authorization=f"Bearer {(folder / 'token').read_text().strip()}",
