@@ -57,7 +57,7 @@ lint: $(DEV) ## Check style, types and the import layers
 
 .PHONY: docs
 docs: $(DEV) ## Regenerate the page of trigger settings
-	$(BIN)/python docs/trigger_settings.py > docs/trigger-settings.md
+	$(BIN)/python docs/trigger_settings.py > docs/reference/trigger-settings.md
 
 .PHONY: manifests
 manifests: $(DEV) ## Regenerate the chart's CRDs and schema, and the manifests in deploy/

@@ -40,7 +40,7 @@ log:
   # text or json
   format: json
 
-# The operator's policy file: see docs/security.md. The operator's rights follow
+# The operator's policy file: see docs/concepts/security.md. The operator's rights follow
 # `restrictSecretAccess` and `clusterObjectNamespace`, so set those here and not by variable.
 policy: {}
 
@@ -48,7 +48,7 @@ rbac:
   create: true
   # With `watchNamespaces`, turning this off leaves the operator no right at the cluster's scope.
   # ClusterTriggerAuthentications stop working, and /metrics refuses every token until an
-  # administrator lets the operator review them: see docs/install.md.
+  # administrator lets the operator review them: see docs/guides/install.md.
   clusterAuthentications: true
   # The ServiceAccounts for which the operator may request tokens, for boundServiceAccountToken,
   # Vault and pod identities. For example: [{namespace: media, names: [queue-reader]}]

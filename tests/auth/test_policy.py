@@ -68,5 +68,5 @@ def test_a_bad_file_is_refused_with_the_fix(load, text, message):
 
 
 def test_the_documented_policy_loads(load):
-    page = (Path(__file__).parents[2] / "docs" / "security.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "concepts" / "security.md").read_text()
     assert len(load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]).grants) == 4

@@ -22,5 +22,5 @@ def test_the_image_has_every_extra_that_the_operator_can_use():
 
 
 def test_the_manual_builds_the_tag_that_the_chart_asks_for():
-    tags = re.findall(r"\$IMAGE:([\w.+-]+)", (ROOT / "docs/install.md").read_text())
+    tags = re.findall(r"\$IMAGE:([\w.+-]+)", (ROOT / "docs/guides/install.md").read_text())
     assert set(tags) == {__version__}

@@ -116,10 +116,10 @@ def test_the_plain_manifests_apply_twice_and_the_second_time_changes_nothing(
 
 
 class Manual:
-    """Runs the commands under a heading of docs/install.md."""
+    """Runs the commands under a heading of docs/guides/install.md."""
 
     def __init__(self, cluster):
-        _, *parts = re.split(r"(?m)^## (.*)\n", (ROOT / "docs/install.md").read_text())
+        _, *parts = re.split(r"(?m)^## (.*)\n", (ROOT / "docs/guides/install.md").read_text())
         blocks = (re.findall(r"(?s)```sh\n(.*?)```", text) for text in parts[1::2])
         self.left = dict(zip(parts[::2], blocks, strict=True))
         folders = [

@@ -30,11 +30,11 @@ asyncio.run(main())
 
 def test_the_settings_page_is_current():
     page = runpy.run_path(str(DOCS / "trigger_settings.py"))["page"]()
-    assert (DOCS / "trigger-settings.md").read_text() == page, "run `make docs`"
+    assert (DOCS / "reference/trigger-settings.md").read_text() == page, "run `make docs`"
 
 
 def test_the_table_of_triggers_has_every_type():
-    cells = re.findall(r"^\| (`.*?) \|", (DOCS / "triggers.md").read_text(), re.MULTILINE)
+    cells = re.findall(r"^\| (`.*?) \|", (DOCS / "reference/triggers.md").read_text(), re.MULTILINE)
     assert set(trigger_types()) <= set(re.findall(r"`(.*?)`", " ".join(cells)))
 
 

@@ -1,4 +1,4 @@
-"""docs/operations.md names all that there is."""
+"""docs/guides/operations.md names all that there is."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from tests.support.cli import jobtide
 from tests.tools.explain.reports import operator_with, report
 
 ROOT = Path(__file__).parents[3]
-PAGE = (ROOT / "docs" / "operations.md").read_text()
+PAGE = (ROOT / "docs" / "guides" / "operations.md").read_text()
 
 
 async def test_the_metrics_are_those_that_are_served():
