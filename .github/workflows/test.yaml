@@ -35,6 +35,8 @@ jobs:
         with:
           path: ~/.cache/jobtide-tests
           key: programs-${{ hashFiles('tests/support/programs.py') }}
+      # The tests of a full disk mount a tmpfs in a user namespace, which Ubuntu restricts.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   image:

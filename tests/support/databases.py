@@ -136,14 +136,15 @@ class PgBouncer(Server):
         lines += ["unix_socket_dir =", "auth_type = plain", f"auth_file = {folder / 'users'}"]
         (folder / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
         (folder / "users").write_text(f'"{USER}" "{PASSWORD}"\n')
-        account = {"user": "nobody", "cwd": folder} if os.geteuid() == 0 else {}
-        if account:
+        command = [program("pgbouncer"), folder / "pgbouncer.ini"]
+        if os.geteuid() == 0:
+            # It refuses to stay root, and only root can reach it in root's cache folder.
+            command.append("--user=nobody")
             shutil.chown(folder, "nobody")
         super().__init__(
-            [program("pgbouncer"), folder / "pgbouncer.ini"],
+            command,
             log=folder / "log",
             ready=lambda: socket.create_connection((HOST, self.port)).close(),
-            **account,
         )
 
     def __exit__(self, *_):
