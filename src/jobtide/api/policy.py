@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from jobtide.api.durations import parse_duration
+from jobtide.manifests.text import TextError, decode
+from jobtide.manifests.yaml_tree import load
 
 Identity = Literal["aws", "azure", "gcp", "vault", "kubernetes"]
 """`vault` is the operator's `VAULT_TOKEN`, and `kubernetes` a token that the API server accepts."""
@@ -127,13 +127,13 @@ def load_policy(
                 raise PolicyError(f"{variable}: got {text!r}; use {example}") from None
     try:
         if file:
-            values |= msgspec.convert(YAML(typ="safe").load(file) or {}, dict[str, Any])
+            values |= msgspec.convert(load(decode(file.read_bytes()), strict=True), dict[str, Any])
         if ca_dirs:
             values["caDirs"] = [str(path) for path in ca_dirs]
         if file_path_root:
             values["filePathRoot"] = str(file_path_root)
         return msgspec.convert(values, Policy)
-    except (OSError, YAMLError, msgspec.ValidationError) as error:
+    except (OSError, TextError, msgspec.ValidationError) as error:
         raise PolicyError(f"policy file {file}: {error}") from None
 
 

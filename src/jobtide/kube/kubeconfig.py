@@ -15,11 +15,13 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
-import yaml
 from yarl import URL
 
 from jobtide.kube import exec_plugin
 from jobtide.kube.config import ConfigError, RestConfig
+from jobtide.manifests import yaml_tree
+from jobtide.manifests.text import TextError, decode
+from jobtide.manifests.values import without_nulls
 
 T = TypeVar("T")
 
@@ -140,7 +142,10 @@ async def _with_credentials(
     key = _pem(user.client_key_data, user.client_key, folder, "client-key")
     token = user.token
     if user.token_file:
-        token = _text(folder / user.token_file, "tokenFile")
+        try:
+            token = decode(_read(folder / user.token_file, "tokenFile")).removeprefix("\ufeff")
+        except TextError as error:
+            raise ConfigError(f"tokenFile {user.token_file}, {error}") from None
         if not token.strip():
             raise ConfigError(f"tokenFile {user.token_file} is empty; put the token there")
     basic = user.username or user.password
@@ -212,17 +217,10 @@ def _entry(
 
 def _parse(path: Path) -> _File:
     try:
-        content = yaml.safe_load(_text(path, "file"))
-    except (yaml.YAMLError, ValueError):
-        # The error quotes the line, which may hold a token.
-        raise ConfigError(f"{path.name} is not valid YAML; correct it") from None
-    return _convert(_without_nulls(content or {}), _File, path.name)
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+        content = yaml_tree.load(decode(_read(path, "file")))
+    except TextError as error:
+        raise ConfigError(f"{path.name}, {error}") from None
+    return _convert(without_nulls(content), _File, path.name)
 
 
 def _convert(value: object, shape: type[T], what: str) -> T:
@@ -240,17 +238,19 @@ def _scheme(text: str, field: str) -> str:
 
 
 def _pem(data: str, file: str, folder: Path, field: str) -> str:
-    if not data:
-        return _text(folder / file, field) if file else ""
     try:
-        return base64.b64decode("".join(data.split()), validate=True).decode(errors="ignore")
+        pem = base64.b64decode("".join(data.split()), validate=True)
     except ValueError:
         raise ConfigError(f"{field}-data is not base64; correct it") from None
+    if file and not data:
+        pem = _read(folder / file, field)
+    # Comments between the blocks may be in any encoding.
+    return pem.decode("utf-8-sig", errors="backslashreplace")
 
 
-def _text(path: Path, field: str) -> str:
+def _read(path: Path, field: str) -> bytes:
     try:
-        return path.read_text(encoding="utf-8", errors="ignore")
+        return path.read_bytes()
     except OSError as error:
         raise ConfigError(f"{field} {path}: {error.strerror}; correct the path") from None
 

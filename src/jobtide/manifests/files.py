@@ -14,6 +14,7 @@ from typing import Literal
 import msgspec
 
 from jobtide.manifests.problems import Problem
+from jobtide.manifests.text import TextError, decode
 from jobtide.manifests.values import Manifest
 from jobtide.manifests.yaml_tree import Node, Tree
 
@@ -68,10 +69,9 @@ class SourceFile:
             self._report("error", 1, f"larger than {limit}, which is the limit; split the file")
             return
         try:
-            self.text = data.decode()
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            self._report("error", line, "not UTF-8 text; save the file as UTF-8")
+            self.text = decode(data)
+        except TextError as error:
+            self._report("error", error.line, error.message)
             return
         tree = Tree(self.text, is_template=is_template)
         self.is_json, self.roots = tree.is_json, tree.roots

@@ -14,6 +14,7 @@ import msgspec
 import yaml
 
 from jobtide.manifests.placeholders import masked, unmasked
+from jobtide.manifests.text import TextError
 from jobtide.manifests.yaml_scalars import Scalar, key_text, typed
 
 MAX_DEPTH = 100
@@ -30,6 +31,7 @@ _TEMPLATE = (
     "validate -`, or put the value in quotes"
 )
 _NO_BREAK = "a no-break space (U+00A0), which YAML takes for a letter; type a plain space"
+_CONTROL = "a control character, which YAML forbids; remove it, or save a UTF-16 file as UTF-8"
 _COMMENT = "a // or /* comment, which neither JSON nor YAML has; remove it"
 # What text gains when it is copied from a page, or written as if it were code.
 _SLIPS = (
@@ -39,6 +41,7 @@ _SLIPS = (
 )
 _CODE_COMMENT = re.compile(r"\s*(/[/*])")
 _NO_BREAK_SYNTAX = re.compile(r"-?\xa0|[^\s]*:\xa0")
+_SEVERAL = "holds several YAML documents; merge them into one"
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
 
 
@@ -132,7 +135,7 @@ class Tree:
             raise self._syntax_fault(error, end) from None
         except yaml.reader.ReaderError as error:
             offset = start + len(part.encode()[: error.position].decode(errors="ignore"))
-            raise Fault(offset, "a control character, which YAML forbids; remove it") from None
+            raise Fault(offset, _CONTROL) from None
 
     def _syntax_fault(self, error: Any, end: int) -> Fault:
         """The parser may stumble some lines after the cause, so look from its last good value."""
@@ -248,6 +251,19 @@ class Tree:
             value.key = key
             fields[name] = value
         return fields
+
+
+def load(text: str, *, strict: bool = False) -> Any:
+    """The JSON values of one document, or an empty mapping if there is none. Raises TextError.
+
+    With `strict`, what would be a warning in a manifest, such as a repeated key, is an error.
+    """
+    tree = Tree(text)
+    faults = tree.errors + (tree.warnings if strict else [])
+    faults += (Fault(root.start, _SEVERAL) for root in tree.roots[1:2])
+    if faults:
+        raise TextError(text.count("\n", 0, faults[0].offset) + 1, str(faults[0]))
+    return tree.roots[0].plain() if tree.roots else {}
 
 
 def _yaml_spans(text: str) -> Iterator[tuple[int, int]]:

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any, Literal
 from xml.etree import ElementTree
 
+import yaml
 from prometheus_client.parser import text_string_to_metric_families
-from ruamel.yaml import YAML
 
 from jobtide.scalers.common.documents import xml_tree
 from jobtide.scalers.metrics_api import gjson
@@ -20,7 +20,7 @@ from jobtide.triggers.values import NUMBER
 
 Format = Literal["json", "yaml", "xml", "prometheus"]
 
-# The YAML parser takes seconds for this much, and its thread cannot be stopped.
+# Loading YAML is slow, and its thread cannot be stopped.
 _MOST_YAML_BYTES = 256 * 1024
 _SUFFIXES = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1.0}
 _SUFFIXES |= {letter: 1000.0**n for n, letter in enumerate("kMGTPE", 1)}
@@ -68,12 +68,24 @@ def _number(value: Any) -> float:
     raise TriggerError(f"the reply has {what} at valueLocation")
 
 
+class _TextLoader(yaml.composer.Composer, yaml.CBaseLoader):
+    """Leaves every scalar as text. The composer in C would overflow its stack on deep nesting."""
+
+    def __init__(self, body: bytes) -> None:
+        yaml.CBaseLoader.__init__(self, body)
+        yaml.composer.Composer.__init__(self)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            raise TriggerError("the reply is not valid yaml: it has a key twice")
+        return mapping
+
+
 def _in_yaml(keys: list[str], body: bytes) -> Any:
     if len(body) > _MOST_YAML_BYTES:
         raise TriggerError(f"the YAML reply is over {_MOST_YAML_BYTES} bytes; use JSON")
-    # `base` leaves every scalar as text, and the C parser overflows its stack on deep nesting.
-    document = YAML(typ="base", pure=True).load(body)
-    return functools.reduce(gjson.child, keys, document)
+    return functools.reduce(gjson.child, keys, yaml.load(body, Loader=_TextLoader))
 
 
 def _in_xml(keys: list[str], body: bytes) -> Any:
