@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from jobtide.manifests.files import Source
+from jobtide.manifests.files import SourceFile
 from tests.support.cli import jobtide
 from tests.support.examples import ROOT
 from tests.support.manifests import scaled_job
@@ -37,7 +37,7 @@ def test_several_files_print_as_one_stream(folder):
     (folder / "a.yaml").write_text(json.dumps(scaled_job(group="keda.sh")))
     (folder / "b.yaml").write_text(f"\ufeff{OLD.rstrip()}")
     (folder / "values.yaml").write_text("replicas: 1\n")
-    stream = Source("-", jobtide("migrate", folder).stdout_bytes)
+    stream = SourceFile("-", jobtide("migrate", folder).stdout_bytes)
     assert stream.findings == []
     assert [document.group for document in stream.documents] == ["jobtide.sh"] * 3
 

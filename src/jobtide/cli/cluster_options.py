@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import sys
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from jobtide.cli.options import RECURSION_LIMIT, Format
+from jobtide.cli.options import RECURSION_LIMIT
 from jobtide.cli.output import fail
 
 if TYPE_CHECKING:
@@ -29,21 +28,21 @@ def checked_name(name: str, what: str) -> str:
 
 
 Namespace = Annotated[
-    str, typer.Option("--namespace", "-n", help="The namespace.", show_default="the context's")
+    str, typer.Option("--namespace", "-n", help="The namespace, if not that of the context.")
 ]
 AllNamespaces = Annotated[
     bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
 ]
-Context = Annotated[str, typer.Option("--context", help="The kubeconfig's context to use.")]
+Context = Annotated[str, typer.Option("--context", help="The kubeconfig context to use.")]
 Kubeconfig = Annotated[
-    str, typer.Option("--kubeconfig", metavar="FILE", help="Use this, not KUBECONFIG.")
+    str, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig file to use.")
 ]
 OperatorNamespace = Annotated[
     str,
     typer.Option(
         "--operator-namespace",
         envvar="JOBTIDE_OPERATOR_NAMESPACE",
-        help="Where the operator's pods are. By default they are searched for.",
+        help="The namespace of the operator's pods. By default, jobtide searches for them.",
     ),
 ]
 OperatorUrl = Annotated[
@@ -52,13 +51,12 @@ OperatorUrl = Annotated[
         "--operator-url",
         metavar="URL",
         envvar="JOBTIDE_OPERATOR_URL",
-        help="Ask only the operator at this metrics address, as after kubectl port-forward.",
+        help="The operator's metrics address, such as one from kubectl port-forward.",
     ),
 ]
-Output = Annotated[Format, typer.Option("--output", "-o", help="The format.")]
 
 
-def surveying(flags: Mapping[str, Any], work: Callable[[Survey], Awaitable[T]]) -> T:
+def query_cluster(flags: Mapping[str, Any], work: Callable[[Survey], Awaitable[T]]) -> T:
     """Run `work` on the cluster that a command's flags name, or fail with the reason."""
     import asyncio
 
@@ -89,12 +87,5 @@ def surveying(flags: Mapping[str, Any], work: Callable[[Survey], Awaitable[T]]) 
         sys.setrecursionlimit(usual)
 
 
-def place(survey: Survey) -> str:
+def scope(survey: Survey) -> str:
     return f"namespace {survey.namespace}" if survey.namespace else "any namespace"
-
-
-def print_json(value: object) -> None:
-    import msgspec
-
-    # All but printable ASCII is escaped, so that this too is safe in a terminal.
-    typer.echo(json.dumps(msgspec.to_builtins(value), indent=2))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from jobtide.cli import cluster_options as flags
-from jobtide.cli.options import Format
-from jobtide.cli.output import fail
+from jobtide.cli.options import Output
+from jobtide.cli.output import fail, print_json
 
 if TYPE_CHECKING:
     from jobtide.tools.explain.survey import Survey
@@ -24,7 +24,9 @@ def _complete_name(ctx: typer.Context, incomplete: str) -> list[str]:
 
     # A shell has no place for an error in the middle of a line.
     with contextlib.suppress(typer.Exit, TimeoutError), contextlib.redirect_stderr(io.StringIO()):
-        names = flags.surveying(ctx.params, lambda s: asyncio.wait_for(s.names(), _COMPLETION_S))
+        names = flags.query_cluster(
+            ctx.params, lambda s: asyncio.wait_for(s.names(), _COMPLETION_S)
+        )
         return sorted({name for name in names if name.startswith(incomplete)})
     return []
 
@@ -35,21 +37,21 @@ def explain(
         str,
         typer.Argument(
             metavar="NAME",
-            help="A ScaledJob. For one API group only: sj.keda.sh/NAME.",
+            help="The ScaledJob's name. To look in one API group only, write sj.keda.sh/NAME.",
             autocompletion=_complete_name,
         ),
     ],
     namespace: flags.Namespace = "",
     all_namespaces: flags.AllNamespaces = False,
-    output: flags.Output = Format.TEXT,
+    output: Output = "text",
     context: flags.Context = "",
     kubeconfig: flags.Kubeconfig = "",
     operator_namespace: flags.OperatorNamespace = "",
     operator_url: flags.OperatorUrl = "",
 ) -> None:
-    """Say why a ScaledJob is, or is not, making Jobs.
+    """Say why a ScaledJob is, or is not, starting Jobs.
 
-    Exits with 1 if there is no such ScaledJob, and 2 if the cluster could not be asked.
+    Exits with 1 if there is no such ScaledJob, and 2 if the cluster could not be reached.
     """
     from jobtide.cli import explain_view
 
@@ -58,13 +60,13 @@ def explain(
     async def work(survey: Survey) -> None:
         listing = await survey.explain(name, groups)
         if not listing.items:
-            fail(f"no ScaledJob {name} in {flags.place(survey)}; `jobtide top -A` lists them", 1)
-        if output is Format.JSON:
-            flags.print_json(listing)
+            fail(f"no ScaledJob {name} in {flags.scope(survey)}; `jobtide top -A` lists them", 1)
+        if output == "json":
+            print_json(listing)
         else:
             explain_view.show(listing)
 
-    flags.surveying(ctx.params, work)
+    flags.query_cluster(ctx.params, work)
 
 
 def _parse(given: str) -> tuple[str, tuple[str, ...]]:

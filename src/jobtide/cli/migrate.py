@@ -7,32 +7,27 @@ from typing import Annotated
 
 import typer
 
+from jobtide.cli.options import FILES, read_files
 from jobtide.cli.output import counted, echo, echo_findings, fail
 
 
 def migrate(
-    paths: Annotated[
-        list[str],
-        typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input."),
-    ],
+    paths: Annotated[list[str], FILES],
     write: Annotated[
         bool, typer.Option("--write", "-w", help="Replace the files instead of printing.")
     ] = False,
 ) -> None:
-    """Rewrite KEDA's manifests for jobtide.sh, and list what will differ.
+    """Rewrite KEDA's manifests for the jobtide.sh API group.
 
-    Comments and order are kept. Exits with 1 if an object that runs Jobs had to be left as it is.
+    It keeps comments and order, and lists what will behave differently. Exits with 1 if an object
+    that runs Jobs had to be left as it is.
     """
-    from jobtide.manifests.files import ReadError, read_sources
     from jobtide.tools.migrate import migration
     from jobtide.tools.migrate.saving import SaveError, save
 
     if write and "-" in paths:
         fail("standard input cannot be written back; name files, or leave out --write")
-    try:
-        files = migration.migrate(read_sources(paths, is_template=True))
-    except ReadError as error:
-        fail(error)
+    files = migration.migrate(read_files(paths, is_template=True))
     if not any(file.source.documents or file.findings or file.steers_build for file in files):
         fail("the input holds no Kubernetes object")
     findings = migration.summary(files)

@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 import os
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import typer
 
 from jobtide import __version__
-from jobtide.cli.options import RECURSION_LIMIT, Format, LogLevel, parse_groups
+from jobtide.cli.options import RECURSION_LIMIT, LogFormat, LogLevel, parse_groups
 from jobtide.cli.output import fail
 
 if TYPE_CHECKING:
     from jobtide.kube.client import ApiClient
     from jobtide.operator.process import Options
-
-
-class RolloutName(StrEnum):
-    immediate = "immediate"
-    gradual = "gradual"
 
 
 class _Ports(NamedTuple):
@@ -34,14 +28,14 @@ def operator(
     groups: Annotated[
         str,
         typer.Option(
-            help="The API groups to serve, with commas.",
+            help="The API groups to serve, separated by commas.",
             show_default="jobtide.sh, and keda.sh if its CRDs are jobtide's",
         ),
     ] = "",
     default_rollout: Annotated[
-        RolloutName | None,
+        Literal["immediate", "gradual"] | None,
         typer.Option(
-            help="For keda.sh ScaledJobs that name no rollout strategy.",
+            help="The rollout strategy of keda.sh ScaledJobs that name none.",
             show_default="gradual, or immediate with a propagationPolicy",
         ),
     ] = None,
@@ -49,18 +43,18 @@ def operator(
         bool, typer.Option("--dry-run", help="Write nothing, and log what would be done.")
     ] = False,
     leader_elect: Annotated[
-        bool, typer.Option("--leader-elect", help="Act only while holding the Lease.")
+        bool, typer.Option("--leader-elect", help="Elect a leader, so that only one replica acts.")
     ] = False,
     leader_election_id: Annotated[
-        str, typer.Option(help="The Lease's name, in POD_NAMESPACE.")
+        str, typer.Option(help="The name of the leader's Lease, in POD_NAMESPACE.")
     ] = "operator.jobtide.sh",
     metrics_bind_address: Annotated[
-        str, typer.Option(help="For /metrics, `explain` and `top`. 0 turns it off.")
+        str, typer.Option(help="Where to serve /metrics, `explain` and `top`. 0 turns it off.")
     ] = ":8080",
     metrics_secure_bind_address: Annotated[
         str,
         typer.Option(
-            help="The same over HTTPS, such as :8443. /metrics then needs a token on both ports.",
+            help="Where to serve them over HTTPS. /metrics then needs a token on both ports.",
             show_default="off",
         ),
     ] = "0",
@@ -72,16 +66,16 @@ def operator(
         ),
     ] = None,
     health_probe_bind_address: Annotated[
-        str, typer.Option(help="For /healthz and /readyz. 0 turns it off.")
+        str, typer.Option(help="Where to serve /healthz and /readyz. 0 turns it off.")
     ] = ":8081",
     kube_api_qps: Annotated[
-        float, typer.Option(help="Requests a second to the API server.", show_default="no limit")
+        float, typer.Option(help="The most API requests a second.", show_default="no limit")
     ] = 0,
     kube_api_burst: Annotated[
-        int, typer.Option(min=1, help="Requests that may pass that rate at once.")
+        int, typer.Option(min=1, help="How many requests may exceed that rate in a burst.")
     ] = 30,
     policy: Annotated[
-        Path | None, typer.Option(help="A file that says what tenants may use.")
+        Path | None, typer.Option(help="A file that limits what ScaledJobs may use.")
     ] = None,
     ca_dir: Annotated[
         list[Path] | None,
@@ -90,12 +84,12 @@ def operator(
     filepath_auth_root_path: Annotated[
         Path | None, typer.Option(help="The folder that `filePath` authentication may read.")
     ] = None,
-    log_level: LogLevel = LogLevel.INFO,
-    log_format: Format = Format.TEXT,
+    log_level: LogLevel = "info",
+    log_format: LogFormat = "text",
 ) -> None:
     """Run ScaledJobs on Kubernetes.
 
-    Reads KUBECONFIG or the pod's account. WATCH_NAMESPACE limits it to some namespaces.
+    It uses KUBECONFIG or the pod's service account. WATCH_NAMESPACE limits it to some namespaces.
     """
     import asyncio
 
@@ -117,7 +111,7 @@ def operator(
                 ),
                 namespaces=tuple(dict.fromkeys(watched.replace(",", " ").split())),
                 groups=served,
-                default_rollout=default_rollout.value if default_rollout else None,
+                default_rollout=default_rollout,
                 lease=(home, leader_election_id) if leader_elect else None,
                 shadow=dry_run,
             )
@@ -129,7 +123,7 @@ def operator(
         health_probe_bind_address, metrics_bind_address, metrics_secure_bind_address, cert_dir
     )
     served, watched = parse_groups(groups), os.environ.get("WATCH_NAMESPACE", "")
-    logs.configure(log_level.value, json=log_format is Format.JSON)
+    logs.configure(log_level, json=log_format == "json")
     _tune_interpreter()
     try:
         asyncio.run(run())

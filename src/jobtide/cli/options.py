@@ -1,23 +1,35 @@
-"""Values of options that several commands take."""
+"""Arguments and options that several commands take."""
 
-from enum import StrEnum
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
 
 from jobtide.cli.output import fail
+
+if TYPE_CHECKING:
+    from jobtide.manifests.files import SourceFile
 
 # The API server stores JSON up to 10,000 levels deep, and one such object must not fail a list.
 RECURSION_LIMIT = 12_000
 
+FILES = typer.Argument(metavar="FILE", help="Files, folders, or - for standard input.")
+Output = Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="The format.")]
+LogFormat = Annotated[Literal["text", "json"], typer.Option(help="The format of the log.")]
+LogLevel = Annotated[
+    Literal["debug", "info", "warning", "error"], typer.Option(help="The least severity to log.")
+]
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
 
+def read_files(paths: Sequence[str], *, is_template: bool = False) -> list[SourceFile]:
+    from jobtide.manifests.files import ReadError, read_sources
 
-class LogLevel(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
+    try:
+        return read_sources(paths, is_template=is_template)
+    except ReadError as error:
+        fail(error)
 
 
 def parse_groups(text: str) -> tuple[str, ...]:

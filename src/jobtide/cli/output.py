@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sys
@@ -40,6 +41,13 @@ def echo(text: object = "", *, err: bool = False, colour: str | None = None) -> 
     typer.echo(
         typer.style(shown, fg=colour) if colour else shown, err=err, color=wants_colour(err=err)
     )
+
+
+def print_json(value: object) -> None:
+    import msgspec
+
+    # All but printable ASCII is escaped, so that this too is safe in a terminal.
+    typer.echo(json.dumps(msgspec.to_builtins(value), indent=2))
 
 
 def fail(message: object, code: int = 2) -> NoReturn:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jobtide.cli.options import Format, LogLevel
+from jobtide.cli.options import FILES, LogFormat, LogLevel
 from jobtide.cli.output import counted, echo_findings, fail
 from jobtide.cli.signals import INTERRUPTED, LAST_SIGNAL, Signals
 
@@ -21,26 +21,24 @@ if TYPE_CHECKING:
 
 
 def run(
-    paths: Annotated[
-        list[str],
-        typer.Argument(metavar="FILE", help="Files, folders, or - for standard input."),
-    ],
+    paths: Annotated[list[str], FILES],
     until_idle: Annotated[
         bool,
         typer.Option(
-            "--until-idle", help="Exit when no work is left: with 0, or 1 if anything failed."
+            "--until-idle", help="Exit when no work is left. The status is 1 if anything failed."
         ),
     ] = False,
     state_dir: Annotated[
         Path | None,
-        typer.Option(help="Where Jobs and their output are kept, if not ~/.local/state/jobtide."),
+        typer.Option(help="Where to keep Jobs and their output, if not ~/.local/state/jobtide."),
     ] = None,
-    log_level: LogLevel = LogLevel.INFO,
-    log_format: Format = Format.TEXT,
+    log_level: LogLevel = "info",
+    log_format: LogFormat = "text",
 ) -> None:
     """Run ScaledJobs as processes on this machine.
 
-    Saving a file is a rollout. The first Ctrl-C waits for running Jobs; the second ends them.
+    Saving a file rolls out the change. The first Ctrl-C waits for running Jobs to finish, and the
+    second terminates them.
     """
     import asyncio
 
@@ -51,8 +49,8 @@ def run(
     from jobtide.scaledjob.local.runner import Runner
     from jobtide.scaledjob.local.state import StateError, private_folder
 
-    as_json = log_format is Format.JSON
-    streams, signals = logs.configure(log_level.value, json=as_json), Signals()
+    as_json = log_format == "json"
+    streams, signals = logs.configure(log_level, json=as_json), Signals()
     streams.wait_at_exit(signals)
     output = streams.output
 

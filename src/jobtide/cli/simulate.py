@@ -2,114 +2,114 @@
 
 from __future__ import annotations
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from jobtide.cli.options import read_files
 from jobtide.cli.output import echo_findings, fail
 
 if TYPE_CHECKING:
-    from jobtide.api.scaledjob.model import ScaledJob
-    from jobtide.api.triggers import TriggerSpec
-    from jobtide.manifests.files import Document
-    from jobtide.tools.simulate.queue import Gauge
-    from jobtide.tools.simulate.world import Span
+    from jobtide.tools.simulate.simulation import TimeRange
 
 _CHART_SUFFIXES = (".png", ".svg", ".pdf")
 _LONGEST_S = 86_400
-
-
-class EvidenceKind(StrEnum):
-    total = "total"
-    length = "length"
-    tracked = "tracked"
-    apart = "split"
-    counter = "counter"
-    named = "named"
-
-
-class Style(StrEnum):
-    pop = "pop"
-    keep = "keep"
 
 
 def _time(text: str) -> Any:
     return typer.Option(metavar="TIME", help=text)
 
 
+def _count(text: str, *names: str, most: int | None = None) -> Any:
+    return typer.Option(*names, metavar="N", min=1, max=most, help=text)
+
+
 def simulate(
-    file: Annotated[str, typer.Argument(help="A file with a ScaledJob, or - for standard input.")],
-    name: Annotated[str, typer.Option(help="The ScaledJob, if there are several.")] = "",
-    trigger: Annotated[str, typer.Option(help="The trigger's name or type; else the first.")] = "",
-    burst: Annotated[int | None, typer.Option(min=1, help="Messages that arrive at once.")] = None,
-    waves: Annotated[int, typer.Option(min=1, help="How many bursts.")] = 1,
-    every: Annotated[str, _time("Between bursts.")] = "15s",
+    file: Annotated[
+        str,
+        typer.Argument(metavar="FILE", help="A file with a ScaledJob, or - for standard input."),
+    ],
+    name: Annotated[str, typer.Option(help="Which ScaledJob, if there are several.")] = "",
+    trigger: Annotated[
+        str, typer.Option(help="Which trigger, by name or type.", show_default="the first")
+    ] = "",
+    burst: Annotated[int | None, _count("Send this many messages at once.")] = None,
+    waves: Annotated[int, _count("How many bursts to send.")] = 1,
+    every: Annotated[str, _time("The time between bursts.")] = "15s",
     rate: Annotated[
         float | None,
-        typer.Option(help="Messages a second, at random. By default, few enough for the maximum."),
+        typer.Option(
+            help="Send a stream of this many messages a second, at random times.",
+            show_default="few enough to stay below maxReplicaCount",
+        ),
     ] = None,
     duration: Annotated[str, _time("How long the stream lasts.")] = "5m",
     arrivals: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="One message a row: seconds or ISO times.")
+        Path | None,
+        typer.Option(metavar="CSV", help="Send one message for each row, in seconds or ISO time."),
     ] = None,
-    pending: Annotated[str, _time("Until a pod runs; a time, or a range such as 3s-5s.")] = "2s",
-    boot: Annotated[str, _time("From then until it takes a message.")] = "3s-5s",
-    work: Annotated[str, _time("To do what it took.")] = "60s",
-    failure_rate: Annotated[float, typer.Option(help="The share of takes that fail, 0 to 1.")] = 0,
+    pending: Annotated[str, _time("How long a pod is pending: a time, or a range.")] = "2s",
+    boot: Annotated[str, _time("How long a worker runs before it takes a message.")] = "3s-5s",
+    work: Annotated[str, _time("How long a worker needs for what it took.")] = "60s",
+    failure_rate: Annotated[
+        float, typer.Option(help="The chance that a worker fails at its work, from 0 to 1.")
+    ] = 0,
     worker: Annotated[
-        Style | None,
+        Literal["pop", "keep"] | None,
         typer.Option(
-            help="Remove a message when taken, or keep it until done. By default, as suits the"
-            " trigger."
+            help="pop removes a message as the worker takes it; keep holds it until it is done.",
+            show_default="what is usual for the trigger",
         ),
     ] = None,
     batch: Annotated[
-        int | None,
-        typer.Option(min=1, help="Messages that a worker takes at once. By default, its share."),
+        int | None, _count("Messages that a worker takes at once, if not its share of the target.")
     ] = None,
     loop: Annotated[
         bool, typer.Option("--loop", help="Workers go on until the queue is empty.")
     ] = False,
     evidence: Annotated[
-        EvidenceKind | None,
+        Literal["total", "length", "tracked", "split", "counter", "named"] | None,
         typer.Option(
-            help="What the trigger sees. total: waiting plus held; length: waiting; tracked: that,"
-            " at each change; split: waiting and held; counter: also takes; named: also which pods"
-            " hold work. By default, what this trigger sees."
+            help="What the trigger can count. total: waiting and running work as one number."
+            " length: waiting work only. tracked: waiting work, at every change. split: waiting"
+            " and running work apart. counter: those, and how many messages were ever taken."
+            " named: those, and which pods are working.",
+            show_default="what the real trigger counts",
         ),
     ] = None,
     target: Annotated[
-        float | None, typer.Option(help="Messages for one Job, in place of the trigger's.")
+        float | None, typer.Option(help="Messages for each Job, in place of the trigger's target.")
     ] = None,
     lag: Annotated[
-        str | None, _time("How far the count lags. By default, its staleness, or 0.")
+        str | None, _time("How late the count is. By default, the trigger's `staleness`, or 0.")
     ] = None,
     poll: Annotated[
-        int | None,
-        typer.Option(min=1, max=_LONGEST_S, help="Seconds, in place of pollingInterval."),
+        int | None, _count("Seconds between polls, in place of pollingInterval.", most=_LONGEST_S)
     ] = None,
     maximum: Annotated[
-        int | None, typer.Option("--max", min=1, max=10**6, help="In place of maxReplicaCount.")
+        int | None, _count("The most Jobs, in place of maxReplicaCount.", "--max", most=10**6)
     ] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same run.")] = 0,
     json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     chart: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw a .png, .svg or .pdf.")
+        Path | None, typer.Option(metavar="FILE", help="Draw a chart, as .png, .svg or .pdf.")
     ] = None,
 ) -> None:
-    """Compare the five strategies on a made-up workload, with the real planner.
+    """Compare the scaling strategies on a made-up workload.
 
-    Needs no cluster and no queue. The limits are 200,000 messages and 31 days.
+    It runs the operator's own scaling rules, with no cluster and no queue. The limits are 200,000
+    messages and 31 days.
     """
     from msgspec.structs import replace
 
-    from jobtide.cli.simulate_view import print_json, print_table, title
+    from jobtide.cli.simulate_view import print_as_json, print_table, title
+    from jobtide.manifests.problems import SpecError
     from jobtide.tools.simulate import arrivals as make
-    from jobtide.tools.simulate.comparison import compare
-    from jobtide.tools.simulate.scenario import Scenario, easy_rate, suited
-    from jobtide.tools.simulate.world import Workers
+    from jobtide.tools.simulate.comparison import compare, gauge_for
+    from jobtide.tools.simulate.manifest import choose, load
+    from jobtide.tools.simulate.scenario import Scenario, default_rate, default_workers
+    from jobtide.tools.simulate.simulation import Workers
 
     if sum(given is not None for given in (burst, rate, arrivals)) > 1:
         fail("give only one of --burst, --rate and --arrivals")
@@ -125,39 +125,42 @@ def simulate(
     every_s = _seconds("--every", every, make.MAX_S)
     duration_s = _seconds("--duration", duration, make.MAX_S)
     workers = Workers(
-        pending_s=_span("--pending", pending),
-        boot_s=_span("--boot", boot),
-        work_s=_span("--work", work),
+        pending_s=_time_range("--pending", pending),
+        boot_s=_time_range("--boot", boot),
+        work_s=_time_range("--work", work),
         failure_rate=failure_rate,
         loops=loop,
     )
 
-    scaled_job, gauges = _load(file, name, trigger, evidence)
-    gauge = gauges[scaled_job.scaling.strategy]
-    scaling = replace(
-        scaled_job.scaling,
-        polling_interval_s=poll or scaled_job.scaling.polling_interval_s,
-        max_replicas=maximum or scaled_job.scaling.max_replicas,
-    )
-    scaled_job = replace(scaled_job, scaling=scaling)
-    lag_s = gauge.lag_s if lag is None else _seconds("--lag", lag)
-    gauge = replace(gauge, target=target or gauge.target, lag_s=lag_s)
+    sources = read_files([file])
+    findings = [finding for source in sources for finding in source.findings]
+    echo_findings(findings)
+    if any(finding.severity == "error" for finding in findings):
+        raise typer.Exit(2)
     try:
+        document = choose((d for source in sources for d in source.documents), name, file)
+        scaled_job = load(document, trigger, poll_s=poll, maximum=maximum)
+        gauge = gauge_for(scaled_job, evidence)
+        lag_s = gauge.lag_s if lag is None else _seconds("--lag", lag)
+        gauge = replace(gauge, target=target or gauge.target, lag_s=lag_s)
         keeps = worker == "keep" if worker else None
-        workers = suited(workers, scaled_job, gauge, batch=batch, keeps=keeps)
+        workers = default_workers(workers, scaled_job, gauge, batch=batch, keeps=keeps)
         if arrivals:
             times = make.read_csv(arrivals)
         elif burst:
             times = make.bursts(burst, waves, every_s)
         else:
-            rate = rate or easy_rate(scaled_job, workers, duration_s)
+            rate = rate or default_rate(scaled_job, workers, duration_s)
             times = make.stream(rate, duration_s, seed)
+        scenario = Scenario(scaled_job, gauge, workers, times, seed)
+        runs = compare(scenario, evidence)
     except make.WorkloadError as error:
         fail(error)
+    except SpecError as error:
+        echo_findings(map(document.finding, error.problems))
+        raise typer.Exit(2) from None
 
-    scenario = Scenario(scaled_job, gauge, workers, times, seed)
-    runs = compare(scenario, {name: each.includes_held for name, each in gauges.items()})
-    (print_json if json else print_table)(scenario, [run.outcome for run in runs])
+    (print_as_json if json else print_table)(scenario, [run.outcome for run in runs])
     if chart:
         from jobtide.tools.simulate.chart import draw
 
@@ -179,66 +182,6 @@ def _check_chart(path: Path) -> None:
         fail("--chart needs matplotlib; pip install 'jobtide[plot]'")
 
 
-def _load(
-    file: str, name: str, trigger: str, evidence: EvidenceKind | None
-) -> tuple[ScaledJob, dict[str, Gauge]]:
-    """With a gauge for each strategy, since what a trigger counts may depend on it."""
-    from msgspec.structs import replace
-
-    from jobtide.api.scaledjob.parse import parse_scaled_job
-    from jobtide.manifests.problems import SpecError
-    from jobtide.scaledjob.usage import spec_under
-    from jobtide.tools.simulate.comparison import STRATEGIES, under
-    from jobtide.tools.simulate.gauges import gauge_of
-
-    document = _document(file, name)
-    try:
-        scaled_job = parse_scaled_job(document.manifest)
-        spec = _trigger(scaled_job, trigger)
-        gauges: dict[str, Gauge] = {
-            strategy: gauge_of(
-                spec_under(spec, under(scaled_job, strategy).scaling),
-                evidence.value if evidence else None,
-            )
-            for strategy in STRATEGIES
-        }
-    except SpecError as error:
-        echo_findings(map(document.finding, error.problems))
-        raise typer.Exit(2) from None
-    # The gauge now carries both settings.
-    spec = replace(spec, includes_held=None, stale_s=None)
-    return replace(scaled_job, triggers=(spec,)), gauges
-
-
-def _document(file: str, name: str) -> Document:
-    from jobtide.manifests.files import ReadError, read_sources
-
-    try:
-        sources = read_sources([file])
-    except ReadError as error:
-        fail(error)
-    findings = [finding for source in sources for finding in source.findings]
-    echo_findings(findings)
-    if any(finding.severity == "error" for finding in findings):
-        raise typer.Exit(2)
-    found = [d for source in sources for d in source.documents if d.kind == "ScaledJob"]
-    if not found:
-        fail(f"{file}: holds no ScaledJob")
-    chosen = [d for d in found if name in ("", d.name, f"{d.namespace}/{d.name}")]
-    if len(chosen) != 1:
-        names = ", ".join("/".join(filter(None, (d.namespace, d.name))) for d in found)
-        fail(f"{file}: choose one ScaledJob with --name: {names}")
-    return chosen[0]
-
-
-def _trigger(scaled_job: ScaledJob, wanted: str) -> TriggerSpec:
-    found = [spec for spec in scaled_job.triggers if wanted in ("", spec.label, spec.type)]
-    if not found:
-        labels = ", ".join(spec.label for spec in scaled_job.triggers)
-        fail(f"--trigger: there is no {wanted}; use one of {labels}")
-    return found[0]
-
-
 def _seconds(option: str, text: str, most_s: float = _LONGEST_S) -> float:
     from jobtide.api.durations import parse_duration
 
@@ -251,7 +194,7 @@ def _seconds(option: str, text: str, most_s: float = _LONGEST_S) -> float:
     return seconds
 
 
-def _span(option: str, text: str) -> Span:
+def _time_range(option: str, text: str) -> TimeRange:
     first, _, second = text.partition("-")
     ends = (first, second) if first and second else (text, text)
     low, high = (_seconds(option, end) for end in ends)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-import msgspec
 from rich import box
 from rich.table import Table
 
-from jobtide.cli.output import console, counted, echo
+from jobtide.cli.output import console, counted, echo, print_json
 from jobtide.tools.simulate.comparison import Outcome
 from jobtide.tools.simulate.scenario import Scenario
-from jobtide.tools.simulate.world import Span
+from jobtide.tools.simulate.simulation import TimeRange
 
 _HEADINGS = (
     *("Jobs", "Jobs per\nmessage", "wait\np50", "wait\np95", "wait\nmax"),
-    *("stranded", "idle\npod-s", "peak\nJobs"),
+    *("stranded", "idle\ntime", "peak\nJobs"),
 )
+_LEGEND = """
+* the strategy in the manifest
+wait: from a message's arrival until a worker takes it
+stranded: messages that waited over {:,.0f} s although there was room for a Job
+idle time: the total time that pods ran without a message"""
 
 
 def title(scenario: Scenario) -> str:
@@ -23,7 +27,7 @@ def title(scenario: Scenario) -> str:
     return f"{scenario.scaled_job.ref.name}: {counted(len(times), 'message')} {when}"
 
 
-def print_json(scenario: Scenario, outcomes: list[Outcome]) -> None:
+def print_as_json(scenario: Scenario, outcomes: list[Outcome]) -> None:
     result = {
         "scaledJob": scenario.scaled_job.ref.name,
         "messages": len(scenario.arrivals),
@@ -32,7 +36,7 @@ def print_json(scenario: Scenario, outcomes: list[Outcome]) -> None:
         "workers": scenario.workers,
         "strategies": outcomes,
     }
-    echo(msgspec.json.format(msgspec.json.encode(result)).decode())
+    print_json(result)
 
 
 def print_table(scenario: Scenario, outcomes: list[Outcome]) -> None:
@@ -48,13 +52,12 @@ def print_table(scenario: Scenario, outcomes: list[Outcome]) -> None:
             f"{o.jobs_per_message:.2f}",
             *(" never" if wait is None else f" {wait:,.1f}s" for wait in waits),
             f"{o.stranded:,}",
-            f" {o.idle_pod_seconds:,.0f}",
+            f" {o.idle_pod_seconds:,.0f}s",
             f"{o.peak_jobs:,}",
         )
     echo(f"{title(scenario)}\n{_assumptions(scenario)}\n")
     console().print(table)
-    echo("\n* the manifest's strategy")
-    echo(f"stranded: waited over {scenario.prompt_s:,.0f} s while a slot was free")
+    echo(_LEGEND.format(scenario.expected_wait_s))
     if full := [o.strategy for o in outcomes if o.reached_maximum]:
         echo(f"reached maxReplicaCount: {', '.join(full)}")
     if left := [f"{o.strategy} {o.unfinished:,}" for o in outcomes if o.unfinished]:
@@ -63,17 +66,19 @@ def print_table(scenario: Scenario, outcomes: list[Outcome]) -> None:
 
 def _assumptions(scenario: Scenario) -> str:
     gauge, workers, scaling = scenario.gauge, scenario.workers, scenario.scaled_job.scaling
-    lag = f", lagging {gauge.lag_s:g} s" if gauge.lag_s else ""
-    fails = f", {workers.failure_rate * 100:g}% fail" if workers.failure_rate else ""
+    lag = f", --lag {gauge.lag_s:g}s" if gauge.lag_s else ""
+    fails = f" {workers.failure_rate * 100:g}% of them fail." if workers.failure_rate else ""
     return (
-        f"trigger {scenario.scaled_job.triggers[0].label}: evidence {gauge.evidence}{lag},"
-        f" {gauge.target:g} per Job, polled every {scaling.polling_interval_s:g} s,"
-        f" at most {counted(scaling.max_replicas, 'Job')}\n"
-        f"workers {'keep' if workers.keeps else 'pop'} {workers.batch}"
-        f"{' in a loop' if workers.loops else ''}: pending {_shown(workers.pending_s)},"
-        f" boot {_shown(workers.boot_s)}, work {_shown(workers.work_s)}{fails}"
+        f"Trigger {scenario.scaled_job.triggers[0].label} (--evidence {gauge.evidence}{lag})"
+        f" is polled every {scaling.polling_interval_s:g} s.\n"
+        f"The target is {gauge.target:g} per Job, and the maximum is"
+        f" {counted(scaling.max_replicas, 'Job')}.\n"
+        f"Pods are pending for {_shown(workers.pending_s)}, boot for {_shown(workers.boot_s)}"
+        f" and work for {_shown(workers.work_s)}.{fails}\n"
+        f"A worker {'holds' if workers.keeps else 'pops'} {counted(workers.batch, 'message')}"
+        f"{' at a time until the queue is empty' if workers.loops else ' and exits when done'}."
     )
 
 
-def _shown(span: Span) -> str:
+def _shown(span: TimeRange) -> str:
     return f"{'-'.join(f'{end:g}' for end in sorted(set(span)))} s"

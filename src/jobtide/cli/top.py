@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import enum
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from jobtide.cli import cluster_options as flags
-from jobtide.cli.options import Format
-from jobtide.cli.output import console, echo, fail
+from jobtide.cli.options import Output
+from jobtide.cli.output import console, echo, fail, print_json
 
 if TYPE_CHECKING:
     from jobtide.tools.explain.survey import Survey
@@ -18,18 +17,14 @@ if TYPE_CHECKING:
 _INTERVALS_S = (0.2, 3600)
 
 
-class Order(enum.StrEnum):
-    NAME = "name"
-    BACKLOG = "backlog"
-    JOBS = "jobs"
-
-
 def top(
     ctx: typer.Context,
     namespace: flags.Namespace = "",
     all_namespaces: flags.AllNamespaces = False,
-    output: flags.Output = Format.TEXT,
-    sort_by: Annotated[Order, typer.Option(help="The order of the rows.")] = Order.NAME,
+    output: Output = "text",
+    sort_by: Annotated[
+        Literal["name", "backlog", "jobs"], typer.Option(help="The order of the rows.")
+    ] = "name",
     interval: Annotated[float, typer.Option(help="Seconds between updates.")] = 2,
     once: Annotated[bool, typer.Option("--once", help="Print the table and exit.")] = False,
     context: flags.Context = "",
@@ -50,16 +45,16 @@ def top(
 
     async def work(survey: Survey) -> None:
         listing, terminal = await survey.summaries(), console()
-        board = top_view.Board(sort_by.value, with_namespaces=all_namespaces)
-        if output is Format.JSON:
-            flags.print_json(Listing(board.ordered(listing.items), listing.notes))
+        board = top_view.Board(sort_by, with_namespaces=all_namespaces)
+        if output == "json":
+            print_json(Listing(board.ordered(listing.items), listing.notes))
         elif not once and sys.stdout.isatty() and not terminal.is_dumb_terminal:
             await top_screen.watch(survey, listing, board, terminal, interval)
         else:
             if listing.items:
                 terminal.print(board.whole(listing.items), soft_wrap=True)
             else:
-                echo(f"No ScaledJobs in {flags.place(survey)}.", err=True)
+                echo(f"No ScaledJobs in {flags.scope(survey)}.", err=True)
             echo_notes(listing.notes)
 
-    flags.surveying(ctx.params, work)
+    flags.query_cluster(ctx.params, work)

@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from jobtide.cli.cluster_options import place
+from jobtide.cli.cluster_options import scope
 from jobtide.cli.columns import text
 from jobtide.cli.output import counted
 from jobtide.cli.top_view import Board
@@ -32,7 +32,7 @@ async def watch(
 
     def draw() -> None:
         width, height = terminal.size
-        where = place(survey) if survey.namespace else "all namespaces"
+        where = scope(survey) if survey.namespace else "all namespaces"
         head = [
             text(f"{counted(len(listing.items), 'ScaledJob')} in {where}", "bold")
             + text(f"  {read_at}, every {interval_s:g}s, q quits", "dim not bold"),

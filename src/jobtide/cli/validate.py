@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jobtide.cli.options import Format
-from jobtide.cli.output import counted, echo, echo_findings, fail
+from jobtide.cli.options import FILES, Output, read_files
+from jobtide.cli.output import counted, echo, echo_findings, fail, print_json
 
 if TYPE_CHECKING:
     from jobtide.manifests.files import SourceFile
@@ -16,34 +16,30 @@ if TYPE_CHECKING:
 
 
 def validate(
-    paths: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input."),
-    ] = None,
+    paths: Annotated[list[str] | None, FILES] = None,
     filenames: Annotated[
-        list[str] | None, typer.Option("--filename", "-f", help="The same, as kubectl takes it.")
+        list[str] | None, typer.Option("--filename", "-f", help="The same as FILE, as in kubectl.")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     local: Annotated[
         bool, typer.Option("--local", help="Check for `jobtide run`, not for a cluster.")
     ] = False,
     server: Annotated[
-        bool, typer.Option("--server", help="Also try them on the cluster, storing nothing.")
+        bool, typer.Option("--server", help="Also send them to the cluster as a dry run.")
     ] = False,
     context: Annotated[
         str | None, typer.Option("--context", help="The kubeconfig context for --server.")
     ] = None,
     namespace: Annotated[
-        str, typer.Option("--namespace", "-n", help="For objects that name none.")
+        str, typer.Option("--namespace", "-n", help="The namespace of objects that name none.")
     ] = "",
-    output: Annotated[Format, typer.Option("--output", "-o", help="The format.")] = Format.TEXT,
+    output: Output = "text",
     as_json: Annotated[bool, typer.Option("--json", help="The same as -o json.")] = False,
 ) -> None:
     """Check manifests, and name every problem with its line and fix.
 
     Exits with 0 if they are valid, 1 if they are not, and 2 if they could not be checked.
     """
-    from jobtide.manifests.files import ReadError, read_sources
     from jobtide.tools.validate.report import lint
 
     if not (paths or filenames):
@@ -52,10 +48,7 @@ def validate(
         fail("--local checks for this machine and --server for a cluster; choose one")
     if context and not server:
         fail("--context has no effect offline; add --server")
-    try:
-        sources = read_sources([*(paths or ()), *(filenames or ())])
-    except ReadError as error:
-        fail(error)
+    sources = read_files([*(paths or ()), *(filenames or ())])
     # A pipe whose first command failed must not pass.
     if not any(source.documents or source.findings for source in sources):
         fail("the input holds no Kubernetes object")
@@ -63,7 +56,7 @@ def validate(
         report = _ask_server(sources, namespace, context)
     else:
         report = lint(sources, namespace=namespace, local=local)
-    is_valid = _print(report, strict=strict, as_json=as_json or output is Format.JSON)
+    is_valid = _print(report, strict=strict, as_json=as_json or output == "json")
     raise typer.Exit(0 if is_valid else 1)
 
 
@@ -79,8 +72,6 @@ def _ask_server(sources: list[SourceFile], namespace: str, context: str | None) 
 
 
 def _print(report: Report, *, strict: bool, as_json: bool) -> bool:
-    import msgspec
-
     findings = report.findings()
     errors = sum(finding.severity == "error" for finding in findings)
     warnings = len(findings) - errors
@@ -92,9 +83,9 @@ def _print(report: Report, *, strict: bool, as_json: bool) -> bool:
             "skipped": report.skipped,
             "errors": errors,
             "warnings": warnings,
-            "findings": [msgspec.structs.asdict(finding) for finding in findings],
+            "findings": findings,
         }
-        typer.echo(json.dumps(result, indent=2))
+        print_json(result)
         return is_valid
     echo_findings(findings, err=False)
     skipped = f" ({report.skipped} of other kinds skipped)" if report.skipped else ""

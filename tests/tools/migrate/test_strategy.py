@@ -7,7 +7,7 @@ from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.scaledjob.usage import spec_under
 from jobtide.tools.simulate.gauges import gauge_of
 from jobtide.tools.simulate.queue import Message
-from jobtide.tools.simulate.world import Workers, World
+from jobtide.tools.simulate.simulation import Simulation, Workers
 from jobtide.triggers.catalog import trigger_types
 from tests.scaledjob.planner.kit import decide, running, total
 from tests.support.manifests import redis_trigger
@@ -100,12 +100,12 @@ def gauges(scaled_job, evidence=None):
     return [gauge_of(replace(spec, includes_held=None), evidence) for spec in specs]
 
 
-def started(scaled_job, *, keeps, evidence=None, world=World):
+def started(scaled_job, *, keeps, evidence=None, world=Simulation):
     """Jobs made for two waves of work that outlasts the run. Each queue gets its own amount."""
     workers = Workers(work_s=(1e6, 1e6), keeps=keeps, blocks=True)
     run = world(scaled_job, gauges(scaled_job, evidence), workers)
-    for index in range(len(scaled_job.triggers) if world is World else 1):
-        run.send([0] * (3 + 2 * index) + [100] * 2 * (world is World), index)
+    for index in range(len(scaled_job.triggers) if world is Simulation else 1):
+        run.send([0] * (3 + 2 * index) + [100] * 2 * (world is Simulation), index)
     run.clock.run_until(400)
     return run.cluster.created
 
@@ -158,7 +158,7 @@ def test_several_triggers_start_as_many_jobs_as_before(pair, strategy, keeps, ca
     )
 
 
-class MovesToASecondList(World):
+class MovesToASecondList(Simulation):
     def _work(self, queue, messages):
         if queue is self.queues[0]:
             self.queues[1].push([Message(self.clock.now) for _ in messages])

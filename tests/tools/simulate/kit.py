@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.tools.simulate.arrivals import bursts, stream
 from jobtide.tools.simulate.queue import Gauge
-from jobtide.tools.simulate.world import Workers, World
+from jobtide.tools.simulate.simulation import Simulation, Workers
 from tests.support import manifests
 
 EVIDENCE = ("tracked", "length", "total", "split", "counter", "named")
@@ -27,7 +27,7 @@ def gauge(evidence="tracked", **fields):
     return Gauge(evidence=evidence, includes_held=evidence == "total", **fields)
 
 
-class Trial(World):
+class Trial(Simulation):
     """By default, workers keep their messages where the trigger can see held work."""
 
     def __init__(self, arrivals, seen=None, job=None, *, seed=0, more=(), **workers):

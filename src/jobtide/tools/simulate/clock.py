@@ -10,7 +10,7 @@ from collections.abc import Callable
 class Clock:
     def __init__(self) -> None:
         self.now = 0.0
-        self.ticked: Callable[[], None] = lambda: None
+        self.on_event: Callable[[], None] = lambda: None
         """Called after each event."""
         self._events: list[tuple[float, int, Callable[[], object]]] = []
         self._order = itertools.count()
@@ -26,12 +26,12 @@ class Clock:
         while events and events[0][0] <= time:
             self.now, _, action = heapq.heappop(events)
             action()
-            self.ticked()
+            self.on_event()
         self.now = time
 
 
-class Meter:
-    """Adds up the time that several things last."""
+class Stopwatch:
+    """Adds up the time that several things last. They may overlap."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

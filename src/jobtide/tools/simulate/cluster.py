@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jobtide.api.groups import SILENT_ANNOTATION
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.snapshot import Job, Pod
-from jobtide.tools.simulate.clock import Clock, Meter
+from jobtide.tools.simulate.clock import Clock, Stopwatch
 from jobtide.tools.simulate.queue import Queue
 
 _POD_CREATION_S = 0.1
@@ -41,7 +41,7 @@ class Cluster:
     ) -> None:
         self.jobs: dict[str, Job] = {}
         self.created = self.unfinished = self.peak = 0
-        self.running = Meter(clock)
+        self.running = Stopwatch(clock)
         self.status_lag_s = 0.0
         """How long the news of a pod's start or end takes."""
         self._clock, self._scaled_job, self._changed = clock, scaled_job, changed
@@ -63,7 +63,7 @@ class Cluster:
             parallelism=self._parallelism,
             completions=self._completions,
         )
-        self._clock.after(_POD_CREATION_S, lambda: self._control(name))
+        self._clock.after(_POD_CREATION_S, lambda: self._sync_job(name))
 
     def delete(self, job: Job) -> None:
         """For a Job with no running pod."""
@@ -76,7 +76,7 @@ class Cluster:
             silent = bool(values[SILENT_ANNOTATION])
             self.jobs[job.name] = replace(self.jobs[job.name], silent=silent)
 
-    def _control(self, name: str) -> None:
+    def _sync_job(self, name: str) -> None:
         job = self.jobs.get(name)
         if job is None or job.outcome:
             return
@@ -88,8 +88,8 @@ class Cluster:
         else:
             wanted = min(job.parallelism, (job.completions or job.parallelism) - done)
         names = [f"{name}-{len(phases) + n}" for n in range(wanted - live)]
-        born = tuple(Pod(uid=each, name=each) for each in names)
-        job = replace(job, pods=job.pods + born, succeeded=done, failed=failed)
+        new_pods = tuple(Pod(uid=each, name=each) for each in names)
+        job = replace(job, pods=job.pods + new_pods, succeeded=done, failed=failed)
         for index in range(len(phases), len(job.pods)):
             self._clock.after(self._pending_s(), partial(self._start, name, index))
         if not wanted and not live:
@@ -133,7 +133,7 @@ class Cluster:
                 pods[index] = replace(pods[index], **changes)
                 self.jobs[name] = replace(job, pods=tuple(pods))
                 if not pods[index].live:
-                    self._clock.after(_JOB_UPDATE_S, lambda: self._control(name))
+                    self._clock.after(_JOB_UPDATE_S, lambda: self._sync_job(name))
                 self._changed()
 
         self._clock.after(self.status_lag_s, show)

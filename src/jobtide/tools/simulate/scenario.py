@@ -12,12 +12,12 @@ from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.tools.simulate.arrivals import WorkloadError
 from jobtide.tools.simulate.cluster import pod_counts
 from jobtide.tools.simulate.queue import Gauge
-from jobtide.tools.simulate.world import Workers
+from jobtide.tools.simulate.simulation import Workers
 
 _MOST_PODS = 1000
-_EASY_RATE = 0.5
+_HIGHEST_DEFAULT_RATE = 0.5
 # A full ScaledJob makes every strategy look alike.
-_EASY_SHARE = 0.4
+_DEFAULT_LOAD = 0.4
 
 
 class Scenario(msgspec.Struct, frozen=True):
@@ -29,7 +29,7 @@ class Scenario(msgspec.Struct, frozen=True):
     seed: int = 0
 
     @property
-    def prompt_s(self) -> float:
+    def expected_wait_s(self) -> float:
         """A poll, the count's lag, two start-ups, and the work that a Job is meant to do first."""
         workers = self.workers
         parallelism, completions = pod_counts(self.scaled_job)
@@ -42,7 +42,7 @@ class Scenario(msgspec.Struct, frozen=True):
         return noticed_s + 2 * start_s + 1 + (turns - 1) * (start_s + workers.work_s[1] + 1)
 
 
-def suited(
+def default_workers(
     workers: Workers, scaled_job: ScaledJob, gauge: Gauge, *, batch: int | None, keeps: bool | None
 ) -> Workers:
     """Unless told otherwise, workers that do what the manifest expects. Raises WorkloadError."""
@@ -58,9 +58,9 @@ def suited(
     )
 
 
-def easy_rate(scaled_job: ScaledJob, workers: Workers, duration_s: float) -> float:
+def default_rate(scaled_job: ScaledJob, workers: Workers, duration_s: float) -> float:
     """Messages a second that leave room below the maximum, and give at least one."""
     scaling = scaled_job.scaling
     slot_s = workers.pending_s[1] + workers.boot_s[1] + workers.work_s[1] + 1
-    rate = min(_EASY_SHARE * scaling.max_replicas / slot_s, _EASY_RATE)
+    rate = min(_DEFAULT_LOAD * scaling.max_replicas / slot_s, _HIGHEST_DEFAULT_RATE)
     return max(rate, 1 / max(duration_s, 1))

@@ -11,23 +11,23 @@ import msgspec
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.snapshot import Job
-from jobtide.tools.simulate.clock import Clock, Meter
+from jobtide.tools.simulate.clock import Clock, Stopwatch
 from jobtide.tools.simulate.cluster import Cluster, Worker
 from jobtide.tools.simulate.operator import Operator
 from jobtide.tools.simulate.queue import Gauge, Message, Queue
 
-Span = tuple[float, float]
+TimeRange = tuple[float, float]
 """Seconds, drawn evenly from between the two."""
 
 
 class Workers(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """How the pods behave."""
 
-    pending_s: Span = msgspec.field(default=(2, 2), name="pendingSeconds")
-    boot_s: Span = msgspec.field(default=(3, 5), name="bootSeconds")
-    work_s: Span = msgspec.field(default=(60, 60), name="workSeconds")
+    pending_s: TimeRange = msgspec.field(default=(2, 2), name="pendingSeconds")
+    boot_s: TimeRange = msgspec.field(default=(3, 5), name="bootSeconds")
+    work_s: TimeRange = msgspec.field(default=(60, 60), name="workSeconds")
     failure_rate: float = 0
-    """The share of takes after which the worker fails, at some point of the work."""
+    """The chance that a worker fails, at some point of the work on what it took."""
     batch: int = 1
     """The most messages that a worker takes at once, and works on together."""
     keeps: bool = False
@@ -38,7 +38,7 @@ class Workers(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """A worker that has had no message waits for one, and does not exit."""
 
 
-class World:
+class Simulation:
     def __init__(
         self, scaled_job: ScaledJob, gauges: Sequence[Gauge], workers: Workers, seed: int = 0
     ) -> None:
@@ -47,7 +47,7 @@ class World:
         self.queues = [Queue(self.clock, gauge) for gauge in gauges]
         self.messages: list[Message] = []
         self.done = self.lost = 0
-        self.working = Meter(self.clock)
+        self.working = Stopwatch(self.clock)
         self.workers = workers
         self._by_label = {t.label: q for t, q in zip(scaled_job.triggers, self.queues, strict=True)}
         self._random = random.Random(seed)
@@ -71,8 +71,8 @@ class World:
         workers = self.workers
         holder = job.pods[0].name if workers.keeps else ""
         yield self._random.uniform(*workers.boot_s)
-        asker = self._by_label.get(job.trigger, self.queues[0])
-        queue = next((q for q in (asker, *self.queues) if q.waiting), asker)
+        own_queue = self._by_label.get(job.trigger, self.queues[0])
+        queue = next((q for q in (own_queue, *self.queues) if q.waiting), own_queue)
         if workers.blocks and not queue.waiting:
             yield queue
         while messages := queue.take(workers.batch, holder=holder):
