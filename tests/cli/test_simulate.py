@@ -31,7 +31,7 @@ def test_the_table_compares_five_strategies():
     ran = simulate(*TWO_WAVES)
     rows = {words[0]: words[1:] for words in map(str.split, ran.stdout.splitlines()) if words}
     assert ran.stdout.startswith("work: 20 messages in 15 s\n")
-    assert rows["exact*"] == ["20", "1.00", "7.1s", "7.1s", "7.1s", "0", "80", "20"]
+    assert rows["exact*"] == ["20", "1.00", "7.1s", "7.1s", "7.1s", "0", "80s", "20"]
     assert (rows["default"][5], rows["accurate"][0]) == ("10", "40")
     assert {"eager", "custom"} <= rows.keys()
     assert "reached maxReplicaCount" not in ran.stdout
