@@ -1,24 +1,23 @@
-"""Check JSON values against a struct, naming every fault and not only the first."""
+"""Check JSON values against a shape, naming every fault and not only the first."""
 
 from __future__ import annotations
 
 import difflib
 import re
 from collections.abc import Iterable
-from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import inspect
 
 from jobtide.manifests.problems import Problem
+from jobtide.manifests.shapes import ANY, Shape, shape_of
 
 S = TypeVar("S", bound=msgspec.Struct)
+Steps = tuple[str | int, ...]
+"""The keys and indexes that lead to a value."""
 
-# Each entry may earn a message and a search for what was meant, while other ScaledJobs wait.
-_MOST_ENTRIES: dict[type, int] = {list: 100, dict: 200}
+REQUIRED = "is required; add it, or check its indentation"
 
-_type_of = cache(inspect.type_info)
 _KINDS = {
     dict: "a mapping",
     list: "a list",
@@ -27,16 +26,13 @@ _KINDS = {
     int: "a whole number",
     float: "a number",
 }
-_EXPECTED: dict[type, tuple[type, ...]] = {
-    inspect.StructType: (dict,),
-    inspect.DictType: (dict,),
-    inspect.VarTupleType: (list,),
-    inspect.StrType: (str,),
-    inspect.LiteralType: (str,),
-    inspect.BoolType: (bool,),
-    inspect.IntType: (int,),
-    inspect.FloatType: (float, int),
-}
+_GOT = _KINDS | {bool: "a boolean", int: "a number", float: "a decimal number", type(None): "null"}
+_UNQUOTED = {int: r"-?\d+", bool: "(?i)true|false"}
+
+
+def field_path(steps: Steps) -> str:
+    """As messages write it, such as `spec.triggers[0].type`."""
+    return "".join(f".{s}" if isinstance(s, str) else f"[{s}]" for s in steps).removeprefix(".")
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
@@ -68,68 +64,73 @@ class Checker:
 
     def convert(self, value: object, struct: type[S], path: str) -> S | None:
         """None if the value is no mapping or lacks a required field."""
-        kept = self._keep(value, _type_of(struct), path)
+        kept = self.check(value, shape_of(struct), (path,))
         return None if kept is None else msgspec.convert(kept, struct)
 
-    def _keep(self, value: Any, wanted: inspect.Type, path: str) -> Any:
-        while isinstance(wanted, inspect.Metadata):
-            wanted = wanted.type
-        if isinstance(wanted, inspect.AnyType):
+    def check(self, value: Any, shape: Shape, path: Steps) -> Any:
+        """The value without its faulty and unknown fields, or None if it is of no use."""
+        if shape is ANY or (value is None and shape.nullable):
             return value
-        options = wanted.types if isinstance(wanted, inspect.UnionType) else (wanted,)
-        options = tuple(o.type if isinstance(o, inspect.Metadata) else o for o in options)
-        match = next((o for o in options if type(value) in _EXPECTED.get(type(o), ())), None)
-        if match is None:
-            kinds = [_EXPECTED[type(o)][0] for o in options if type(o) in _EXPECTED]
-            return self.error(path, _wrong_kind(value, kinds))
-        if fault := _out_of_range(value, match):
-            return self.error(path, fault)
-        if isinstance(match, inspect.StructType):
-            return self._keep_fields(value, match, path)
-        if isinstance(match, inspect.VarTupleType):
-            items = [self._keep(v, match.item_type, f"{path}[{i}]") for i, v in enumerate(value)]
-            return None if None in items else items
-        return value
+        if fault := _wrong_type(value, shape) or _wrong_value(value, shape):
+            return self.error(field_path(path), fault)
+        if shape.fields:
+            return self._check_fields(value, shape, path)
+        if shape.item is None or shape.item is ANY:
+            return value
+        entries = value.items() if isinstance(value, dict) else enumerate(value)
+        kept = {step: self.check(item, shape.item, (*path, step)) for step, item in entries}
+        if None in kept.values():
+            return None
+        return kept if isinstance(value, dict) else list(kept.values())
 
-    def _keep_fields(self, value: dict[str, Any], struct: inspect.StructType, path: str) -> Any:
-        fields = {field.encode_name: field for field in struct.fields}
-        for key in value:
+    def unknown_field(self, key: str, value: object, parent: Shape, path: Steps) -> None:
+        """`path` leads to the mapping that has the key."""
+        hint = nearest(key, parent.fields)
+        self.warn(field_path((*path, key)), f"unknown field, ignored{hint}")
+
+    def _check_fields(self, value: dict[str, Any], shape: Shape, path: Steps) -> Any:
+        fields, kept = shape.fields, {}
+        unset = (None, "") if shape.empty_is_unset else (None,)
+        for key, given in value.items():
             if key not in fields:
-                self.warn(f"{path}.{key}", f"unknown field, ignored{nearest(str(key), fields)}")
-        kept = {}
-        for key, field in fields.items():
-            given = value.get(key)
-            # Templates often render an unset choice as an empty string.
-            if given is None or given == "":
-                if field.required:
-                    self.error(f"{path}.{key}", "is required; add it")
-            elif (checked := self._keep(given, field.type, f"{path}.{key}")) is not None:
-                kept[key] = checked
-        complete = all(key in kept for key, field in fields.items() if field.required)
-        return kept if complete else None
+                self.unknown_field(key, given, shape, path)
+            elif given not in unset:
+                checked = self.check(given, fields[key], (*path, key))
+                if checked is not None:
+                    kept[key] = checked
+        lacking = [key for key in shape.required if key not in kept]
+        for key in lacking:
+            if value.get(key) in unset:
+                self.error(field_path((*path, key)), REQUIRED)
+        return None if lacking else kept
 
 
-def _wrong_kind(value: object, kinds: list[type]) -> str:
-    wanted = " or ".join(_KINDS[kind] for kind in kinds)
-    if isinstance(value, str) and (dict in kinds or list in kinds):
-        # A block that was written as one line of text may hold a credential.
-        return f"got text; use {wanted}"
-    if isinstance(value, str):
-        return f"got {shown(value)}; use {wanted}, without quotes"
-    is_bare = str in kinds and isinstance(value, int | float)
-    return f"got {shown(value)}; use {wanted}{', in quotes' if is_bare else ''}"
+def _wrong_type(value: object, shape: Shape) -> str:
+    """The value is not quoted, since one that is in the wrong place may be a credential."""
+    kind, types = type(value), shape.types
+    if kind in types or (kind is int and float in types):
+        return ""
+    got = _GOT.get(kind, "something else")
+    if types == (str,) and isinstance(value, int | float) and not shape.choices:
+        return f"reads as {got}, but must be text; put it in quotes"
+    if types == (list,):
+        return f"got {got}; use a list, with a dash before each entry"
+    bare = _UNQUOTED.get(types[0])
+    is_quoted = bare and isinstance(value, str) and re.fullmatch(bare, value)
+    wanted = shape.description or " or ".join(_KINDS[each] for each in types)
+    return f"got {got}; use {wanted}{', without quotes' if is_quoted else ''}"
 
 
-def _out_of_range(value: Any, wanted: inspect.Type) -> str:
-    if (most := _MOST_ENTRIES.get(type(value))) and len(value) > most:
-        return f"has {len(value)} entries; the limit is {most}"
-    match wanted:
-        case inspect.LiteralType(values=values) if value not in values:
-            return f"got {shown(value)}; use one of {', '.join(map(str, values))}"
-        case inspect.IntType(ge=int(low)) if value < low:
-            return f"got {value}; use {low} or more"
-        case inspect.IntType(le=int(high)) if value > high:
-            return f"is too large; use {high} or less"
-        case inspect.VarTupleType(min_length=int(low)) if len(value) < low:
-            return f"is empty; list at least {low}"
+def _wrong_value(value: Any, shape: Shape) -> str:
+    if shape.choices and value not in shape.choices:
+        return f"got {shown(value)}; use {shape.description}"
+    if shape.pattern and not re.fullmatch(shape.pattern, str(value)):
+        return f"Kubernetes cannot read this; use {shape.description}"
+    low, high, is_number = shape.minimum, shape.maximum, isinstance(value, int)
+    if low is not None and (value if is_number else len(value)) < low:
+        return f"got {value}; use {low} or more" if is_number else f"is empty; list at least {low}"
+    if high is not None and is_number and value > high:
+        return f"is too large; use {high} or less"
+    if high is not None and not is_number and len(value) > high:
+        return f"has {len(value)} entries; the limit is {high}"
     return ""

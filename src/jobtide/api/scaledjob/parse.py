@@ -25,7 +25,7 @@ from jobtide.api.scaledjob.schema import (
     VersionFields,
 )
 from jobtide.api.triggers import TriggerSpec
-from jobtide.manifests.fields import Checker, nearest, shown
+from jobtide.manifests.fields import REQUIRED, Checker, nearest, shown
 from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
 
@@ -167,7 +167,7 @@ def _check_template(spec: SpecFields, check: Checker) -> None:
     for key, kind in (("template", dict), ("spec", dict), ("containers", list)):
         path, node = f"{path}.{key}", node.get(key)
         if not node or not isinstance(node, kind):
-            return check.error(path, "is required; add it, or check its indentation")
+            return check.error(path, REQUIRED)
     if not all(isinstance(container, dict) for container in node):
         return check.error(path, "each entry must be a mapping with a name and an image")
     names = [str(container.get("name")) for container in node]

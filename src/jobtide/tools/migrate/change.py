@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.fields import Steps, field_path
 from jobtide.manifests.files import Document, Finding, Severity
 from jobtide.manifests.placeholders import has_placeholder
 from jobtide.manifests.problems import Problem, SpecError
-from jobtide.tools.migrate.edits import Edit, Put, Remove, Steps, apply
+from jobtide.tools.migrate.edits import Edit, Put, Remove, apply
 
 
 class Change:
@@ -49,8 +50,7 @@ class Change:
         steps = self.steps(field)
         for step in steps:
             value = value[step]
-        found = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps)
-        return value if found == f".{field}" else None
+        return value if field_path(steps) == field else None
 
     def certain(self, problems: Iterable[Problem]) -> list[Problem]:
         """Without those about a value that is still to be filled in."""

@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
+from jobtide.manifests.fields import Steps
 from jobtide.manifests.files import SourceFile
 from jobtide.manifests.yaml_tree import Node
 
-Steps = tuple[str | int, ...]
 _Splice = tuple[int, int, str]
 
 _QUOTES = ("'", '"')

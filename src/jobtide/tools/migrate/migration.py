@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 
 from jobtide.api.groups import KEDA, KEDA_V1
-from jobtide.api.shapes import SPECS
 from jobtide.manifests.fields import nearest, shown
 from jobtide.manifests.files import Finding, SourceFile
 from jobtide.manifests.problems import Problem, SpecError
@@ -19,6 +18,7 @@ from jobtide.tools.migrate.kustomize.builds import Builds
 from jobtide.tools.migrate.leftovers import old_groups, old_labels
 from jobtide.tools.migrate.objects import convert_authentication, convert_scaled_job
 from jobtide.tools.migrate.references import References, is_authentication
+from jobtide.tools.validate.shapes import SPECS
 from jobtide.tools.validate.values import mapping_at
 
 _MOST_PLACES = 3

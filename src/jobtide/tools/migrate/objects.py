@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from jobtide.api.authentication import AuthenticationSpec
 from jobtide.api.groups import JOBTIDE, KEDA, KEDA_FINALIZER, KEDA_V1, PAUSED_ANNOTATION
-from jobtide.api.layout import Layout
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.scaledjob.parse import check_scaled_job
 from jobtide.api.triggers import TriggerSpec
@@ -19,6 +18,7 @@ from jobtide.tools.migrate.edits import Remove
 from jobtide.tools.migrate.grants import authentication_grants, trigger_grants
 from jobtide.tools.migrate.strategy import convert_strategy
 from jobtide.tools.migrate.v1 import convert_v1
+from jobtide.tools.validate.structure import StructureCheck
 from jobtide.triggers.check import check_trigger
 
 _SET_BY_SERVER = (
@@ -36,7 +36,7 @@ def convert_authentication(change: Change) -> None:
     """Raises SpecError if jobtide could not use it."""
     check = Checker()
     spec = check.convert(change.manifest.get("spec"), AuthenticationSpec, "spec")
-    errors = change.certain(check.errors or Layout(change.manifest).errors)
+    errors = change.certain(check.errors or StructureCheck(change.manifest).errors)
     if spec is None or errors:
         raise SpecError(errors or check.errors)
     _convert_common(change)
@@ -54,7 +54,7 @@ def convert_authentication(change: Change) -> None:
 def convert_scaled_job(change: Change) -> None:
     """Raises SpecError if jobtide could not run it."""
     manifest = change.manifest | {"apiVersion": KEDA.api_version, "kind": "ScaledJob"}
-    if errors := change.certain(Layout(manifest).errors):
+    if errors := change.certain(StructureCheck(manifest).errors):
         raise SpecError(errors)
     old = _parse(change, manifest)
     is_v1 = change.document.group == KEDA_V1
@@ -102,7 +102,7 @@ def _check_trigger(
 def _convert_common(change: Change) -> None:
     change.put("apiVersion", JOBTIDE.api_version)
     _forget_server_state(change)
-    for path, problem in Layout(change.manifest).unknown.items():
+    for path, problem in StructureCheck(change.manifest).unknown.items():
         change.edit(Remove(path))
         why = f"KEDA ignored it, and jobtide.sh would refuse it ({problem.message})"
         change.tell(problem.field, f"taken out: {why}", "warning")

@@ -8,21 +8,20 @@ import msgspec
 
 from jobtide.api.groups import GROUPS
 from jobtide.api.scaledjob.schema import MAX_NAME_LENGTH
-from jobtide.api.shapes import QUANTITY, SPECS, Kind, Shape, shape_of
+from jobtide.manifests.shapes import ANY, Shape
 from jobtide.manifests.values import Manifest
+from jobtide.tools.validate.shapes import SPECS, manifest_shape
 from jobtide.triggers.catalog import trigger_types
 from jobtide.triggers.schema import metadata_schema
 
 _REF = "#/definitions/{name}"
-_TYPES: dict[Kind, list[str]] = {
-    "object": ["object"],
-    "map": ["object"],
-    "list": ["array"],
-    "str": ["string"],
-    "int": ["integer"],
-    "bool": ["boolean"],
-    "port": ["integer", "string"],
-    "quantity": ["string", "number"],
+_TYPES = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
 }
 
 
@@ -31,7 +30,7 @@ def json_schema() -> Manifest:
     specs, definitions = msgspec.json.schema_components(SPECS.values(), ref_template=_REF)
     for definition in definitions.values():
         definition["additionalProperties"] = False
-    root = shape_of("ScaledJob").fields
+    root = manifest_shape("ScaledJob").fields
     job_spec = _schema(root["spec"].fields["jobTargetRef"], definitions)
     definitions["SpecFields"]["properties"]["jobTargetRef"] = job_spec
     trigger = definitions["TriggerFields"]
@@ -68,15 +67,15 @@ def _when(key: str, value: str, properties: Manifest, **more: Any) -> Manifest:
 
 
 def _schema(shape: Shape, definitions: Manifest) -> Manifest:
-    if shape.kind == "any":
+    if shape is ANY:
         return {}
-    schema: Manifest = {"type": [*_TYPES[shape.kind], "null"]}
-    if shape.kind == "quantity":
-        schema["pattern"] = f"^{QUANTITY}$"
+    schema: Manifest = {"type": [*(_TYPES[each] for each in shape.types), "null"]}
+    if shape.pattern:
+        schema["pattern"] = f"^{shape.pattern}$"
     if shape.item:
-        key = "items" if shape.kind == "list" else "additionalProperties"
+        key = "items" if list in shape.types else "additionalProperties"
         schema[key] = _schema(shape.item, definitions)
-    if shape.kind != "object":
+    if not shape.fields:
         return schema
     name = f"kubernetes.{shape.model}"
     if name not in definitions:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from jobtide.manifests.fields import nearest, shown
+from jobtide.manifests.fields import REQUIRED, nearest, shown
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
 from jobtide.tools.validate.values import POD, entries, mapping_at, text_at
@@ -21,7 +21,7 @@ def pod_errors(manifest: Manifest, *, local: bool) -> Iterator[Problem]:
     volumes = {text_at(volume, "name") for _, volume in entries(pod, POD, "volumes")}
     for path, container in entries(pod, POD, "containers", "initContainers"):
         if not local and not container.get("image"):
-            yield Problem(f"{path}.image", "is required; add it, or check its indentation")
+            yield Problem(f"{path}.image", REQUIRED)
         for field, mount in entries(container, path, "volumeMounts", "volumeDevices"):
             if (name := text_at(mount, "name")) and name not in volumes:
                 fix = nearest(name, volumes) or f"; add it under {POD}.volumes"

@@ -8,13 +8,11 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from jobtide.api.groups import GROUPS, JOBTIDE, KEDA, KEDA_V1
-from jobtide.api.layout import Layout
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.scaledjob.parse import check_scaled_job, trigger_spec
 from jobtide.api.scaledjob.schema import TriggerFields
-from jobtide.api.shapes import SPECS
 from jobtide.api.triggers import TriggerSpec
-from jobtide.manifests.fields import Checker, nearest, shown
+from jobtide.manifests.fields import REQUIRED, Checker, nearest, shown
 from jobtide.manifests.files import Document, Finding, SourceFile
 from jobtide.manifests.problems import Problem
 from jobtide.tools.validate.connection import check_connection
@@ -22,7 +20,9 @@ from jobtide.tools.validate.hosts import host_problems
 from jobtide.tools.validate.inventory import Inventory
 from jobtide.tools.validate.pod import pod_errors
 from jobtide.tools.validate.references import References
+from jobtide.tools.validate.shapes import SPECS
 from jobtide.tools.validate.strategy import check_strategy
+from jobtide.tools.validate.structure import StructureCheck
 from jobtide.tools.validate.values import mapping_at
 from jobtide.triggers.check import check_trigger
 
@@ -130,17 +130,17 @@ def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
     return check
 
 
-def _check_layout(check: Checked) -> None:
+def _check_structure(check: Checked) -> None:
     """Where this and the checks so far find the same fault, this says more."""
-    layout = Layout(check.document.manifest)
-    check.unknown = list(layout.unknown.values())
+    structure = StructureCheck(check.document.manifest)
+    check.unknown = list(structure.unknown.values())
     unknown = {problem.field for problem in check.unknown}
     faulty = {
         problem.field[: end.start()]
-        for problem in layout.errors
+        for problem in structure.errors
         for end in re.finditer(r"[.\[]|\Z", problem.field)
     }
-    check.errors = layout.errors + [p for p in check.errors if p.field not in faulty]
+    check.errors = structure.errors + [p for p in check.errors if p.field not in faulty]
     check.warnings = [problem for problem in check.warnings if problem.field not in unknown]
 
 
@@ -150,7 +150,7 @@ def _check_name(check: Checked, inventory: Inventory) -> None:
     metadata = check.document.manifest.get("metadata") or {}
     if isinstance(metadata, dict) and metadata.get("name") in (None, ""):
         check.errors = [problem for problem in check.errors if problem.field not in fields]
-        check.error("metadata.name", "is required; add it, or check its indentation")
+        check.error("metadata.name", REQUIRED)
     elif not _NAME.fullmatch(name):
         if not any(problem.field in fields for problem in check.errors):
             fix = "use lower-case letters, digits, - and ., with a letter or digit at each end"
@@ -164,7 +164,7 @@ def _check_authentication(check: Checked, references: References) -> None:
     document = check.document
     spec = document.manifest.get("spec")
     check.convert(spec, SPECS[document.kind], "spec")
-    _check_layout(check)
+    _check_structure(check)
     if document.kind == "TriggerAuthentication" and isinstance(spec, dict) and spec.get("filePath"):
         check.error("spec.filePath", "is only for a ClusterTriggerAuthentication; use a Secret")
     references.check_authentication()
@@ -174,7 +174,7 @@ def _check_scaled_job(check: Checked, references: References, local: bool) -> No
     manifest = check.document.manifest
     scaled_job = check_scaled_job(manifest, check)
     check.scaled_job = None if check.errors else scaled_job
-    _check_layout(check)
+    _check_structure(check)
     check.errors.extend(pod_errors(manifest, local=local))
     references.check_environment()
     for trigger in _triggers(mapping_at(manifest, "spec").get("triggers")):

@@ -7,7 +7,6 @@ from typing import Any
 
 from jobtide.api.authentication import AuthenticationSpec
 from jobtide.api.groups import KEDA_V1
-from jobtide.api.layout import Layout
 from jobtide.api.scaledjob.parse import trigger_spec
 from jobtide.api.scaledjob.schema import TriggerFields
 from jobtide.manifests.fields import Checker
@@ -17,6 +16,7 @@ from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
 from jobtide.tools.migrate.grants import authentication_grants, trigger_grants
 from jobtide.tools.migrate.kustomize.settings import Patch, Write
+from jobtide.tools.validate.structure import StructureCheck
 from jobtide.tools.validate.values import entries, mapping_at, text_at
 from jobtide.triggers.catalog import find
 
@@ -52,7 +52,7 @@ def hazards(patch: Patch, moved: Document) -> Iterator[tuple[str, Severity]]:
         return
     parts = [_as_manifest(write) for write in patch.writes]
     for (path, _), part in zip(patch.writes, parts, strict=True):
-        for steps, problem in Layout(part | {"kind": moved.kind}).unknown.items():
+        for steps, problem in StructureCheck(part | {"kind": moved.kind}).unknown.items():
             # Kustomize's own directives start with a dollar.
             if not str(steps[-1]).startswith("$"):
                 yield f"KEDA ignored this field, and jobtide.sh would refuse it: {problem}", "error"

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import Literal
 
 import msgspec
-from msgspec import inspect
 
 from jobtide.api.authentication import AuthenticationSpec
 from jobtide.api.scaledjob.schema import SpecFields
+from jobtide.manifests.shapes import ANY, Shape, shape_of
 
-Kind = Literal["object", "list", "map", "str", "int", "bool", "quantity", "port", "any"]
-
-QUANTITY = r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?\s*"
 SPECS: dict[str, type[msgspec.Struct]] = {
     "ScaledJob": SpecFields,
     "TriggerAuthentication": AuthenticationSpec,
@@ -22,21 +18,16 @@ SPECS: dict[str, type[msgspec.Struct]] = {
 }
 """Each kind that jobtide serves, and the type of its `spec`."""
 
-_PLAIN: dict[str, Kind] = {"str": "str", "datetime": "str", "int": "int", "bool": "bool"}
+_PLAIN = {"str": str, "datetime": str, "int": int, "bool": bool}
+_PORT = Shape((int, str), nullable=True, description="a port's number or name")
+_QUANTITY = Shape(
+    (str, float),
+    nullable=True,
+    pattern=r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?\s*",
+    description="a quantity such as 500m, 2 or 512Mi",
+)
 # The library calls these text, but Kubernetes takes bare numbers too.
 _QUANTITIES = ("limits", "requests", "overhead", "sizeLimit", "divisor")
-
-
-class Shape(msgspec.Struct, frozen=True, eq=False):
-    kind: Kind
-    item: Shape | None = None
-    fields: dict[str, Shape] = {}
-    required: tuple[str, ...] = ()
-    model: str = ""
-    """Kubernetes' name for an object of its own."""
-
-
-_ANY = Shape("any")
 
 
 def kubernetes_version() -> str:
@@ -47,26 +38,22 @@ def kubernetes_version() -> str:
 
 
 @functools.cache
-def shape_of(kind: str) -> Shape:
-    """jobtide's own fields are only named here; `Checker` judges their values."""
-    spec = _own(inspect.type_info(SPECS[kind]))
+def manifest_shape(kind: str) -> Shape:
+    spec = _outline(shape_of(SPECS[kind]))
     if kind == "ScaledJob":
         spec.fields["jobTargetRef"] = _model("V1JobSpec")
-    root = dict.fromkeys(("apiVersion", "kind", "status"), _ANY)
-    return Shape("object", fields=root | {"metadata": _model("V1ObjectMeta"), "spec": spec})
+    root = dict.fromkeys(("apiVersion", "kind", "status"), ANY)
+    return Shape((dict,), fields=root | {"metadata": _model("V1ObjectMeta"), "spec": spec})
 
 
-def _own(info: inspect.Type) -> Shape:
-    match info:
-        case inspect.Metadata():
-            return _own(info.type)
-        case inspect.UnionType():
-            return _own(info.types[0])
-        case inspect.VarTupleType():
-            return Shape("list", _own(info.item_type))
-        case inspect.StructType():
-            return Shape("object", fields={f.encode_name: _own(f.type) for f in info.fields})
-    return _ANY
+def _outline(shape: Shape) -> Shape:
+    """Only the nesting and names of jobtide's own fields. Converting them judges their values."""
+    if shape.fields:
+        fields = {key: _outline(field) for key, field in shape.fields.items()}
+        return Shape((dict,), fields=fields, nullable=True)
+    if shape.item and list in shape.types:
+        return Shape((list,), _outline(shape.item))
+    return ANY
 
 
 @functools.cache
@@ -78,18 +65,20 @@ def _model(name: str) -> Shape:
     # A header's value is marked as required, yet Kubernetes takes an empty one.
     required = [a for a, f in model.model_fields.items() if f.is_required() and a != "value"]
     return Shape(
-        "object",
+        (dict,),
         fields={keys[a]: _described(text, keys[a]) for a, text in model.openapi_types.items()},
         required=tuple(keys[attribute] for attribute in required),
+        nullable=True,
         model=re.sub(r"^.*V1((alpha|beta)\d+)?", "", name),
     )
 
 
 def _described(text: str, key: str) -> Shape:
     if found := re.fullmatch(r"(List\[|Dict\[str, )(.+)\]", text):
-        return Shape("list" if found[1] == "List[" else "map", _described(found[2], key))
+        container = list if found[1] == "List[" else dict
+        return Shape((container,), _described(found[2], key), nullable=True)
     if text == "object":
-        return Shape("port") if key == "port" else _ANY
+        return _PORT if key == "port" else ANY
     if text == "str" and key in _QUANTITIES:
-        return Shape("quantity")
-    return Shape(_PLAIN[text]) if text in _PLAIN else _model(text)
+        return _QUANTITY
+    return Shape((_PLAIN[text],), nullable=True) if text in _PLAIN else _model(text)
