@@ -37,8 +37,8 @@ class RestConfig(msgspec.Struct, frozen=True, kw_only=True):
         return f"RestConfig({self.server})"
 
     def headers(self) -> list[tuple[str, str]]:
-        proof = [("Authorization", self.authorization)] if self.authorization else []
-        return [*proof, *self.impersonation]
+        authorization = [("Authorization", self.authorization)] if self.authorization else []
+        return [*authorization, *self.impersonation]
 
     def tls(self) -> ssl.SSLContext:
         # Not the default context, whose strict mode in Python 3.13 rejects some clusters' CAs.

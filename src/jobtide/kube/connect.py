@@ -36,19 +36,19 @@ async def connect(
     async def log_in(context: str | None) -> RestConfig:
         return _with_proxy(as_pod(host) if in_cluster else await kubeconfig.load(context))
 
-    login = await log_in(context)
+    config = await log_in(context)
     try:
         # By name, so that a switch of the current context does not make us someone else.
-        api = ApiClient(login, functools.partial(log_in, login.context), qps=qps, burst=burst)
+        api = ApiClient(config, functools.partial(log_in, config.context), qps=qps, burst=burst)
     except (ssl.SSLError, NetError, TypeError):
         raise ConfigError("the kubeconfig's certificates are not valid PEM; renew them") from None
     async with aclosing(api):
         yield api
 
 
-def _with_proxy(login: RestConfig) -> RestConfig:
+def _with_proxy(config: RestConfig) -> RestConfig:
     try:
-        proxy = login.proxy or proxy_for(URL(login.server), os.environ)
+        proxy = config.proxy or proxy_for(URL(config.server), os.environ)
     except NetError as error:
         raise ConfigError(str(error)) from None
-    return msgspec.structs.replace(login, proxy=str(proxy or ""))
+    return msgspec.structs.replace(config, proxy=str(proxy or ""))

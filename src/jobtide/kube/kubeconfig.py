@@ -111,7 +111,7 @@ async def _load(name: str | None) -> RestConfig:
     ca = cluster.certificate_authority_data, cluster.certificate_authority
     if any(ca) and cluster.insecure_skip_tls_verify:
         raise ConfigError("insecure-skip-tls-verify would ignore certificate-authority; remove one")
-    login = RestConfig(
+    config = RestConfig(
         server=cluster.server.rstrip("/"),
         namespace=context.namespace or "default",
         ca=_pem(*ca, folder, "certificate-authority"),
@@ -121,22 +121,22 @@ async def _load(name: str | None) -> RestConfig:
         context=name,
     )
     if not context.user:
-        return login
+        return config
     folder, user = _entry(files, "user", context.user, _User, optional=not secure)
     try:
-        login = msgspec.structs.replace(login, impersonation=_impersonation(user))
+        config = msgspec.structs.replace(config, impersonation=_impersonation(user))
         # Plain HTTP leads to something like `kubectl proxy`, which adds credentials of its own.
         if secure:
-            login = await _with_credentials(login, user, folder, cluster)
-        if not all(value.isprintable() for _, value in login.headers()):
+            config = await _with_credentials(config, user, folder, cluster)
+        if not all(value.isprintable() for _, value in config.headers()):
             raise ConfigError("its token or an `as` field holds a control character; remove it")
     except ConfigError as error:
         raise ConfigError(f"user {context.user}: {error}") from None
-    return login
+    return config
 
 
 async def _with_credentials(
-    login: RestConfig, user: _User, folder: Path, cluster: _Cluster
+    config: RestConfig, user: _User, folder: Path, cluster: _Cluster
 ) -> RestConfig:
     cert = _pem(user.client_certificate_data, user.client_certificate, folder, "client-certificate")
     key = _pem(user.client_key_data, user.client_key, folder, "client-key")
@@ -155,7 +155,7 @@ async def _with_credentials(
     if user.auth_provider and not (token or basic):
         token = _id_token(user.auth_provider)
     elif user.exec and not (token or basic or cert):
-        given = await exec_plugin.run(user.exec, folder, _cluster_info(login, cluster))
+        given = await exec_plugin.run(user.exec, folder, _cluster_info(config, cluster))
         token, cert, key = given.token, given.client_certificate_data, given.client_key_data
     if bool(cert) != bool(key):
         raise ConfigError(
@@ -164,7 +164,7 @@ async def _with_credentials(
     authorization = f"Bearer {token.strip()}" if token else ""
     if basic:
         authorization = f"Basic {_base64(f'{user.username}:{user.password}')}"
-    return msgspec.structs.replace(login, authorization=authorization, cert=cert, key=key)
+    return msgspec.structs.replace(config, authorization=authorization, cert=cert, key=key)
 
 
 def _impersonation(user: _User) -> tuple[tuple[str, str], ...]:
@@ -189,17 +189,17 @@ def _id_token(provider: _Provider) -> str:
     raise ConfigError("its id-token is missing or has expired; `kubectl version` refreshes it")
 
 
-def _cluster_info(login: RestConfig, cluster: _Cluster) -> dict[str, object]:
+def _cluster_info(config: RestConfig, cluster: _Cluster) -> dict[str, object]:
     """What `provideClusterInfo` tells a plugin."""
     info = {
         "server": cluster.server,
-        "tls-server-name": login.server_name,
-        "insecure-skip-tls-verify": not login.verify,
-        "certificate-authority-data": _base64(login.ca),
-        "proxy-url": login.proxy,
+        "tls-server-name": config.server_name,
+        "insecure-skip-tls-verify": not config.verify,
+        "certificate-authority-data": _base64(config.ca),
+        "proxy-url": config.proxy,
     }
-    config = next((e.extension for e in cluster.extensions if e.name == _EXEC_EXTENSION), None)
-    return {key: value for key, value in info.items() if value} | {"config": config}
+    extension = next((e.extension for e in cluster.extensions if e.name == _EXEC_EXTENSION), None)
+    return {key: value for key, value in info.items() if value} | {"config": extension}
 
 
 def _entry(

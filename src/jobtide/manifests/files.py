@@ -16,14 +16,12 @@ import msgspec
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.text import TextError, decode
 from jobtide.manifests.values import Manifest
-from jobtide.manifests.yaml_tree import Node, Tree
+from jobtide.manifests.yaml_tree import YamlNode, YamlTree
 
 MAX_FILE_BYTES = 16 * 2**20
 STDIN = "<stdin>"
 
 _MAX_KEY = 1024  # YAML's own limit
-_SUFFIXES = (".yaml", ".yml", ".json")
-_BARE_NAME = "Kustomization"
 _INDEX = re.compile(r"\[(\d+)\]")
 _BOUNDARY = re.compile(r"[.\[]|\Z")
 
@@ -58,27 +56,29 @@ class SourceFile:
         self.name = name
         self.text = ""
         self.is_json = False
-        self.roots: list[Node] = []
+        self.roots: list[YamlNode] = []
         self.documents: list[Document] = []
         self.findings: list[Finding] = []
-        self.strays: list[Finding] = []
+        self.not_objects: list[Finding] = []
         """Those of the findings that say only that a document is no Kubernetes object."""
         self._in_folder = in_folder
         if len(data) > MAX_FILE_BYTES:
-            limit = f"{MAX_FILE_BYTES // 2**20} MiB"
-            self._report("error", 1, f"larger than {limit}, which is the limit; split the file")
+            message = (
+                f"larger than {MAX_FILE_BYTES // 2**20} MiB, which is the limit; split the file"
+            )
+            self.findings.append(self.finding(1, message))
             return
         try:
             self.text = decode(data)
         except TextError as error:
-            self._report("error", error.line, error.message)
+            self.findings.append(self.finding(error.line, error.message))
             return
-        tree = Tree(self.text, is_template=is_template)
+        tree = YamlTree(self.text, is_template=is_template)
         self.is_json, self.roots = tree.is_json, tree.roots
-        for fault in tree.errors:
-            self._report("error", self.line(fault.offset), str(fault))
-        for fault in tree.warnings:
-            self._report("warning", self.line(fault.offset), str(fault))
+        self.findings += (self.finding(self.line(f.offset), str(f)) for f in tree.errors)
+        self.findings += (
+            self.finding(self.line(f.offset), str(f), "warning") for f in tree.warnings
+        )
         for root in tree.roots:
             self._add(root)
 
@@ -89,10 +89,10 @@ class SourceFile:
     def _line_ends(self) -> list[int]:
         return [found.start() for found in re.finditer("\r?\n|\r", self.text)]
 
-    def _report(self, severity: Severity, line: int, message: str) -> None:
-        self.findings.append(Finding(severity=severity, file=self.name, line=line, message=message))
+    def finding(self, line: int, message: str, severity: Severity = "error") -> Finding:
+        return Finding(severity=severity, file=self.name, line=line, message=message)
 
-    def _add(self, node: Node) -> None:
+    def _add(self, node: YamlNode) -> None:
         fields = node.value if isinstance(node.value, dict) else {}
         header = {key: fields[key].value for key in ("apiVersion", "kind") if key in fields}
         missing = [k for k in ("apiVersion", "kind") if not isinstance(header.get(k), str)]
@@ -105,8 +105,8 @@ class SourceFile:
         # Folders also hold Helm values, patches and other YAML that was never a manifest.
         elif not self._in_folder or "spec" in fields:
             message = f"not a Kubernetes object; give it {' and '.join(missing)}"
-            self._report("error", self.line(node.start), message)
-            self.strays.append(self.findings[-1])
+            self.findings.append(self.finding(self.line(node.start), message))
+            self.not_objects.append(self.findings[-1])
 
 
 class Document(msgspec.Struct, frozen=True, eq=False):
@@ -114,7 +114,7 @@ class Document(msgspec.Struct, frozen=True, eq=False):
 
     manifest: Manifest
     source: SourceFile
-    node: Node
+    node: YamlNode
 
     @property
     def file(self) -> str:
@@ -172,7 +172,7 @@ class Document(msgspec.Struct, frozen=True, eq=False):
         return value if isinstance(value, str) else ""
 
 
-def _step(node: Node, field: str) -> tuple[str | int, str] | None:
+def _step(node: YamlNode, field: str) -> tuple[str | int, str] | None:
     """The key or index that `field` starts with, and the rest of the path."""
     if isinstance(node.value, list):
         index = _INDEX.match(field)
@@ -205,14 +205,22 @@ def read_sources(paths: Iterable[str | Path], *, is_template: bool = False) -> l
                 raise ReadError(f"{path}: no .yaml, .yml or .json file in this folder")
             for file in files:
                 if (real := os.path.realpath(file)) not in sources:
-                    with file.open("rb") as stream:
-                        data = stream.read(MAX_FILE_BYTES + 1)
                     sources[real] = SourceFile(
-                        str(file), data, in_folder=in_folder, is_template=is_template
+                        str(file), read_bytes(file), in_folder=in_folder, is_template=is_template
                     )
         except OSError as error:
             raise ReadError(f"{error.filename or path}: {error.strerror}") from None
     return list(sources.values())
+
+
+def read_bytes(file: Path) -> bytes:
+    """One byte past the limit at most, which is enough to refuse the file. Raises OSError."""
+    with file.open("rb") as stream:
+        return stream.read(MAX_FILE_BYTES + 1)
+
+
+def is_manifest_name(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml", ".json")) or name == "Kustomization"
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -222,5 +230,5 @@ def walk(folder: Path) -> Iterator[Path]:
             continue
         if entry.is_dir() and not entry.is_symlink():
             yield from walk(entry)
-        elif (entry.suffix.lower() in _SUFFIXES or entry.name == _BARE_NAME) and entry.is_file():
+        elif is_manifest_name(entry.name) and entry.is_file():
             yield entry

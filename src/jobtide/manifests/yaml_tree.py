@@ -45,18 +45,18 @@ _SEVERAL = "holds several YAML documents; merge them into one"
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
 
 
-class Node(msgspec.Struct, eq=False):
-    value: Scalar | list[Node] | dict[str, Node]
+class YamlNode(msgspec.Struct, eq=False):
+    value: Scalar | list[YamlNode] | dict[str, YamlNode]
     start: int
     """The offset of the first character in the text, anchor and tag included."""
     end: int
     style: str = ""
     """A scalar's quote or block indicator, `flow` for `{}` and `[]`, or nothing."""
-    key: Node | None = None
+    key: YamlNode | None = None
     """The key that this is the value of."""
     inner: int = 0
     """In a mapping, the offset of the first key, or the one just after `{`."""
-    anchor: Node | None = None
+    anchor: YamlNode | None = None
     """What an alias stands for."""
     depth: int = 0
     size: int = _VALUE_BYTES
@@ -66,9 +66,9 @@ class Node(msgspec.Struct, eq=False):
         """Where a reader would look for this value: at its key, if it has one."""
         return (self.key or self).start
 
-    def child(self, step: str | int) -> Node:
+    def child(self, step: str | int) -> YamlNode:
         children: Any = self.value
-        node: Node = children[step]
+        node: YamlNode = children[step]
         return node
 
     def plain(self) -> Any:
@@ -80,7 +80,7 @@ class Node(msgspec.Struct, eq=False):
         return self.value
 
 
-class Fault(Exception):
+class YamlError(Exception):
     """Something wrong at an offset in the text. The message never quotes a value."""
 
     def __init__(self, offset: int, message: str) -> None:
@@ -88,14 +88,14 @@ class Fault(Exception):
         self.offset = offset
 
 
-class Tree:
+class YamlTree:
     """The documents of one text. One that cannot be read does not hide the others."""
 
     def __init__(self, text: str, *, is_template: bool = False) -> None:
         """In a template, `${NAME}` may stand wherever a plain word may."""
-        self.roots: list[Node] = []
-        self.errors: list[Fault] = []
-        self.warnings: list[Fault] = []
+        self.roots: list[YamlNode] = []
+        self.errors: list[YamlError] = []
+        self.warnings: list[YamlError] = []
         self._text = text
         self._is_template = is_template
         self._alias_bytes = 0
@@ -105,9 +105,9 @@ class Tree:
             warned = len(self.warnings)
             try:
                 self._read(start, end)
-            except Fault as fault:
+            except YamlError as fault:
                 # A copy, since the traceback would keep a parser alive for each fault.
-                self.errors.append(Fault(fault.offset, str(fault)))
+                self.errors.append(YamlError(fault.offset, str(fault)))
                 # They come again once the document can be read.
                 del self.warnings[warned:]
             if self._alias_bytes > MAX_ALIAS_BYTES:
@@ -116,7 +116,7 @@ class Tree:
     def _read(self, start: int, end: int) -> None:
         part = self._text[start:end]
         if comment := _CODE_COMMENT.match(part):
-            raise Fault(start + comment.start(1), _COMMENT)
+            raise YamlError(start + comment.start(1), _COMMENT)
         if self.is_json:
             # libyaml refuses JSON's surrogate pairs. It only finds the strings; json reads them.
             part = _SURROGATE.sub(r"\\u00", part)
@@ -127,7 +127,7 @@ class Tree:
         try:
             for event in self._events:
                 if isinstance(event, yaml.DocumentStartEvent):
-                    self._anchors: dict[str, Node] = {}
+                    self._anchors: dict[str, YamlNode] = {}
                     root = self._node(next(self._events), 0)
                     if root.value is not None:
                         self.roots.append(root)
@@ -135,34 +135,36 @@ class Tree:
             raise self._syntax_fault(error, end) from None
         except yaml.reader.ReaderError as error:
             offset = start + len(part.encode()[: error.position].decode(errors="ignore"))
-            raise Fault(offset, _CONTROL) from None
+            raise YamlError(offset, _CONTROL) from None
 
-    def _syntax_fault(self, error: Any, end: int) -> Fault:
+    def _syntax_fault(self, error: Any, end: int) -> YamlError:
         """The parser may stumble some lines after the cause, so look from its last good value."""
         offset = min(self._base + error.problem_mark.index, end - 1)
         if "nesting depth" in error.problem:
-            return Fault(offset, _TOO_DEEP)
+            return YamlError(offset, _TOO_DEEP)
         line_end = self._text.find("\n", offset) % (len(self._text) + 1)
         suspect = re.compile(r"""(?:^|(?<=\s))(?:#.*|"[^"\n]*"|'[^'\n]*')|(\{\{)""", re.M)
         for found in suspect.finditer(self._text, self._reached, line_end):
             if found[1]:
-                return Fault(found.start(), _TEMPLATE)
+                return YamlError(found.start(), _TEMPLATE)
         if tab := _TAB_INDENT.match(self._text, self._text.rfind("\n", 0, offset) + 1):
-            return Fault(tab.start(), "a tab in the indentation, which YAML forbids; use spaces")
+            return YamlError(
+                tab.start(), "a tab in the indentation, which YAML forbids; use spaces"
+            )
         if "quoted scalar" in (error.context or "") and "unexpected" in error.problem:
-            return Fault(self._base + error.context_mark.index, "this quote is never closed")
+            return YamlError(self._base + error.context_mark.index, "this quote is never closed")
         for pattern, message in _SLIPS:
             if slip := pattern.search(self._text, self._last_start, line_end):
-                return Fault(slip.start(), message)
+                return YamlError(slip.start(), message)
         if "simple key" in (error.context or ""):
             offset = self._base + error.context_mark.index
-        return Fault(
+        return YamlError(
             offset,
             f"not valid YAML: {error.problem}; check the indentation and brackets, and put a "
             "value in quotes if it holds ': ' or starts with a symbol",
         )
 
-    def _node(self, event: Any, level: int) -> Node:
+    def _node(self, event: Any, level: int) -> YamlNode:
         start, end = self._base + event.start_mark.index, self._base + event.end_mark.index
         self._last_start, self._reached = start, end
         if isinstance(event, yaml.AliasEvent):
@@ -170,16 +172,16 @@ class Tree:
         if isinstance(event, yaml.ScalarEvent):
             node = self._scalar(event, start, end)
         elif level >= MAX_DEPTH:
-            raise Fault(start, _TOO_DEEP)
+            raise YamlError(start, _TOO_DEEP)
         elif event.flow_style and self._text.startswith("{{", end - 1):
-            raise Fault(start, _TEMPLATE)
+            raise YamlError(start, _TEMPLATE)
         else:
             node = self._collection(event, start, level)
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
 
-    def _scalar(self, event: Any, start: int, end: int) -> Node:
+    def _scalar(self, event: Any, start: int, end: int) -> YamlNode:
         style = event.style or ""
         text = json.loads(self._text[start:end]) if self.is_json and style else event.value
         if self._is_template:
@@ -188,36 +190,42 @@ class Tree:
             text.encode()
             value = typed(text, quoted=bool(style), tag=event.tag)
         except UnicodeError:
-            raise Fault(start, "a \\u escape is half of a pair; complete or remove it") from None
+            raise YamlError(
+                start, "a \\u escape is half of a pair; complete or remove it"
+            ) from None
         except ValueError as error:
-            raise Fault(start, str(error)) from None
+            raise YamlError(start, str(error)) from None
         if not style and _NO_BREAK_SYNTAX.match(text):
-            self.warnings.append(Fault(start, _NO_BREAK))
-        return Node(value, start, end, style, size=_VALUE_BYTES + len(text))
+            self.warnings.append(YamlError(start, _NO_BREAK))
+        return YamlNode(value, start, end, style, size=_VALUE_BYTES + len(text))
 
-    def _alias(self, name: str, start: int, end: int, level: int) -> Node:
+    def _alias(self, name: str, start: int, end: int, level: int) -> YamlNode:
         target = self._anchors.get(name)
         if target is None:
-            raise Fault(
+            raise YamlError(
                 start,
                 "an alias with no complete anchor above it in this document; define the anchor "
                 "first, or put a value that starts with * in quotes",
             )
         if level + target.depth > MAX_DEPTH:
-            raise Fault(start, _TOO_DEEP)
+            raise YamlError(start, _TOO_DEEP)
         self._alias_bytes += target.size
         if self._alias_bytes > MAX_ALIAS_BYTES:
             limit = f"{MAX_ALIAS_BYTES // 2**20} MiB"
-            raise Fault(start, f"aliases expand to more than {limit}, which is the limit per file")
-        return Node(target.value, start, end, anchor=target, depth=target.depth, size=target.size)
+            raise YamlError(
+                start, f"aliases expand to more than {limit}, which is the limit per file"
+            )
+        return YamlNode(
+            target.value, start, end, anchor=target, depth=target.depth, size=target.size
+        )
 
-    def _collection(self, opening: Any, start: int, level: int) -> Node:
+    def _collection(self, opening: Any, start: int, level: int) -> YamlNode:
         children = []
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             children.append(self._node(event, level + 1))
         is_mapping = isinstance(opening, yaml.MappingStartEvent)
         closing: Any = event.end_mark
-        return Node(
+        return YamlNode(
             self._mapping(children) if is_mapping else children,
             start,
             self._base + closing.index if opening.flow_style else children[-1].end,
@@ -227,26 +235,26 @@ class Tree:
             size=_VALUE_BYTES + sum(child.size for child in children),
         )
 
-    def _mapping(self, children: list[Node]) -> dict[str, Node]:
-        fields: dict[str, Node] = {}
+    def _mapping(self, children: list[YamlNode]) -> dict[str, YamlNode]:
+        fields: dict[str, YamlNode] = {}
         written = set()
         for key, value in zip(children[::2], children[1::2], strict=True):
             if key.value == "<<" and not key.style:
                 # As in kubectl, a merge also overrides the keys that are written above it.
                 for merged in reversed(value.value if isinstance(value.value, list) else [value]):
                     if not isinstance(merged.value, dict):
-                        raise Fault(key.start, "<< merges a mapping or a list of mappings")
+                        raise YamlError(key.start, "<< merges a mapping or a list of mappings")
                     fields.update(merged.value)
                 continue
             if isinstance(key.value, dict | list):
-                raise Fault(key.start, "a key must be text, not a list or a mapping")
+                raise YamlError(key.start, "a key must be text, not a list or a mapping")
             try:
                 name = key_text(key.value)
             except ValueError as error:
-                raise Fault(key.start, str(error)) from None
+                raise YamlError(key.start, str(error)) from None
             if name in written:
                 message = f"the key {name} is given twice, and this later one wins; remove one"
-                self.warnings.append(Fault(key.start, message))
+                self.warnings.append(YamlError(key.start, message))
             written.add(name)
             value.key = key
             fields[name] = value
@@ -258,9 +266,9 @@ def load(text: str, *, strict: bool = False) -> Any:
 
     With `strict`, what would be a warning in a manifest, such as a repeated key, is an error.
     """
-    tree = Tree(text)
+    tree = YamlTree(text)
     faults = tree.errors + (tree.warnings if strict else [])
-    faults += (Fault(root.start, _SEVERAL) for root in tree.roots[1:2])
+    faults += (YamlError(root.start, _SEVERAL) for root in tree.roots[1:2])
     if faults:
         raise TextError(text.count("\n", 0, faults[0].offset) + 1, str(faults[0]))
     return tree.roots[0].plain() if tree.roots else {}

@@ -141,6 +141,12 @@ def test_an_unknown_field_says_where_it_belongs(manifest, field, words, group, s
             f"{TRIGGER}.metadata.addressFromEnv",
             "names no variable",
         ),
+        (
+            authentication()
+            | {"spec": {"oauth2": {"clientId": "a", "tokenUrl": "b", "tokenUrlParams": {"v": 2}}}},
+            "spec.oauth2.tokenUrlParams.v",
+            "put it in quotes",
+        ),
         (authentication() | {"spec": {"filePath": "a"}}, "spec.filePath", "only for a Cluster"),
         (authentication() | {"spec": {"secretRef": []}}, "spec.secretRef", "secretTargetRef?"),
         (

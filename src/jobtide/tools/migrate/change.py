@@ -56,7 +56,7 @@ class Change:
         """Without those about a value that is still to be filled in."""
         return [p for p in problems if not has_placeholder(self.value(p.field))]
 
-    def retire(self, field: str, why: str) -> None:
+    def comment_out(self, field: str, why: str) -> None:
         """Turn a field into a comment, or drop it where the text has no room for one."""
         self.edit(Remove(self.steps(field)))
         self.tell(field, f"taken out: {why}")
@@ -67,7 +67,7 @@ class Change:
     def tell(self, field: str, message: str, severity: Severity = "note") -> None:
         self.findings.append(self.document.finding(Problem(field, message), severity))
 
-    def abandon(self, problems: list[Problem], severity: Severity = "error") -> None:
+    def skip(self, problems: list[Problem], severity: Severity = "error") -> None:
         """Leave the object as it is."""
         self.manifest, self.edits, self.findings = self.document.manifest, [], []
         for problem in problems:

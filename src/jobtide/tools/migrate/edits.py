@@ -11,7 +11,7 @@ import msgspec
 
 from jobtide.manifests.fields import Steps
 from jobtide.manifests.files import SourceFile
-from jobtide.manifests.yaml_tree import Node
+from jobtide.manifests.yaml_tree import YamlNode
 
 _Splice = tuple[int, int, str]
 
@@ -56,7 +56,7 @@ def apply(edit: Edit, manifest: Any) -> None:
             del manifest[key]
 
 
-def rewrite(source: SourceFile, edits: Iterable[tuple[Node, Edit]]) -> str:
+def rewrite(source: SourceFile, edits: Iterable[tuple[YamlNode, Edit]]) -> str:
     """Paths name keys as they are written. A change under an anchor reaches its aliases too."""
     located = []
     for node, edit in edits:
@@ -81,12 +81,12 @@ def spliced(text: str, splices: Iterable[_Splice]) -> str:
 
 
 class _Writer:
-    def __init__(self, source: SourceFile, removed: set[Node]) -> None:
+    def __init__(self, source: SourceFile, removed: set[YamlNode]) -> None:
         self._text = source.text
         self._is_json = source.is_json
         self._removed = removed
 
-    def splices(self, mapping: Node, edit: Edit) -> Iterator[_Splice]:
+    def splices(self, mapping: YamlNode, edit: Edit) -> Iterator[_Splice]:
         assert isinstance(mapping.value, dict)
         value = mapping.value.get(str(edit.path[-1]))
         if isinstance(edit, Put):
@@ -100,7 +100,7 @@ class _Writer:
         elif isinstance(edit, Remove):
             yield from self._cut_lines(value, edit.keep_as_comment)
 
-    def _scalar(self, node: Node, text: str | dict[str, str]) -> _Splice:
+    def _scalar(self, node: YamlNode, text: str | dict[str, str]) -> _Splice:
         """New text is a plain word, which needs no escapes."""
         space = " " if node.start == node.end else ""
         if isinstance(text, dict):
@@ -110,7 +110,7 @@ class _Writer:
             quote = '"'
         return node.start, node.end, f"{space}{quote}{text}{quote}"
 
-    def _replace(self, value: Node, edit: Put) -> Iterator[_Splice]:
+    def _replace(self, value: YamlNode, edit: Put) -> Iterator[_Splice]:
         yield self._scalar(value, edit.text)
         yield from self._comment(value.end, edit)
 
@@ -119,7 +119,7 @@ class _Writer:
         if edit.comment and not self._is_json and (rest := _CLOSERS.match(self._text, after)):
             yield rest.end(), rest.end(), f"  # {edit.comment}"
 
-    def _add(self, mapping: Node, edit: Put) -> Iterator[_Splice]:
+    def _add(self, mapping: YamlNode, edit: Put) -> Iterator[_Splice]:
         key = json.dumps(edit.path[-1]) if self._is_json else edit.path[-1]
         entry = f"{key}: {json.dumps(edit.text)}"
         if mapping.style == "flow":
@@ -141,14 +141,14 @@ class _Writer:
         end = self._line_end(self._last(mapping))
         yield end, end, f"{newline}{indent}{entry}{comment}"
 
-    def _cut_entry(self, entries: list[Node], value: Node) -> _Splice:
+    def _cut_entry(self, entries: list[YamlNode], value: YamlNode) -> _Splice:
         """With the comma after it, or, if no entry is left after it, the one before."""
         at = entries.index(value)
         if at and self._removed.issuperset(entries[at:]):
             return entries[at - 1].end, value.end, ""
         return value.head, self._end_of(_COMMA, value.end), ""
 
-    def _cut_lines(self, value: Node, keep_as_comment: bool) -> Iterator[_Splice]:
+    def _cut_lines(self, value: YamlNode, keep_as_comment: bool) -> Iterator[_Splice]:
         start, end = self._line_start(value.head), self._line_end(self._last(value))
         column = value.head - start
         if not keep_as_comment and not self._text[start : value.head].strip():
@@ -159,7 +159,7 @@ class _Writer:
         for line in indents.finditer(self._text, start, end):
             yield line.end(), line.end(), "# "
 
-    def _last(self, node: Node) -> int:
+    def _last(self, node: YamlNode) -> int:
         """The offset of a node's last character; a block of text ends after its line breaks."""
         end = node.end
         while self._text[end - 1].isspace():

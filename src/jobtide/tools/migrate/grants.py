@@ -1,4 +1,4 @@
-"""What KEDA lent to any object, and jobtide lends only where the operator's policy says so."""
+"""What KEDA allowed any object, and jobtide only those with a grant in the operator's policy."""
 
 from __future__ import annotations
 

@@ -10,17 +10,15 @@ from jobtide.manifests.files import Finding, SourceFile
 
 # The group by itself, and not as part of a label, an annotation or a link.
 _GROUP = re.compile(r"(?<![\w./-])(scaledjobs?\.)?keda\.sh(/v1alpha1)?(?![\w/-])|kind: ScaledJob\b")
+_OLD_LABEL = (
+    f"new Jobs and pods have the label {JOBTIDE.name_label}, not {KEDA.name_label}; if this"
+    " selects them, change it"
+)
 
 
 def old_labels(source: SourceFile) -> Iterator[Finding]:
     for found in re.finditer(re.escape(KEDA.name_label), source.text):
-        yield Finding(
-            severity="warning",
-            file=source.name,
-            line=source.line(found.start()),
-            message=f"new Jobs and pods have the label {JOBTIDE.name_label}, not"
-            f" {KEDA.name_label}; if this selects them, change it",
-        )
+        yield source.finding(source.line(found.start()), _OLD_LABEL, "warning")
 
 
 def old_groups(source: SourceFile) -> Iterator[Finding]:

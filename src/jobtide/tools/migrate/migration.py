@@ -11,15 +11,15 @@ from jobtide.api.groups import KEDA, KEDA_V1
 from jobtide.manifests.fields import nearest, shown
 from jobtide.manifests.files import Finding, SourceFile
 from jobtide.manifests.problems import Problem, SpecError
+from jobtide.tools.migrate.authentications import AuthenticationUses, is_authentication
 from jobtide.tools.migrate.change import Change
 from jobtide.tools.migrate.edits import rewrite
 from jobtide.tools.migrate.hosts import tell_hosts
 from jobtide.tools.migrate.kustomize.builds import Builds
 from jobtide.tools.migrate.leftovers import old_groups, old_labels
 from jobtide.tools.migrate.objects import convert_authentication, convert_scaled_job
-from jobtide.tools.migrate.references import References, is_authentication
 from jobtide.tools.validate.shapes import SPECS
-from jobtide.tools.validate.values import mapping_at
+from jobtide.tools.validate.values import runs_jobs
 
 _MOST_PLACES = 3
 _TANGLED = (
@@ -45,30 +45,32 @@ def migrate(given: Sequence[SourceFile]) -> list[Rewritten]:
     The result also has the other files that Kustomize builds with these, where they matter.
     """
     builds = Builds(given)
-    sources = [source for source in (*given, *builds.reached) if source not in builds.settings]
+    sources = [source for source in (*given, *builds.reached) if source not in builds.config_files]
     changes = {source: [Change(document) for document in source.documents] for source in sources}
     old = [c for each in changes.values() for c in each if c.document.group in (KEDA.name, KEDA_V1)]
     patched = builds.with_patched_scaling()
     for change in old:
         change.has_patched_scaling = change.document in patched
         _convert(change)
-    references = References(old, builds)
-    references.keep_whole()
-    references.tell_grants()
+    uses = AuthenticationUses(old, builds)
+    uses.keep_resolvable()
+    uses.tell_grants()
     tell_hosts([change for each in changes.values() for change in each])
     files = {source: _rewritten(source, changes[source]) for source in sources}
     moved = {change.document for change in old if change.edits}
     texts, findings = builds.rewrite(moved)
-    others = [*(builds.deployers() if moved else ()), *builds.settings]
+    others = [*(builds.deployers() if moved else ()), *builds.config_files]
     any_job_moves = any(c.edits and c.manifest["kind"] == "ScaledJob" for c in old)
     for source in dict.fromkeys((*given, *sources, *sorted(others, key=lambda s: s.name))):
         own = [finding for finding in findings if finding.file == source.name]
         if source not in files:
-            own += [f for f in source.findings if source in given and f not in source.strays]
+            own += [f for f in source.findings if source in given and f not in source.not_objects]
             is_sound = not any(finding.severity == "error" for finding in own)
             text = texts.get(source, source.text) if is_sound else None
-            files[source] = Rewritten(source, text, 0, [], steers_build=source in builds.settings)
-        if moved and source not in builds.settings:
+            files[source] = Rewritten(
+                source, text, 0, [], steers_build=source in builds.config_files
+            )
+        if moved and source not in builds.config_files:
             own += old_groups(source)
         if any_job_moves:
             own += old_labels(source)
@@ -83,7 +85,7 @@ def _with(file: Rewritten, more: list[Finding], *, is_named: bool) -> Rewritten:
         message = (
             "is not among the files named, but changes too, since Kustomize builds it with them"
         )
-        findings.append(Finding(severity="warning", file=file.source.name, line=1, message=message))
+        findings.append(file.source.finding(1, message, "warning"))
     findings.sort(key=lambda finding: finding.line)
     return msgspec.structs.replace(file, findings=findings, is_named=is_named)
 
@@ -120,8 +122,7 @@ def joined(files: Sequence[Rewritten]) -> str:
 
 def _convert(change: Change) -> None:
     document = change.document
-    spec = mapping_at(document.manifest, "spec")
-    has_job = "jobTargetRef" in spec or spec.get("scaleType") == "job"
+    has_job = runs_jobs(document.manifest)
     try:
         if document.kind == "ScaledJob" or (document.group == KEDA_V1 and has_job):
             convert_scaled_job(change)
@@ -129,12 +130,12 @@ def _convert(change: Change) -> None:
             convert_authentication(change)
         elif document.kind == "ScaledObject" and not has_job:
             why = "jobtide runs only Jobs, so this ScaledObject still needs KEDA"
-            change.abandon([Problem("kind", why)], "note")
+            change.skip([Problem("kind", why)], "note")
         else:
             fix = nearest(document.kind, SPECS) or f"; use one of {', '.join(SPECS)}"
-            change.abandon([Problem("kind", f"got {shown(document.kind)}{fix}")])
+            change.skip([Problem("kind", f"got {shown(document.kind)}{fix}")])
     except SpecError as error:
-        change.abandon(list(error.problems))
+        change.skip(list(error.problems))
 
 
 def _rewritten(source: SourceFile, changes: list[Change]) -> Rewritten:

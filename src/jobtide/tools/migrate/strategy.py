@@ -22,7 +22,7 @@ _FIELD = "spec.scalingStrategy.strategy"
 # What each strategy takes for granted: whether the count includes held work.
 _ASSUMED = {"default": True, "accurate": False}
 # Work does not make these counts fall, so `accurate` starts that many Jobs again at each poll.
-_LEVELS = ("cron", "kubernetes-workload")
+_UNAFFECTED_BY_WORK = ("cron", "kubernetes-workload")
 
 
 def convert_strategy(change: Change, old: Strategy, new: ScaledJob) -> None:
@@ -67,7 +67,7 @@ def _reason_to_stay(change: Change, old: Strategy, new: ScaledJob) -> str:
             " could start more Jobs"
         )
     for trigger in new.triggers:
-        if old == "accurate" and trigger.type in _LEVELS:
+        if old == "accurate" and trigger.type in _UNAFFECTED_BY_WORK:
             return (
                 f"it starts the count of {trigger.type} again at each poll, where exact would only"
                 " keep that many Jobs running"

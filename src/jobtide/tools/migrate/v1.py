@@ -41,7 +41,7 @@ _PARAMETERS = {
     "kafka": "the parameter authMode is no longer read; give sasl and tls instead",
     "rabbitmq": "if the parameter apiHost holds the management address, rename it to host",
 }
-_RETIRED = {
+_OBSOLETE = {
     "scaleType": "the kind says that now",
     "cooldownPeriod": "it never applied to Jobs, which end by themselves",
 }
@@ -49,9 +49,9 @@ _RETIRED = {
 
 def convert_v1(change: Change, scaled_job: ScaledJob) -> None:
     change.put("kind", "ScaledJob")
-    for key, why in _RETIRED.items():
+    for key, why in _OBSOLETE.items():
         if key in change.manifest["spec"]:
-            change.retire(f"spec.{key}", why)
+            change.comment_out(f"spec.{key}", why)
     change.tell(
         "spec.triggers",
         "KEDA 1.5 started a Job per message and used the triggers' targets (such as queueLength) as"
@@ -102,7 +102,9 @@ def _choose_rabbitmq_host(change: Change, trigger: TriggerSpec, renamed: dict[st
     uses_api = metadata.get("includeUnacked", "").lower() in ("1", "t", "true")
     for key in ("includeUnacked", "host" if uses_api else "apiHost"):
         if key in metadata:
-            change.retire(f"{path}.{key}", "protocol decides what is asked, and so what is counted")
+            change.comment_out(
+                f"{path}.{key}", "protocol decides what is asked, and so what is counted"
+            )
     if uses_api:
         renamed.pop("host", None)
         renamed["apiHost"] = "hostFromEnv"

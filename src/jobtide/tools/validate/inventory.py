@@ -31,11 +31,11 @@ class Inventory:
     def namespace_of(self, document: Document) -> str:
         return "" if document.kind in _CLUSTER_WIDE else document.namespace or self._namespace
 
-    def find(self, user: Document, kind: str, name: str, group: str = "") -> Document | None:
-        return next(iter(self._visible(user, kind, name, group)), None)
+    def has(self, user: Document, kind: str, name: str, group: str = "") -> bool:
+        return bool(self._visible(user, kind, name, group))
 
     def has_authentication(self, user: Document, ref: AuthRef) -> bool:
-        return any(self.find(user, ref.kind, ref.name, group) for group in (user.group, KEDA.name))
+        return any(self.has(user, ref.kind, ref.name, group) for group in (user.group, KEDA.name))
 
     def authentication(self, user: Document, ref: AuthRef) -> Document | None:
         """None too if the files leave open which of several it is."""
@@ -59,8 +59,8 @@ class Inventory:
 
         An object belongs to the nearest of those that name it, and each uses the nearest.
         """
-        namesakes = self._visible(user, user.kind, user.name, user.group)
-        rivals = {user.file, *(each.file for each in namesakes)}
+        same_name = self._visible(user, user.kind, user.name, user.group)
+        rivals = {user.file, *(each.file for each in same_name)}
         nearest = _nearest(user.file, {each.file for each in found})
         own = {file for file in nearest if user.file in _nearest(file, rivals)}
         return [each for each in found if each.file in own]
@@ -90,9 +90,9 @@ class Inventory:
             return []
 
     def earlier_copy(self, document: Document) -> Document | None:
-        namesakes = self._named[document.group, document.kind, document.name]
+        same_name = self._named[document.group, document.kind, document.name]
         own = self.namespace_of(document)
-        first = next(other for other in namesakes if self.namespace_of(other) == own)
+        first = next(other for other in same_name if self.namespace_of(other) == own)
         return None if first is document else first
 
 

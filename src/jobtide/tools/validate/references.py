@@ -22,7 +22,7 @@ _LISTS = ("env", "configMapTargetRef", "secretTargetRef", "boundServiceAccountTo
 _DATA_KINDS = {"secret": "Secret", "configMap": "ConfigMap"}
 
 
-class References:
+class ReferenceCheck:
     """A Secret or ConfigMap that is not in the files is no fault: few repositories hold them."""
 
     def __init__(self, document: Document, inventory: Inventory, check: Checker) -> None:

@@ -19,11 +19,11 @@ from jobtide.tools.validate.connection import check_connection
 from jobtide.tools.validate.hosts import host_problems
 from jobtide.tools.validate.inventory import Inventory
 from jobtide.tools.validate.pod import pod_errors
-from jobtide.tools.validate.references import References
+from jobtide.tools.validate.references import ReferenceCheck
 from jobtide.tools.validate.shapes import SPECS
 from jobtide.tools.validate.strategy import check_strategy
 from jobtide.tools.validate.structure import StructureCheck
-from jobtide.tools.validate.values import mapping_at
+from jobtide.tools.validate.values import mapping_at, runs_jobs
 from jobtide.triggers.check import check_trigger
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -97,9 +97,7 @@ def _is_ours(document: Document) -> bool:
 
 
 def _is_v1_job(document: Document) -> bool:
-    spec = mapping_at(document.manifest, "spec")
-    is_job = "jobTargetRef" in spec or spec.get("scaleType") == "job"
-    return document.kind == "ScaledObject" and is_job
+    return document.kind == "ScaledObject" and runs_jobs(document.manifest)
 
 
 def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
@@ -119,7 +117,7 @@ def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
         )
     else:
         check.is_served = True
-        references = References(document, inventory, check)
+        references = ReferenceCheck(document, inventory, check)
         if document.kind == "ScaledJob":
             _check_scaled_job(check, references, local)
             for trigger in check.triggers:
@@ -160,7 +158,7 @@ def _check_name(check: Checked, inventory: Inventory) -> None:
         check.warn("metadata.name", f"also defined at {place}, which this replaces; rename one")
 
 
-def _check_authentication(check: Checked, references: References) -> None:
+def _check_authentication(check: Checked, references: ReferenceCheck) -> None:
     document = check.document
     spec = document.manifest.get("spec")
     check.convert(spec, SPECS[document.kind], "spec")
@@ -170,7 +168,7 @@ def _check_authentication(check: Checked, references: References) -> None:
     references.check_authentication()
 
 
-def _check_scaled_job(check: Checked, references: References, local: bool) -> None:
+def _check_scaled_job(check: Checked, references: ReferenceCheck, local: bool) -> None:
     manifest = check.document.manifest
     scaled_job = check_scaled_job(manifest, check)
     check.scaled_job = None if check.errors else scaled_job

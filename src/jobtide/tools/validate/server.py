@@ -44,13 +44,13 @@ async def lint_on_server(
             report = lint(sources, namespace=namespace or api.namespace)
             for check in report.checked:
                 if check.is_served:
-                    tasks.create_task(_Trial(api, check, report.inventory).run())
+                    tasks.create_task(_ServerCheck(api, check, report.inventory).run())
     except* (ConfigError, ApiError) as failures:
         raise ServerError(str(failures.exceptions[0])) from None
     return report
 
 
-class _Trial:
+class _ServerCheck:
     def __init__(self, api: ApiClient, check: Checked, inventory: Inventory) -> None:
         self._api, self._check, self._inventory = api, check, inventory
         self._document = check.document
@@ -118,7 +118,7 @@ class _Trial:
         """False if it is refused."""
         pod = job["spec"]["template"]["spec"]
         for key, (kind, group) in _NAMED_BY_PODS.items():
-            if pod.get(key) and self._inventory.find(self._document, kind, pod[key], group):
+            if pod.get(key) and self._inventory.has(self._document, kind, pod[key], group):
                 del pod[key]
         try:
             errors = (await dry_run.check_pod(self._api, job)).errors
@@ -166,7 +166,7 @@ class _Trial:
 
     def _report_missing_namespace(self) -> None:
         missing = f"the cluster has no namespace {self._namespace}"
-        if self._inventory.find(self._document, "Namespace", self._namespace):
+        if self._inventory.has(self._document, "Namespace", self._namespace):
             self._check.warn("metadata.namespace", f"not tried, as {missing} yet; create it first")
         else:
             self._check.error("metadata.namespace", f"{missing}; create it, or check -n")

@@ -16,6 +16,12 @@ def mapping_at(value: Any, path: str) -> Manifest:
     return value if isinstance(value, dict) else {}
 
 
+def runs_jobs(manifest: Manifest) -> bool:
+    """Whether its spec is a job's. KEDA 1.x wrote one as a ScaledObject."""
+    spec = mapping_at(manifest, "spec")
+    return "jobTargetRef" in spec or spec.get("scaleType") == "job"
+
+
 def text_at(mapping: Manifest, key: str) -> str:
     value = mapping.get(key)
     return value if isinstance(value, str) else ""

@@ -12,19 +12,20 @@ import msgspec
 
 from jobtide.api.groups import JOBTIDE, KEDA, KEDA_V1
 from jobtide.manifests.files import Document, Finding, SourceFile
-from jobtide.manifests.yaml_tree import Node
+from jobtide.manifests.yaml_tree import YamlNode
 from jobtide.tools.migrate.edits import spliced
 from jobtide.tools.migrate.kustomize.fragments import OLD_WORD, Fragment, child
 from jobtide.tools.migrate.kustomize.patches import changes_scaling, hazards
 from jobtide.tools.migrate.kustomize.project import Kustomization, Project
-from jobtide.tools.migrate.kustomize.settings import Patch, Selector, Settings
+from jobtide.tools.migrate.kustomize.transformers import Patch, Selector, Transformers
 
 _NEW_WORD = "jobtide"
 _EITHER = f"({OLD_WORD}|{_NEW_WORD})"
+_UNREADABLE = f"cannot be read; if it names {KEDA.name}, change that by hand"
 
 
 class _Scope(msgspec.Struct, frozen=True):
-    """KEDA's objects that a setting acts on."""
+    """KEDA's objects that a transformer acts on."""
 
     documents: Sequence[Document]
     has_unseen: bool
@@ -52,18 +53,17 @@ class Builds:
         self._keda_objects = functools.cache(self._read_keda_objects)
         self._mentions: dict[object, _Mention] = {}
         self._patches: list[tuple[Patch, list[Document]]] = []
-        self._unread: list[tuple[Fragment, Node, _Scope]] = []
+        self._unread: list[tuple[Fragment, YamlNode, _Scope]] = []
         self._far_patches: list[Patch] = []
         self._built: set[Document] = set()
         self._renamed: set[Document] = set()
         self._relocated: set[Document] = set()
-        every = list(project.kustomizations.values())
-        self._trees = {each: each.tree() for each in every}
-        self.settings: set[SourceFile] = set()
+        self._trees = {each: each.tree() for each in project.kustomizations.values()}
+        self.config_files: set[SourceFile] = set()
         """The files that steer a build, and are not built themselves."""
-        for kustomization in every:
+        for kustomization in self._trees:
             self._add(kustomization)
-        self.settings -= {document.source for document in self._built}
+        self.config_files -= {document.source for document in self._built}
         reached = [s for path in project.chosen if (s := project.source(path, OLD_WORD))]
         self.reached = [s for s in reached if s not in given and self._built & {*s.documents}]
         """Files of KEDA's objects that were not named, but that a named kustomization builds."""
@@ -72,9 +72,8 @@ class Builds:
         """Those with one of the words that are not migrated, and do not steer a build."""
         built = (file for each in self._trees for file in each.files)
         paths = sorted({*self._project.nearby, *built} - {*self._project.chosen})
-        found = dict.fromkeys(self._project.source(path, *words) for path in paths)
-        migrated = {self._project.source(path, OLD_WORD) for path in self._project.chosen}
-        return [s for s in found if s and s not in self.settings and s not in migrated]
+        found = (self._project.source(path, *words) for path in paths)
+        return [source for source in found if source and source not in self.config_files]
 
     def patched(self) -> Iterator[tuple[Patch, Document | None]]:
         """Each patch with each of KEDA's objects that it fits, or None for one not seen here."""
@@ -96,7 +95,7 @@ class Builds:
         found = (self._project.source(p, "fluxcd.io", "argoproj.io") for p in self._project.nearby)
         return [
             source
-            for source in dict.fromkeys(filter(None, found))
+            for source in filter(None, found)
             if any(d.group.endswith(("fluxcd.io", "argoproj.io")) for d in source.documents)
         ]
 
@@ -139,44 +138,38 @@ class Builds:
                     yield patch.fragment.finding(patch.node, message, severity)
         for fragment, node, scope in self._unread:
             if moved.intersection(scope.documents):
-                message = f"cannot be read; if it names {KEDA.name}, change that by hand"
-                yield fragment.finding(node, message, "warning")
+                yield fragment.finding(node, _UNREADABLE, "warning")
         for each in self._trees:
             if each.root is None and OLD_WORD in each.fragment.source.text and moved:
-                message = f"cannot be read; if it names {KEDA.name}, change that by hand"
-                yield Finding(
-                    severity="warning", file=each.fragment.source.name, line=1, message=message
-                )
+                yield each.fragment.source.finding(1, _UNREADABLE, "warning")
         if built := sorted(moved & self._built, key=lambda d: (d.file, d.line())):
             places = ", ".join(map(os.path.realpath, self._project.searched))
-            yield Finding(
-                severity="warning",
-                file=built[0].file,
-                line=built[0].line(),
-                message=f"Kustomize builds this, and overlays were looked for only in {places}."
-                f" A patch elsewhere that names {KEDA.name} will stop matching; name it too",
+            message = (
+                f"Kustomize builds this, and overlays were looked for only in {places}."
+                f" A patch elsewhere that names {KEDA.name} will stop matching; name it too"
             )
+            yield built[0].source.finding(built[0].line(), message, "warning")
 
     def _add(self, kustomization: Kustomization) -> None:
-        settings = Settings(kustomization, self._project)
-        self.settings.update(settings.sources)
+        transformers = Transformers(kustomization, self._project)
+        self.config_files.update(transformers.sources)
         scope = wide = self._scope([kustomization])
-        if kustomization.is_component or settings.configurations:
+        if kustomization.is_component or transformers.configurations:
             wide = self._scope(each for each, tree in self._trees.items() if kustomization in tree)
         if kustomization.is_component:
             # It acts on the objects of whoever includes it.
             scope = wide
         self._built.update(scope.documents)
-        self._patches += [(patch, scope.select(patch.target)) for patch in settings.patches]
-        self._far_patches += [p for p in settings.patches if scope.may_select_unseen(p.target)]
+        self._patches += [(patch, scope.select(patch.target)) for patch in transformers.patches]
+        self._far_patches += [p for p in transformers.patches if scope.may_select_unseen(p.target)]
         if _sets(kustomization, "namePrefix", "nameSuffix", "transformers"):
             self._renamed.update(scope.documents)
         if _sets(kustomization, "namespace", "transformers"):
             self._relocated.update(scope.documents)
-        self._unread += [(fragment, node, scope) for fragment, node in settings.unread]
-        for selector in settings.selectors:
+        self._unread += [(fragment, node, scope) for fragment, node in transformers.unread]
+        for selector in transformers.selectors:
             self._mention(selector, scope)
-        for selector in settings.configurations:
+        for selector in transformers.configurations:
             self._mention(selector, wide)
 
     def _mention(self, selector: Selector, scope: _Scope) -> None:
@@ -191,10 +184,8 @@ class Builds:
     def _scope(self, tops: Iterable[Kustomization]) -> _Scope:
         members = list(dict.fromkeys(each for top in tops for each in self._trees[top]))
         files = dict.fromkeys(file for each in members for file in each.files)
-        return _Scope(self._documents(files), any(each.has_unseen_objects for each in members))
-
-    def _documents(self, files: Iterable[Path]) -> list[Document]:
-        return [document for file in files for document in self._keda_objects(file)]
+        documents = [document for file in files for document in self._keda_objects(file)]
+        return _Scope(documents, any(each.has_unseen_objects for each in members))
 
     def _read_keda_objects(self, file: Path) -> list[Document]:
         source = self._project.source(file, OLD_WORD)

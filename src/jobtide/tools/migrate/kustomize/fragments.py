@@ -5,31 +5,30 @@ from __future__ import annotations
 import re
 
 from jobtide.manifests.files import Finding, Severity, SourceFile
-from jobtide.manifests.yaml_tree import Node, Tree
+from jobtide.manifests.yaml_tree import YamlNode, YamlTree
 
 OLD_WORD = "keda"
 """What is replaced in a group's name, whether that is written as text or as a pattern."""
 
 
 class Fragment:
-    def __init__(self, source: SourceFile, holder: tuple[Fragment, Node] | None = None) -> None:
+    def __init__(self, source: SourceFile, holder: tuple[Fragment, YamlNode] | None = None) -> None:
         self.source = source
         self._holder = holder
         self._text = str(holder[1].value) if holder else source.text
-        self.roots = Tree(self._text, is_template=True).roots if holder else source.roots
+        self.roots = YamlTree(self._text, is_template=True).roots if holder else source.roots
 
-    def inside(self, node: Node) -> Fragment:
+    def inside(self, node: YamlNode) -> Fragment:
         return Fragment(self.source, (self, node.anchor or node))
 
-    def finding(self, node: Node, message: str, severity: Severity) -> Finding:
+    def finding(self, node: YamlNode, message: str, severity: Severity) -> Finding:
         """Within a string, it points at the string."""
         if self._holder:
             outer, string = self._holder
             return outer.finding(string, message, severity)
-        line = self.source.line(node.head)
-        return Finding(severity=severity, file=self.source.name, line=line, message=message)
+        return self.source.finding(self.source.line(node.head), message, severity)
 
-    def word_offset(self, node: Node) -> int | None:
+    def word_offset(self, node: YamlNode) -> int | None:
         """Where in the file this scalar has `OLD_WORD`. None if an escape hides it."""
         node = node.anchor or node
         return self._in_file(self._text.rfind(OLD_WORD, node.start, node.end))
@@ -48,16 +47,16 @@ class Fragment:
         return outer._in_file(written[-self._text.count(OLD_WORD, offset)].start())
 
 
-def child(node: Node | None, key: str) -> Node | None:
+def child(node: YamlNode | None, key: str) -> YamlNode | None:
     return node.value.get(key) if node and isinstance(node.value, dict) else None
 
 
-def text(node: Node | None, key: str) -> str:
+def text(node: YamlNode | None, key: str) -> str:
     found = child(node, key)
     return found.value if found and isinstance(found.value, str) else ""
 
 
-def items(node: Node | None, *keys: str) -> list[Node]:
+def items(node: YamlNode | None, *keys: str) -> list[YamlNode]:
     """The entries of a mapping's lists of these names."""
     lists = (child(node, key) for key in keys)
     return [item for each in lists if each and isinstance(each.value, list) for item in each.value]

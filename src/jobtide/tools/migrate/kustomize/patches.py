@@ -15,7 +15,7 @@ from jobtide.manifests.placeholders import has_placeholder
 from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
 from jobtide.tools.migrate.grants import authentication_grants, trigger_grants
-from jobtide.tools.migrate.kustomize.settings import Patch, Write
+from jobtide.tools.migrate.kustomize.transformers import Patch, Write
 from jobtide.tools.validate.structure import StructureCheck
 from jobtide.tools.validate.values import entries, mapping_at, text_at
 from jobtide.triggers.catalog import find

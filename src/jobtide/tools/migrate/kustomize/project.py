@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jobtide.manifests.files import MAX_FILE_BYTES, SourceFile
+from jobtide.manifests.files import SourceFile, is_manifest_name, read_bytes
 from jobtide.tools.migrate.kustomize.fragments import Fragment, child, items, text
 
 _NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -51,8 +51,9 @@ class Project:
         """The files that were named, and those that a named kustomization builds."""
         folders = {_search_root(folder) for folder in {path.parent for path in self.chosen}}
         self.searched = sorted(f for f in folders if f and folders.isdisjoint(f.parents))
-        self.nearby = [path for root in self.searched for path in _manifests(root, self.chosen)]
-        for path in self.nearby:
+        found = [path for root in self.searched for path in _manifests(root, self.chosen)]
+        self.nearby = list(dict.fromkeys(map(_real, found)))
+        for path in found:
             if path.name in _NAMES:
                 self.kustomization(path.parent)
 
@@ -92,10 +93,7 @@ def _real(path: Path) -> Path:
 
 def _read(path: Path) -> bytes | None:
     try:
-        if not path.is_file():
-            return None
-        with path.open("rb") as stream:
-            return stream.read(MAX_FILE_BYTES + 1)
+        return read_bytes(path) if path.is_file() else None
     except OSError:
         return None
 
@@ -123,9 +121,7 @@ def _manifests(root: Path, chosen: list[Path]) -> Iterator[Path]:
     caches -= {parent for path in chosen for parent in path.parents}
     for folder, inner, names in os.walk(root):
         inner[:] = sorted(n for n in inner if n not in _NEVER and Path(folder, n) not in caches)
-        for name in sorted(names):
-            if name.endswith((".yaml", ".yml", ".json")) or name in _NAMES:
-                yield Path(folder, name)
+        yield from (Path(folder, name) for name in sorted(names) if is_manifest_name(name))
 
 
 def _ignored(root: Path) -> list[Path]:

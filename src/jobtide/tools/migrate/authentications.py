@@ -44,13 +44,15 @@ def is_authentication(document: Document) -> bool:
     return document.kind in _KINDS
 
 
-class References:
+class AuthenticationUses:
     def __init__(self, changes: Sequence[Change], builds: Builds) -> None:
         self._changes = {change.document: change for change in changes}
         self._builds = builds
-        self._logins = [d for d in self._changes if is_authentication(d)]
-        self._named = _by_name(self._logins)
-        self._renamed = [d for d in self._logins if builds.renames(d) or has_placeholder(d.name)]
+        self._authentications = [d for d in self._changes if is_authentication(d)]
+        self._named = _by_name(self._authentications)
+        self._renamed = [
+            d for d in self._authentications if builds.renames(d) or has_placeholder(d.name)
+        ]
         self._references = [ref for document in self._changes for ref in _references(document)]
         self._references += (
             _Reference(user, "spec.triggers", kind, name, patch.fragment.source.name)
@@ -58,21 +60,22 @@ class References:
             for kind, name in written_references(patch)
         )
 
-    def keep_whole(self) -> None:
+    def keep_resolvable(self) -> None:
+        """Leave objects with KEDA until every reference finds what it found before."""
         for user, ref, used in list(self._moving_uses()):
             if not used.edits:
-                user.abandon([Problem(ref.field, f"jobtide cannot use {used.document}")])
+                user.skip([Problem(ref.field, f"jobtide cannot use {used.document}")])
         for ref in self._references:
             if not self._moving_user(ref):
                 self._keep_for(ref)
-        if any(self._changes[login].edits for login in self._logins):
+        if any(self._changes[each].edits for each in self._authentications):
             self._keep_for_others(self._builds.other_files(_KEY, _KINDS[0]))
 
     def tell_grants(self) -> None:
         """An authentication object that stays with KEDA needs its grants once jobtide uses it."""
-        borrowed = {used for _, _, used in self._moving_uses()}
+        in_use = {used for _, _, used in self._moving_uses()}
         for change in self._changes.values():
-            if change.edits or change in borrowed:
+            if change.edits or change in in_use:
                 for need in change.grants:
                     change.tell(need.field, need.message, "warning")
             for ref in _references(change.document) if change.edits else ():
@@ -106,29 +109,31 @@ class References:
         else:
             is_open = not ref.name or has_placeholder(ref.name)
             renamed = (d for d in self._renamed if d.name in ref.name or has_placeholder(d.name))
-            found = [d for d in (self._logins if is_open else renamed) if self._may_see(ref, d)]
+            found = [
+                d for d in (self._authentications if is_open else renamed) if self._may_see(ref, d)
+            ]
             verb = "may use"
         who = f"{ref.user or 'an object'}{f' in {ref.place}' if ref.place else ''}"
         why = f"{who} stays with KEDA and {verb} it"
         for used in (self._changes[document] for document in found):
             if used.edits and used.document.group == KEDA_V1:
                 fix = f"for jobtide, add a copy under {JOBTIDE.api_version}"
-                used.abandon([Problem("", f"{why}; {fix}")], "warning")
+                used.skip([Problem("", f"{why}; {fix}")], "warning")
             elif used.edits:
-                used.abandon([Problem("", f"{why}; jobtide can use it where it is")], "note")
+                used.skip([Problem("", f"{why}; jobtide can use it where it is")], "note")
 
     def _find(self, ref: _Reference, named: dict[str, list[Document]]) -> list[Document]:
         return [document for document in named.get(ref.name, ()) if self._may_see(ref, document)]
 
-    def _may_see(self, ref: _Reference, login: Document) -> bool:
-        if ref.kind not in ("", login.kind) or (ref.user and ref.user.group != login.group):
+    def _may_see(self, ref: _Reference, target: Document) -> bool:
+        if ref.kind not in ("", target.kind) or (ref.user and ref.user.group != target.group):
             return False
         namespaces = {
             each.namespace
-            for each in (ref.user, login)
+            for each in (ref.user, target)
             if each and not has_placeholder(each.namespace) and not self._builds.relocates(each)
         }
-        return len(namespaces - {""}) < 2 or login.kind.startswith("Cluster")
+        return len(namespaces - {""}) < 2 or target.kind.startswith("Cluster")
 
 
 def _references(user: Document, place: str = "") -> Iterator[_Reference]:

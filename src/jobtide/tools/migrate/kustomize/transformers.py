@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from jobtide.manifests.files import Document, SourceFile
-from jobtide.manifests.yaml_tree import Node
+from jobtide.manifests.yaml_tree import YamlNode
 from jobtide.tools.migrate.kustomize.fragments import Fragment, child, items, text
 from jobtide.tools.migrate.kustomize.project import Kustomization, Project
 
@@ -23,12 +23,12 @@ class Selector(msgspec.Struct, frozen=True):
     """A mapping that picks objects by group, kind and name."""
 
     fragment: Fragment
-    node: Node
+    node: YamlNode
     is_pattern: bool = False
     """Only a patch's `target` takes regular expressions."""
 
     @property
-    def group_node(self) -> Node | None:
+    def group_node(self) -> YamlNode | None:
         return child(self.node, "group") or child(self.node, "apiVersion")
 
     @property
@@ -59,16 +59,16 @@ class Selector(msgspec.Struct, frozen=True):
 class Patch(msgspec.Struct, frozen=True):
     target: Selector
     fragment: Fragment
-    node: Node
+    node: YamlNode
     writes: Sequence[Write]
     is_replacement: bool = False
     """Its values come from another object, so only the paths are known."""
-    labels: Sequence[Node] = ()
+    labels: Sequence[YamlNode] = ()
     """Each `apiVersion` in it that does not select anything."""
 
 
-class Settings:
-    """Of one kustomization, with the files and transformers that it names."""
+class Transformers:
+    """The patches, replacements and other transformers of one kustomization."""
 
     def __init__(self, kustomization: Kustomization, project: Project) -> None:
         self.patches: list[Patch] = []
@@ -76,7 +76,7 @@ class Settings:
         self.configurations: list[Selector] = []
         """These also hold in every kustomization that includes this one."""
         self.sources: list[SourceFile] = [kustomization.fragment.source]
-        self.unread: list[tuple[Fragment, Node]] = []
+        self.unread: list[tuple[Fragment, YamlNode]] = []
         self._folder, self._project = kustomization.folder, project
         own, root = kustomization.fragment, kustomization.root
         for entry in items(root, "patches", "patchesJson6902", "patchesStrategicMerge"):
@@ -92,7 +92,7 @@ class Settings:
             for fragment, node in self._read(own, entry):
                 self._add_transformer(fragment, node)
 
-    def _read(self, fragment: Fragment, entry: Node) -> Iterator[tuple[Fragment, Node]]:
+    def _read(self, fragment: Fragment, entry: YamlNode) -> Iterator[tuple[Fragment, YamlNode]]:
         """The documents of a file, of a kustomization, or of the entry's own text."""
         written = str(entry.value)
         if re.search(r"\n|: |^[{\[]", written):
@@ -107,7 +107,7 @@ class Settings:
             self.unread.append((fragment, entry))
         return ((each, root) for each in found for root in each.roots)
 
-    def _add_transformer(self, fragment: Fragment, node: Node) -> None:
+    def _add_transformer(self, fragment: Fragment, node: YamlNode) -> None:
         kind = text(node, "kind")
         if kind in ("PatchTransformer", "PatchJson6902Transformer"):
             self._add_patch(fragment, node)
@@ -121,7 +121,7 @@ class Settings:
             for key, value in fields.items():
                 self.selectors += () if key in _USERS_TEXT else _selectors(fragment, value)
 
-    def _add_patch(self, outer: Fragment, entry: Node) -> None:
+    def _add_patch(self, outer: Fragment, entry: YamlNode) -> None:
         given = child(entry, "target")
         target = Selector(outer, given, is_pattern=True) if given and given.value else None
         self.selectors += [target] if target else []
@@ -138,7 +138,7 @@ class Settings:
             found = list(filter(None, labels))
             self.patches.append(Patch(target or own, fragment, body, writes, labels=found))
 
-    def _add_replacements(self, outer: Fragment, parent: Node | None) -> None:
+    def _add_replacements(self, outer: Fragment, parent: YamlNode | None) -> None:
         for entry in items(parent, "replacements"):
             path = child(entry, "path")
             for fragment, node in self._read(outer, path) if path else [(outer, entry)]:
@@ -151,7 +151,7 @@ class Settings:
                     self.patches.append(Patch(select, fragment, target, writes, True))
 
 
-def _selectors(fragment: Fragment, node: Node) -> Iterator[Selector]:
+def _selectors(fragment: Fragment, node: YamlNode) -> Iterator[Selector]:
     if isinstance(node.value, list):
         for item in node.value:
             yield from _selectors(fragment, item)
