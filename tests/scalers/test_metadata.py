@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobtide.triggers.check import check_trigger, includes_held
+from jobtide.triggers.check import check_trigger, offline_settings
 from tests.triggers.kit import trigger_spec
 
 GOOD = {
@@ -105,4 +105,4 @@ def test_a_value_with_no_effect_gets_a_warning(type, changes, key):
     ],
 )
 def test_the_settings_tell_whether_held_work_is_counted(type, changes, want):
-    assert includes_held(spec(type, changes)) is want
+    assert offline_settings(spec(type, changes)).includes_held() is want

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 from jobtide.triggers.catalog import load, trigger_types
-from jobtide.triggers.check import check_trigger, includes_held
+from jobtide.triggers.check import check_trigger, offline_settings
 from jobtide.triggers.schema import metadata_schema
 from jobtide.triggers.settings import all_fields
 from tests.triggers.kit import trigger_spec
@@ -77,7 +77,7 @@ def test_offline_a_value_that_may_be_in_a_secret_is_not_missed(metadata, auth, w
     ],
 )
 def test_whether_held_work_is_counted_is_known_without_the_server(type, metadata, want):
-    assert includes_held(trigger_spec(type, metadata)) is want
+    assert offline_settings(trigger_spec(type, metadata)).includes_held() is want
 
 
 ODD = ["1", "0", "-1", "true", "²", "a:1", "http://a", "http://[", "{", "(", "\x00", "* * * * *"]

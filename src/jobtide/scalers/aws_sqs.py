@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Annotated
 
 import msgspec
@@ -13,11 +13,9 @@ from jobtide.auth.credentials import AwsKeys
 from jobtide.manifests.problems import Problem
 from jobtide.scalers.common.aws import AwsSource, region_problems, signed_headers
 from jobtide.scalers.common.quota import Quota
-from jobtide.triggers.base import Trigger
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import A, E, Key, M, Settings, Target
-from jobtide.triggers.urls import endpoint_of, host_of, url_problems
+from jobtide.triggers import A, E, HttpUrl, Key, M, Reading, Settings, Target, Trigger, TriggerError
+from jobtide.triggers.settings import CloudLogin, EvidenceKind, WholeActivation
+from jobtide.triggers.urls import endpoint_of, host_of
 
 # AWS allows the counts a minute to settle.
 _STALE_S = 60.0
@@ -46,23 +44,27 @@ class SqsSettings(Settings, frozen=True, kw_only=True):
     queue_url: Annotated[str, Key("The queue's URL, or its name.", M, E, name="queueURL")]
     aws_region: Annotated[str, Key("The queue's region.", M, A)]
     queue_length: Annotated[Target, Key("How many messages one Job takes.")] = 5
-    activation_queue_length: Annotated[int, Key("No Job starts until there are more.")] = 0
+    activation_queue_length: WholeActivation = 0
     scale_on_in_flight: Annotated[bool, Key("Count messages that a worker holds.")] = True
     scale_on_delayed: Annotated[bool, Key("Count messages that are not due yet.")] = False
-    aws_endpoint: Annotated[str, Key("A URL to ask instead of the region's own.")] = ""
-    source: AwsSource
+    aws_endpoint: Annotated[HttpUrl, Key("A URL to ask instead of the region's own.")] = ""
+    credentials: AwsSource
 
     def problems(self) -> Iterator[Problem]:
-        yield from region_problems(self.aws_region, part_of_host=not self._endpoint)
-        if self.aws_endpoint:
-            yield from url_problems("awsEndpoint", self.aws_endpoint)
+        return region_problems(self.aws_region, part_of_host=not self._endpoint)
 
     def hosts(self) -> Iterator[str]:
         if self._endpoint or self.aws_region:
             yield host_of(self.url)
 
+    def cloud_login(self, given: Set[str]) -> CloudLogin | None:
+        return CloudLogin("aws")
+
     def includes_held(self) -> bool:
         return self.scale_on_in_flight
+
+    def evidence_kind(self) -> EvidenceKind:
+        return "split"
 
     @property
     def url(self) -> str:
@@ -107,15 +109,7 @@ class SqsQueue(Trigger[SqsSettings]):
         visible, held, delayed = counts
         waiting = visible + delayed * settings.scale_on_delayed
         count = waiting + held * settings.scale_on_in_flight
-        return Reading(
-            count=count,
-            target=settings.queue_length,
-            active=count > settings.activation_queue_length,
-            includes_held=settings.includes_held(),
-            waiting=waiting,
-            held=held,
-            stale_s=_STALE_S + age_s,
-        )
+        return settings.reading(count, waiting=waiting, held=held, stale_s=_STALE_S + age_s)
 
     async def _keys(self) -> AwsKeys:
         host = host_of(self.settings.url)

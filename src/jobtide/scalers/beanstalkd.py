@@ -13,8 +13,8 @@ from jobtide.scalers.common.connections import Connections, shared_connections
 from jobtide.scalers.common.dsn import Address, parse_address, problems_in
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.wire import dial
-from jobtide.triggers import Key, Reading, Settings, Target, Trigger, TriggerError
-from jobtide.triggers.settings import Duration
+from jobtide.triggers import Activation, Key, Reading, Settings, Target, Trigger, TriggerError
+from jobtide.triggers.settings import Duration, EvidenceKind
 
 _TUBE = r"(?!-)[A-Za-z0-9+/;.$_()-]{1,200}"
 _STATES = ("ready", "reserved", "delayed")
@@ -24,7 +24,7 @@ class BeanstalkdSettings(Settings, frozen=True, kw_only=True):
     server: Annotated[str, Key("The server, as host:port.")]
     tube: Annotated[str, Key("The tube. One that does not exist is empty.")]
     value: Annotated[Target, Key("Jobs in the tube for one Job.")]
-    activation_value: Annotated[float, Key("Active above this count.")] = 0
+    activation_value: Activation = 0
     include_delayed: Annotated[bool, Key("Also count delayed jobs.")] = False
     timeout: Annotated[
         Duration, Key("How long a read may take, where that is longer than the usual limit.")
@@ -44,6 +44,9 @@ class BeanstalkdSettings(Settings, frozen=True, kw_only=True):
 
     def includes_held(self) -> bool:
         return True
+
+    def evidence_kind(self) -> EvidenceKind:
+        return "split"
 
 
 class _Session:
@@ -87,14 +90,7 @@ class Beanstalkd(Trigger[BeanstalkdSettings]):
             self._connect, lambda session: session.jobs(settings.tube)
         )
         waiting = ready + delayed * settings.include_delayed
-        return Reading(
-            count=waiting + reserved,
-            target=settings.value,
-            active=waiting + reserved > settings.activation_value,
-            includes_held=True,
-            waiting=waiting,
-            held=reserved,
-        )
+        return settings.reading(waiting + reserved, waiting=waiting, held=reserved)
 
     @property
     def endpoint(self) -> str:

@@ -17,10 +17,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from cronsim import CronSim, CronSimError
 
-from jobtide.manifests.problems import Problem
-from jobtide.triggers.base import Trigger
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Key, Settings
+from jobtide.triggers import Key, Problem, Reading, Settings, Trigger
 
 _IN_METRIC_NAMES = str.maketrans({" ": "", "*": "x", "/": "Sl", "?": "Qm", ",": "Cm"})
 # Longer than any shift of a clock, and too short to hold two of them.
@@ -50,6 +47,8 @@ def _next(schedule: str, after: datetime) -> datetime:
 
 
 class CronSettings(Settings, frozen=True, kw_only=True):
+    is_level = True
+
     start: Annotated[str, Key("When the window opens: five cron fields.")]
     end: Annotated[str, Key("When it closes.")]
     timezone: Annotated[str, Key("An IANA name, such as Europe/Paris.")]
@@ -104,8 +103,7 @@ class Cron(Trigger[CronSettings]):
         await self.aclose()
         if self.context.signal:
             self._timer = asyncio.get_running_loop().call_later(until - now, self.context.signal)
-        count = self.settings.desired_replicas if is_open else 0
-        return Reading(count=count, target=1, active=is_open, includes_held=True, level=True)
+        return self.settings.reading(self.settings.desired_replicas if is_open else 0)
 
     async def aclose(self) -> None:
         if self._timer:

@@ -8,10 +8,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Annotated
 
-from jobtide.manifests.problems import Problem
-from jobtide.triggers.base import Trigger
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Key, Settings, Target
+from jobtide.triggers import Activation, Key, Problem, Reading, Settings, Target, Trigger
 
 
 class DirectorySettings(Settings, frozen=True, kw_only=True):
@@ -20,7 +17,7 @@ class DirectorySettings(Settings, frozen=True, kw_only=True):
         str, Key("The names to count. As in a shell, * leaves out names that start with a dot.")
     ] = "*"
     file_count: Annotated[Target, Key("The files that one Job takes.")] = 1
-    activation_file_count: Annotated[float, Key("No Job starts until there are more.")] = 0
+    activation_file_count: Activation = 0
 
     def problems(self) -> Iterator[Problem]:
         if "/" in self.pattern:
@@ -47,14 +44,7 @@ class Directory(Trigger[DirectorySettings]):
         # By name, so that a file that arrives does not hide one that was taken.
         self._taken += len(self._names - names)
         self._names, count = names, len(names)
-        return Reading(
-            count=count,
-            target=self.settings.file_count,
-            active=count > self.settings.activation_file_count,
-            includes_held=False,
-            waiting=count,
-            taken=self._taken,
-        )
+        return self.settings.reading(count, waiting=count, taken=self._taken)
 
     def _list(self) -> frozenset[str]:
         pattern = self.settings.pattern

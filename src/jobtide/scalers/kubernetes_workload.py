@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from jobtide.triggers.base import Trigger
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Key, Settings, Target
+from jobtide.triggers import Activation, Key, Reading, Settings, Target, Trigger
 
 
 class WorkloadSettings(Settings, frozen=True, kw_only=True):
+    is_level = True
+
     pod_selector: Annotated[str, Key("A label selector, such as app=web.")]
     value: Annotated[Target, Key("The pods for each Job.")]
-    activation_value: Annotated[float, Key("No Job starts until there are more.")] = 0
+    activation_value: Activation = 0
     group_by_node: Annotated[bool, Key("Count the nodes that those pods are on.")] = False
 
     def includes_held(self) -> bool:
@@ -33,11 +33,4 @@ class KubernetesWorkload(Trigger[WorkloadSettings]):
         settings = self.settings
         pods = await self.context.cluster.pods(self.context.owner.namespace, settings.pod_selector)
         nodes = [pod.node for pod in pods if pod.phase not in ("Succeeded", "Failed")]
-        count = len(set(nodes) - {""} if settings.group_by_node else nodes)
-        return Reading(
-            count=count,
-            target=settings.value,
-            active=count > settings.activation_value,
-            includes_held=True,
-            level=True,
-        )
+        return settings.reading(len(set(nodes) - {""} if settings.group_by_node else nodes))

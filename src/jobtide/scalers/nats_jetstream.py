@@ -9,13 +9,13 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from jobtide.auth.credentials import AuthError
-from jobtide.manifests.problems import Problem
 from jobtide.net import NetError
 from jobtide.scalers.common import dsn as parts
+from jobtide.scalers.common.concurrency import gather
 from jobtide.scalers.common.dsn import Address, DsnError
-from jobtide.scalers.common.tls import Tls
-from jobtide.triggers import A, Key, M, Reading, Settings, Target, Trigger, TriggerError
-from jobtide.triggers.settings import all_fields
+from jobtide.scalers.common.http import HttpSettings, HttpTrigger
+from jobtide.triggers import A, Activation, Key, M, Problem, Reading, Target, TriggerError
+from jobtide.triggers.settings import EvidenceKind
 
 T = TypeVar("T")
 
@@ -23,16 +23,21 @@ T = TypeVar("T")
 _MOST_ACCOUNTS = "1000000"
 
 
-class NatsJetStreamSettings(Settings, frozen=True, kw_only=True):
+class NatsJetStreamSettings(HttpSettings, frozen=True, kw_only=True):
+    learns_hosts = True
+
     nats_server_monitoring_endpoint: Annotated[str, Key("As host:port, usually 8222.", A, M)]
     stream: Annotated[str, Key("The stream.")]
     consumer: Annotated[str, Key("The consumer.")]
     account: Annotated[str, Key("The account's name; $G where none is configured.", A, M)] = ""
     account_id: Annotated[str, Key("Instead, its ID.", A, M, name="accountID")] = ""
     lag_threshold: Annotated[Target, Key("Messages for one Job.")] = 10
-    activation_lag_threshold: Annotated[float, Key("Active above this count.")] = 0
+    activation_lag_threshold: Activation = 0
     use_https: Annotated[bool, Key("The monitoring port uses TLS.")] = False
-    tls: Tls
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.use_https
 
     def address(self) -> Address:
         port = 443 if self.use_https else 80
@@ -46,8 +51,7 @@ class NatsJetStreamSettings(Settings, frozen=True, kw_only=True):
             )
 
     def unused(self, given: Set[str]) -> Iterator[str]:
-        if not self.use_https:
-            yield from (field.names[0] for field in all_fields(Tls))
+        yield from super().unused(given)
         if self.account_id:
             yield "account"
 
@@ -56,6 +60,9 @@ class NatsJetStreamSettings(Settings, frozen=True, kw_only=True):
 
     def includes_held(self) -> bool:
         return True
+
+    def evidence_kind(self) -> EvidenceKind:
+        return "counter"
 
 
 class _Cluster(msgspec.Struct, frozen=True):
@@ -100,14 +107,13 @@ class _Varz(msgspec.Struct):
     cluster: _Cluster = _Cluster()
 
 
-class NatsJetStream(Trigger[NatsJetStreamSettings]):
+class NatsJetStream(HttpTrigger[NatsJetStreamSettings]):
     settings_type = NatsJetStreamSettings
     scaler_name = "natsJetStreamScaler"
-    min_interval_s = 1.0
 
     async def start(self) -> None:
+        await super().start()
         settings = self.settings
-        self._tls = settings.tls.context(self.context.policy) if settings.use_https else None
         self._server = settings.address()
         self._account = settings.account_id or settings.account
         """The ID, once it is known. Under an operator it is a public key, and not the name."""
@@ -121,11 +127,8 @@ class NatsJetStream(Trigger[NatsJetStreamSettings]):
         # A message that is due for redelivery still counts as unacknowledged, until a worker asks
         # for it. With nothing else waiting, calling it held would mean that no worker ever does.
         apart = bool(waiting or not held)
-        return Reading(
-            count=waiting + held,
-            target=self.settings.lag_threshold,
-            active=waiting + held > self.settings.activation_lag_threshold,
-            includes_held=True,
+        return self.settings.reading(
+            waiting + held,
             waiting=waiting if apart else None,
             held=held if apart else None,
             taken=consumer.delivered.consumer_seq,
@@ -157,9 +160,7 @@ class NatsJetStream(Trigger[NatsJetStreamSettings]):
             if jsz.meta_cluster.cluster_size <= 1:
                 raise self._missing("has no")
         servers = await self._servers()
-        for server, found in zip(
-            servers, await asyncio.gather(*map(self._try, servers)), strict=True
-        ):
+        for server, found in zip(servers, await gather(map(self._try, servers)), strict=True):
             if found:
                 self._server = server
                 return found
@@ -221,11 +222,8 @@ class NatsJetStream(Trigger[NatsJetStreamSettings]):
         return jsz
 
     async def _get(self, server: Address, page: str, shape: type[T], **params: str) -> T:
-        url = f"{'https' if self._tls else 'http'}://{server}/{page}"
-        await self.context.allow(url)
-        return (await self.context.http.request("GET", url, params=params, tls=self._tls)).json(
-            shape
-        )
+        scheme = "https" if self.settings.use_https else "http"
+        return await self.fetch(shape, f"{scheme}://{server}/{page}", params=params)
 
     def _missing(self, lead_in: str) -> TriggerError:
         settings = self.settings

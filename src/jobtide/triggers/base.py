@@ -8,7 +8,8 @@ from typing import ClassVar, Generic, TypeVar
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Settings
+from jobtide.triggers.settings import Role, Settings, value_of
+from jobtide.triggers.urls import endpoint_of
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
@@ -48,8 +49,8 @@ class Trigger(ABC, Generic[SettingsT]):
 
     @property
     def endpoint(self) -> str:
-        """The `host:port` that errors name."""
-        return ""
+        """The `host:port` that errors name. By default, that of the settings' `HttpUrl` field."""
+        return endpoint_of(value_of(self.settings, Role.URL, ""))
 
     @property
     def metric(self) -> str:

@@ -15,7 +15,19 @@ from jobtide.auth.credentials import AuthError, Credentials
 from jobtide.manifests.fields import nearest
 from jobtide.manifests.problems import Problem
 from jobtide.runtime.redaction import printable
-from jobtide.triggers.settings import A, E, Field, M, Place, Settings, all_fields, layout, unwrap
+from jobtide.triggers.settings import (
+    A,
+    E,
+    Field,
+    Location,
+    M,
+    Role,
+    Settings,
+    all_fields,
+    layout,
+    unwrap,
+)
+from jobtide.triggers.urls import url_problems
 from jobtide.triggers.values import accepts, parse
 
 QUIET_KEYS = ("metricName", "includesHeld", "staleness")
@@ -35,6 +47,8 @@ class Bound(msgspec.Struct, frozen=True):
     """The hosts that the authentication object names with no help from the ScaledJob."""
     pinned: bool
     """Whether that object alone says where the trigger connects, token endpoints aside."""
+    given: frozenset[str]
+    """The keys that have a value, or that may get one from elsewhere."""
     unused: frozenset[str]
 
 
@@ -97,7 +111,7 @@ class _Binder:
         """Each with the key that is at fault."""
         self.secrets: list[str] = []
 
-    def candidates(self, field: Field) -> Iterator[tuple[Place, str]]:
+    def candidates(self, field: Field) -> Iterator[tuple[Location, str]]:
         """In look-up order: the value in metadata, or the parameter or variable to ask for."""
         for place in field.key.places:
             for name in field.names:
@@ -107,7 +121,7 @@ class _Binder:
                 elif text := self._metadata(name if place is M else f"{name}FromEnv"):
                     yield place, text
 
-    def take(self, field: Field, text: str, place: Place) -> None:
+    def take(self, field: Field, text: str, place: Location) -> None:
         if field.key.secret:
             self.secrets.append(text)
         try:
@@ -117,7 +131,7 @@ class _Binder:
             got = f'got "{printable(text, 60)}"' if shown else f"{field.names[0]} is not valid"
             self.refuse(field, place, f"{got}; use {accepts(field.type)}")
 
-    def refuse(self, field: Field, place: Place, message: str) -> None:
+    def refuse(self, field: Field, place: Location, message: str) -> None:
         self.unknown.add(field.names[0])
         names = (n + "FromEnv" * (place is E) for n in field.names)
         written = next(filter(self._metadata, names), field.names[0])
@@ -133,6 +147,7 @@ class _Binder:
             # Rules may take required values for granted, and so trip over a stand-in.
             with contextlib.nullcontext() if self._whole(part) else contextlib.suppress(Exception):
                 unused.update(part.unused(given))
+                self.errors.extend(self._known(_url_problems(part)))
                 self.errors.extend(self._known(part.problems()))
                 warnings.extend(problem for _, problem in self._known(part.warnings()))
         errors = []
@@ -154,6 +169,7 @@ class _Binder:
             hosts=_hosts(_parts(named)),
             shared_hosts=_hosts(_parts(by_object)) - _hosts(_parts(by_default)),
             pinned=bool(main) and main <= _hosts([by_object]) - _hosts([by_default]),
+            given=frozenset(given),
             unused=frozenset(unused),
         )
 
@@ -219,6 +235,12 @@ def _parts(settings: Settings) -> Iterator[Settings]:
     for name, _ in layout(type(settings)).groups:
         yield from _parts(getattr(settings, name))
     yield settings
+
+
+def _url_problems(part: Settings) -> Iterator[Problem]:
+    for field in layout(type(part)).fields:
+        if field.role is Role.URL and (url := getattr(part, field.attribute)):
+            yield from url_problems(field.names[0], url)
 
 
 def _hosts(parts: Iterable[Settings]) -> frozenset[str]:

@@ -13,7 +13,8 @@ from jobtide.manifests.problems import Problem, SpecError
 from jobtide.runtime.redaction import printable
 from jobtide.triggers.base import Trigger
 
-_ONLY_IN_KEDA = """
+# For the advice on a type that is not installed. An installed type is never looked up here.
+_IN_KEDA = """
 activemq arangodb artemis-queue aws-cloudwatch aws-dynamodb aws-dynamodb-streams
 aws-kinesis-stream azure-app-insights azure-data-explorer azure-eventhub azure-log-analytics
 azure-monitor cassandra couchdb datadog dynatrace elastic-forecast elasticsearch etcd
@@ -72,7 +73,7 @@ def _refusal(spec: TriggerSpec, message: str) -> SpecError:
 def _unknown(name: str) -> str:
     if name in ("cpu", "memory"):
         return f"{name} measures running pods and cannot start Jobs; remove this trigger"
-    if name in _ONLY_IN_KEDA.split():
+    if name in _IN_KEDA.split():
         return (
             f"KEDA has {name}, but jobtide does not; serve the count from a gRPC scaler and use "
             "the type external, or expose it to prometheus or metrics-api"

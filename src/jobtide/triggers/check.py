@@ -10,6 +10,7 @@ from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.problems import Problem, SpecError
 from jobtide.triggers.binding import bind_offline
 from jobtide.triggers.catalog import find
+from jobtide.triggers.settings import Settings
 
 
 def check_trigger(
@@ -23,12 +24,9 @@ def check_trigger(
     return bound.errors, bound.warnings
 
 
-def includes_held(spec: TriggerSpec) -> bool | None:
-    """Whether this trigger's count includes held work, leaving `spec.includes_held` aside.
-
-    None if only the user knows. Raises SpecError for a type that is not installed.
-    """
-    return bind_offline(find(spec, local=True).settings_type, spec).settings.includes_held()
+def offline_settings(spec: TriggerSpec) -> Settings:
+    """As far as the metadata gives them. Raises SpecError for a type that is not installed."""
+    return bind_offline(find(spec, local=True).settings_type, spec).settings
 
 
 def named_hosts(spec: TriggerSpec, parameters: Container[str]) -> frozenset[str] | None:

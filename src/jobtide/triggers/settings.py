@@ -7,14 +7,16 @@ import functools
 import types
 import typing
 from collections.abc import Iterable, Iterator, Set
-from typing import Annotated, Any, ClassVar, NewType
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, NewType
 
 import msgspec
 
 from jobtide.manifests.problems import Problem
+from jobtide.triggers.reading import Reading
+from jobtide.triggers.urls import host_of
 
 
-class Place(enum.Enum):
+class Location(enum.Enum):
     """Where a value may be given."""
 
     METADATA = "M"
@@ -22,10 +24,21 @@ class Place(enum.Enum):
     ENV = "E"
 
 
-M, A, E = Place.METADATA, Place.AUTH, Place.ENV
+M, A, E = Location.METADATA, Location.AUTH, Location.ENV
 
-Target = Annotated[float, msgspec.Meta(gt=0)]
+
+class Role(enum.Enum):
+    """Marks a field whose value jobtide itself uses, as in `Annotated[int, Role.TARGET]`."""
+
+    TARGET = enum.auto()
+    ACTIVATION = enum.auto()
+    URL = enum.auto()
+
+
+Target = Annotated[float, msgspec.Meta(gt=0), Role.TARGET]
 """How much of a count one Job takes."""
+HttpUrl = Annotated[str, Role.URL]
+"""The HTTP server's URL. jobtide checks its form, and takes `hosts` and `endpoint` from it."""
 Whole = Annotated[int, msgspec.Meta(ge=0)]
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 Duration = NewType("Duration", float)
@@ -44,7 +57,7 @@ class Key:
     def __init__(
         self,
         doc: str,
-        *places: Place,
+        *places: Location,
         name: str = "",
         aliases: tuple[str, ...] = (),
         secret: bool = False,
@@ -56,6 +69,30 @@ class Key:
         self.secret = secret
 
 
+_ACTIVATION = Key("No Job starts until the count is above this.")
+Activation = Annotated[float, Role.ACTIVATION, _ACTIVATION]
+WholeActivation = Annotated[int, Role.ACTIVATION, _ACTIVATION]
+
+EvidenceKind = Literal["count", "tracked", "split", "counter"]
+"""`count`: one number. `tracked`: waiting work, read at each change. `split`: waiting and held
+work apart. `counter`: those two, and a counter of takes."""
+
+
+class Thresholds(NamedTuple):
+    target: float
+    activation: float
+
+
+class CloudLogin(NamedTuple):
+    """A trigger needs this cloud's pod identity, or else its keys."""
+
+    cloud: Literal["aws", "azure", "gcp"]
+    key: str = ""
+    """For Azure, which has no keys that all triggers share: the setting that holds the secret."""
+    fault: str = ""
+    """What is wrong with that setting's value, if it is given."""
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """A trigger's keys. A field that is itself a Settings adds its keys to the same level."""
 
@@ -63,6 +100,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Whether keys that are not declared have a use, and so deserve no warning."""
     held_key: ClassVar[str] = ""
     """A key that puts held work in the count if true, and whose default follows the strategy."""
+    is_level: ClassVar[bool] = False
+    """The count is a number of Jobs to keep running, so work does not make it fall."""
+    held_until_done: ClassVar[bool] = False
+    """No worker can let go of its work before it is done."""
+    learns_hosts: ClassVar[bool] = False
+    """The server may send the trigger on to hosts that `hosts` does not name."""
 
     def problems(self) -> Iterable[Problem]:
         """Faults that involve several keys. Each names the key to add or change.
@@ -95,11 +138,39 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         It is also called with some keys left out, to learn which hosts an authentication object
         names by itself. Raising then counts as naming none.
         """
-        return ()
+        return [host_of(value_of(self, Role.URL, ""))]
+
+    def hosts_advice(self) -> str:
+        """A sentence for whoever lists `hosts` in allowedHosts, if that will not be enough."""
+        return ""
+
+    def cloud_login(self, given: Set[str]) -> CloudLogin | None:
+        """The cloud credentials that these settings call for. `given` is as for `unused`."""
+        return None
 
     def includes_held(self) -> bool | None:
         """Whether the count includes work that a worker has taken. None: only the user knows."""
         return None
+
+    def evidence_kind(self) -> EvidenceKind:
+        """What a reading shows of the work, for the simulator to imitate."""
+        return "count"
+
+    def thresholds(self) -> Thresholds:
+        """By default, from the first `Target` field and the first `Activation` field."""
+        return Thresholds(value_of(self, Role.TARGET, 1), value_of(self, Role.ACTIVATION, 0))
+
+    def reading(self, count: float, **fields: Any) -> Reading:
+        """A Reading with all that these settings declare. `fields` add to that or replace it."""
+        target, activation = self.thresholds()
+        declared: dict[str, Any] = {
+            "target": target,
+            "active": count > activation,
+            "includes_held": self.includes_held(),
+            "held_until_done": self.held_until_done,
+            "level": self.is_level,
+        }
+        return Reading(count=count, **declared | fields)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(…)"
@@ -112,6 +183,7 @@ class Field(msgspec.Struct, frozen=True):
     key: Key
     type: Any
     default: Any
+    role: Role | None
 
     @property
     def required(self) -> bool:
@@ -136,13 +208,31 @@ def layout(settings: type[Settings]) -> Layout:
         if isinstance(info.type, type) and issubclass(info.type, Settings):
             groups.append((info.name, info.type))
             continue
-        key = next((x for x in typing.get_args(info.type) if isinstance(x, Key)), None)
+        # The last Key counts, so that a field can replace the one that `Activation` has.
+        marks = {type(mark): mark for mark in _marks(info.type)}
+        key, role = marks.get(Key), marks.get(Role)
         if key is None:
             raise TypeError(f"{settings.__name__}.{info.name} needs Annotated[type, Key(...)]")
         first, *rest = info.name.split("_")
         name = key.name or first + "".join(map(str.title, rest))
-        fields.append(Field(info.name, (name, *key.aliases), key, info.type, info.default))
+        fields.append(Field(info.name, (name, *key.aliases), key, info.type, info.default, role))
     return Layout(tuple(fields), tuple(groups))
+
+
+def _marks(kind: Any) -> Iterator[Any]:
+    for argument in typing.get_args(kind):
+        yield from _marks(argument)
+        yield argument
+
+
+def value_of(settings: Settings, role: Role, default: Any) -> Any:
+    """Of the first field that has this role and a value, looking in groups last."""
+    own = layout(type(settings))
+    for field in own.fields:
+        if field.role is role and (value := getattr(settings, field.attribute)) is not None:
+            return value
+    values = (value_of(getattr(settings, name), role, None) for name, _ in own.groups)
+    return next((value for value in values if value is not None), default)
 
 
 def all_fields(settings: type[Settings]) -> Iterator[Field]:

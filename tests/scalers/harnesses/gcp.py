@@ -14,7 +14,7 @@ class Google(StandIn):
 
     def metadata(self, port):
         # No key names the host, so that no tenant can choose where a token goes.
-        self.patch.setattr(load(self.type), "api", f"http://127.0.0.1:{port}")
+        self.patch.setattr(load(self.type).settings_type, "api", f"http://127.0.0.1:{port}")
         return self.keys()
 
     async def answer(self, request):

@@ -10,7 +10,7 @@ from yarl import URL
 
 from jobtide.api.cluster import Endpoint
 from jobtide.api.policy import Policy
-from jobtide.scalers.common.http_source import HttpSource
+from jobtide.scalers.common.http import HttpTrigger
 from jobtide.scalers.metrics_api import MetricsApi
 from jobtide.scalers.metrics_api.formats import extractor
 from jobtide.triggers import TriggerError
@@ -242,15 +242,15 @@ async def test_the_replies_of_many_pods_keep_to_the_budget(triggers, serve, monk
     async def answer(request):
         return web.json_response({"n": 1, "more": "x" * 2**20})
 
-    async def get(self, url):
-        reply = await HttpSource.get(self, url)
+    async def request(self, url):
+        reply = await HttpTrigger.request(self, url)
         replies.append(weakref.ref(reply))
         alive.append(sum(each() is not None for each in replies))
         await asyncio.sleep(0.01)
         return reply
 
     replies, alive = [], []
-    monkeypatch.setattr(MetricsApi, "get", get)
+    monkeypatch.setattr(MetricsApi, "request", request)
     triggers.policy = Policy(timeout_s=60, max_bytes_in_flight=2**20)
     pod = Endpoint(("127.0.0.1",), (URL(await serve(answer)).port,))
     triggers.cluster.service_endpoints["shop", "web"] = [pod] * 20

@@ -3,7 +3,7 @@
 import pytest
 from aiohttp import web
 
-from jobtide.triggers.check import check_trigger, includes_held
+from jobtide.triggers.check import check_trigger, offline_settings
 from tests.triggers.kit import FakeCredentials, trigger_spec
 
 AMQP, HTTP = {"host": "amqp://mq", "queueName": "q"}, {"host": "http://mq", "queueName": "q"}
@@ -35,7 +35,7 @@ def test_settings_that_cannot_work_together_are_refused(metadata, field):
     [(AMQP, False), (HTTP, True), (HTTP | {"excludeUnacknowledged": "true"}, False)],
 )
 def test_only_http_counts_held_messages(metadata, want):
-    assert includes_held(trigger_spec("rabbitmq", metadata)) is want
+    assert offline_settings(trigger_spec("rabbitmq", metadata)).includes_held() is want
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,11 @@ from collections.abc import Iterator, Set
 from typing import Annotated, Any, ClassVar
 from urllib.parse import unquote
 
-from jobtide.manifests.problems import Problem
 from jobtide.net import Reply
 from jobtide.scalers.azure.glob import GlobError, to_re2
 from jobtide.scalers.azure.storage import StorageSettings, StorageTrigger, name_problems
 from jobtide.scalers.common.azure import compile_re2, xml_of
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import A, E, Key, M, Target
+from jobtide.triggers import A, Activation, E, Key, M, Problem, Reading, Target
 
 _PAGE_SIZE = 5000
 
@@ -22,7 +20,7 @@ class BlobSettings(StorageSettings, frozen=True, kw_only=True):
     connection: Annotated[str, Key("The connection string.", A, E, M, secret=True)] = ""
     blob_container_name: Annotated[str, Key("The container.")]
     blob_count: Annotated[Target, Key("The blobs that one Job takes.")] = 5
-    activation_blob_count: Annotated[float, Key("No Job starts until there are more.")] = 0
+    activation_blob_count: Activation = 0
     blob_prefix: Annotated[str, Key("The folder to count in, without the delimiter.")] = ""
     blob_delimiter: Annotated[str, Key("What separates folders.")] = "/"
     recursive: Annotated[bool, Key("Count at any depth.")] = False
@@ -73,12 +71,6 @@ class AzureBlob(StorageTrigger[BlobSettings]):
             self._glob = await self.context.parse(compile_re2, expression, "globPattern")
 
     async def read(self) -> Reading:
-        settings = self.settings
-        count = await self._count()
-        active = count > settings.activation_blob_count
-        return Reading(count=count, target=settings.blob_count, active=active, includes_held=True)
-
-    async def _count(self) -> int:
         settings, count = self.settings, 0
         delimiter = "" if settings.recursive else settings.blob_delimiter
         params = {"restype": "container", "comp": "list", "maxresults": str(_PAGE_SIZE)}
@@ -93,7 +85,7 @@ class AzureBlob(StorageTrigger[BlobSettings]):
             del reply
             count += found
             if not params["marker"]:
-                return count
+                return settings.reading(count)
 
     def _page(self, reply: Reply) -> tuple[int, str]:
         """How many of its blobs count, and where the next page starts."""

@@ -10,12 +10,10 @@ import msgspec
 from jobtide.manifests.problems import Problem
 from jobtide.scalers.common.http_auth import basic
 from jobtide.scalers.common.quota import Quota
-from jobtide.triggers.base import Trigger
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import A, E, HttpUrl, Key, M, Reading, Settings, Target, Trigger, TriggerError
 from jobtide.triggers.holders import named
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import A, E, Key, M, Settings, Target
-from jobtide.triggers.urls import endpoint_of, host_of, url_problems
+from jobtide.triggers.settings import CloudLogin, EvidenceKind, WholeActivation
+from jobtide.triggers.urls import host_of
 
 T = TypeVar("T")
 
@@ -53,17 +51,18 @@ class _Pools(msgspec.Struct):
 
 class PipelinesSettings(Settings, frozen=True, kw_only=True):
     held_key: ClassVar[str] = "scaleOnInFlight"
+    held_until_done = True
 
-    url: Annotated[str, Key("Such as https://dev.azure.com/org.", E, A, M, name="organizationURL")]
+    url: Annotated[
+        HttpUrl, Key("Such as https://dev.azure.com/org.", E, A, M, name="organizationURL")
+    ]
     personal_access_token: Annotated[
         str, Key("A token that may read agent pools, or use pod identity.", A, E, secret=True)
     ] = ""
     pool_name: Annotated[str, Key("The agent pool.")] = ""
     pool_id: Annotated[int, Key("Its ID, if the name is not given.", name="poolID")] = 0
     target_pipelines_queue_length: Annotated[Target, Key("How many requests one Job takes.")] = 1
-    activation_target_pipelines_queue_length: Annotated[
-        int, Key("No Job starts until there are more.")
-    ] = 0
+    activation_target_pipelines_queue_length: WholeActivation = 0
     scale_on_in_flight: Annotated[
         bool,
         Key("Count requests that an agent has taken. The default follows the strategy."),
@@ -83,7 +82,6 @@ class PipelinesSettings(Settings, frozen=True, kw_only=True):
     fetch_unfinished_jobs_only: Annotated[bool, Key("Ignore jobsToFetch.")] = False
 
     def problems(self) -> Iterator[Problem]:
-        yield from url_problems("organizationURL", self.url)
         if not (self.pool_name or self.pool_id):
             yield Problem("poolName|poolID", "is required, unless poolID is given")
 
@@ -103,11 +101,14 @@ class PipelinesSettings(Settings, frozen=True, kw_only=True):
         if self.parent or not self.demands or self.require_all_demands:
             yield "requireAllDemandsAndIgnoreOthers"
 
-    def hosts(self) -> Iterator[str]:
-        yield host_of(self.url)
+    def cloud_login(self, given: Set[str]) -> CloudLogin | None:
+        return CloudLogin("azure", "personalAccessToken")
 
     def includes_held(self) -> bool:
         return self.scale_on_in_flight
+
+    def evidence_kind(self) -> EvidenceKind:
+        return "split"
 
     @property
     def top(self) -> int | None:
@@ -137,10 +138,6 @@ class AzurePipelines(Trigger[PipelinesSettings]):
     min_interval_s = 5.0
 
     @property
-    def endpoint(self) -> str:
-        return endpoint_of(self.settings.url)
-
-    @property
     def metric(self) -> str:
         return f"azure-pipelines-{self.settings.pool_name or self.settings.pool_id}"
 
@@ -163,12 +160,8 @@ class AzurePipelines(Trigger[PipelinesSettings]):
         agents = [request.reserved_agent for request in own if request.receive_time]
         held = len(agents)
         self._count_takes(own, found)
-        count = len(own) if settings.scale_on_in_flight else len(own) - held
-        return Reading(
-            count=count,
-            target=settings.target_pipelines_queue_length,
-            active=count > settings.activation_target_pipelines_queue_length,
-            includes_held=settings.includes_held(),
+        return settings.reading(
+            len(own) if settings.scale_on_in_flight else len(own) - held,
             waiting=len(own) - held,
             held=held,
             taken=self._taken,

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated, ClassVar, Literal
 
-from jobtide.manifests.problems import Problem
 from jobtide.scalers.azure.storage import StorageSettings, StorageTrigger, name_problems
 from jobtide.scalers.common.azure import xml_of
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import A, E, Key, M, Target
+from jobtide.triggers import A, Activation, E, Key, M, Problem, Reading, Target, TriggerError
 
 _MOST_PEEKED = 32
 
@@ -20,7 +17,7 @@ class QueueSettings(StorageSettings, frozen=True, kw_only=True):
     connection: Annotated[str, Key("The connection string.", A, M, E, secret=True)] = ""
     queue_name: Annotated[str, Key("The queue.")]
     queue_length: Annotated[Target, Key("The messages that one Job takes.")] = 5
-    activation_queue_length: Annotated[float, Key("No Job starts until there are more.")] = 0
+    activation_queue_length: Activation = 0
     queue_length_strategy: Annotated[
         Literal["all", "visibleonly"],
         Key("With visibleonly, held messages are left out while fewer than 32 are visible."),
@@ -47,13 +44,7 @@ class AzureQueue(StorageTrigger[QueueSettings]):
         settings = self.settings
         visible = None if settings.includes_held() else await self._visible()
         count = await self._all() if visible is None else visible
-        return Reading(
-            count=count,
-            target=settings.queue_length,
-            active=count > settings.activation_queue_length,
-            includes_held=visible is None,
-            waiting=visible,
-        )
+        return settings.reading(count, includes_held=visible is None, waiting=visible)
 
     async def _all(self) -> int:
         reply = await self.get(self.settings.queue_name, {"comp": "metadata"})

@@ -12,14 +12,12 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from jobtide.manifests.problems import Problem
 from jobtide.net import Reply
-from jobtide.scalers.common.azure import AzureCloud, compile_re2, connection_fields, refuse, xml_of
+from jobtide.scalers.azure.account import AccountSettings
+from jobtide.scalers.common.azure import compile_re2, xml_of
 from jobtide.scalers.common.quota import Quota
-from jobtide.triggers.base import Trigger
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import A, E, Key, Settings, Target
+from jobtide.triggers import A, E, Key, Problem, Reading, Target, Trigger, TriggerError
+from jobtide.triggers.settings import WholeActivation
 from jobtide.triggers.urls import endpoint_of, host_of
 
 _SCOPE = "https://servicebus.azure.net//.default"
@@ -33,12 +31,15 @@ _STALE_S = 5.0
 _THROTTLE_S = 2.0
 
 
-class ServiceBusSettings(Settings, frozen=True, kw_only=True):
+class ServiceBusSettings(AccountSettings, frozen=True, kw_only=True):
+    service = "servicebus"
+    account_key = "namespace"
+
     queue_name: Annotated[str, Key("The queue.")] = ""
     topic_name: Annotated[str, Key("Instead of a queue: a topic.")] = ""
     subscription_name: Annotated[str, Key("The topic's subscription.")] = ""
     message_count: Annotated[Target, Key("How many messages one Job takes.")] = 5
-    activation_message_count: Annotated[int, Key("No Job starts until there are more.")] = 0
+    activation_message_count: WholeActivation = 0
     use_regex: Annotated[
         bool, Key("The queue's or subscription's name is an RE2 pattern for whole names.")
     ] = False
@@ -46,38 +47,38 @@ class ServiceBusSettings(Settings, frozen=True, kw_only=True):
     connection: Annotated[
         str, Key("A connection string with the right Manage.", A, E, secret=True)
     ] = ""
-    namespace: Annotated[str, Key("The Service Bus namespace, with pod identity.")] = ""
-    cloud: AzureCloud
+    account: Annotated[
+        str, Key("The Service Bus namespace, with pod identity.", name="namespace")
+    ] = ""
 
     def problems(self) -> Iterator[Problem]:
         if bool(self.queue_name) == bool(self.topic_name):
             yield Problem("queueName", "give either this, or topicName with subscriptionName")
         elif bool(self.topic_name) != bool(self.subscription_name):
             yield Problem("subscriptionName", "give it with topicName, and only then")
-        if not re.fullmatch(r"[A-Za-z0-9.-]*", self.namespace):
+        if not re.fullmatch(r"[A-Za-z0-9.-]*", self.account):
             yield Problem("namespace", "use the namespace's name alone")
-        if not (self.connection or self.namespace):
+        if not (self.connection or self.account):
             fix = "give it in a TriggerAuthentication or through connectionFromEnv"
             yield Problem("connection", f"is required; {fix}, or use pod identity with namespace")
 
     def unused(self, given: Set[str]) -> Iterator[str]:
-        if "connection" in given:
-            yield from ("namespace", "cloud", "endpointSuffix")
+        yield from super().unused(given)
         if not self.use_regex:
             yield "operation"
-
-    def hosts(self) -> Iterator[str]:
-        if self.connection or self.namespace:
-            yield host_of(self.url(by_identity=not self.connection))
 
     def includes_held(self) -> bool:
         return True
 
-    def url(self, *, by_identity: bool) -> str:
-        """The namespace's."""
-        if by_identity:
-            return self.cloud.url(self.namespace, "servicebus")
-        return _base_url(connection_fields(self.connection))
+    def connection_url(self) -> str:
+        fields = self.fields
+        address = re.fullmatch(r"\w+://([\w.:-]+)/?", fields.get("endpoint", ""))
+        has_key = {"sharedaccesskeyname", "sharedaccesskey"} <= fields.keys()
+        if not address or not (has_key or "sharedaccesssignature" in fields):
+            form = "Endpoint=sb://…;SharedAccessKeyName=…;SharedAccessKey=…"
+            raise TriggerError(f"use the form {form}, or pod identity", key="connection")
+        emulated = fields.get("usedevelopmentemulator", "").lower() == "true"
+        return f"{'http' if emulated else 'https'}://{address[1]}"
 
 
 class _Page(msgspec.Struct):
@@ -136,13 +137,9 @@ class AzureServiceBus(Trigger[ServiceBusSettings]):
             self._path = f"{parent}/{quote(name, safe='')}" if parent else quote(name)
         self._fields: dict[str, str] = {}
         if await self.context.credentials.pod_identity() == "azure":
-            if not settings.namespace:
-                raise TriggerError("is required with pod identity", key="namespace")
-            refuse((*settings.problems(), *settings.cloud.problems()))
-            self._url = settings.url(by_identity=True)
+            self._url = settings.identity_url()
         else:
-            self._fields = connection_fields(settings.connection)
-            self._url = settings.url(by_identity=False)
+            self._fields, self._url = settings.fields, settings.connection_url()
         await self.context.allow(self._url)
         account = (self._url, settings.connection if self._fields else await self._authorization())
         self._quota = await Quota.join(self.context, account, (self._path, settings.use_regex))
@@ -158,13 +155,7 @@ class AzureServiceBus(Trigger[ServiceBusSettings]):
             "max": max(counts, default=0),
             "avg": sum(counts) // max(len(counts), 1),
         }[settings.operation]
-        return Reading(
-            count=count,
-            target=settings.message_count,
-            active=count > settings.activation_message_count,
-            includes_held=True,
-            stale_s=_STALE_S + age_s,
-        )
+        return settings.reading(count, stale_s=_STALE_S + age_s)
 
     def _matches(self, found: list[tuple[str, int]]) -> list[tuple[str, int]]:
         return [(name, active) for name, active in found if self._pattern.fullmatch(name)]
@@ -221,13 +212,3 @@ class AzureServiceBus(Trigger[ServiceBusSettings]):
         digest = base64.b64encode(hmac.digest(fields["sharedaccesskey"].encode(), signed, "sha256"))
         parts = {"sr": resource, "sig": digest, "se": expiry, "skn": fields["sharedaccesskeyname"]}
         return f"SharedAccessSignature {urlencode(parts)}"
-
-
-def _base_url(fields: dict[str, str]) -> str:
-    address = re.fullmatch(r"\w+://([\w.:-]+)/?", fields.get("endpoint", ""))
-    has_key = {"sharedaccesskeyname", "sharedaccesskey"} <= fields.keys()
-    if not address or not (has_key or "sharedaccesssignature" in fields):
-        form = "Endpoint=sb://…;SharedAccessKeyName=…;SharedAccessKey=…"
-        raise TriggerError(f"use the form {form}, or pod identity", key="connection")
-    emulated = fields.get("usedevelopmentemulator", "").lower() == "true"
-    return f"{'http' if emulated else 'https'}://{address[1]}"

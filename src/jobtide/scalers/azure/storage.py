@@ -5,19 +5,16 @@ from __future__ import annotations
 import base64
 import hmac
 import re
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 from email.utils import formatdate
-from typing import Annotated, ClassVar, Literal, TypeVar
+from typing import Annotated, ClassVar, TypeVar
 from urllib.parse import parse_qsl
 
 from yarl import URL
 
-from jobtide.manifests.problems import Problem
 from jobtide.net import Reply
-from jobtide.scalers.common.azure import AzureCloud, connection_fields, refuse
-from jobtide.triggers.base import Trigger
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.settings import Key, Settings
+from jobtide.scalers.azure.account import AccountSettings
+from jobtide.triggers import Key, Problem, Trigger, TriggerError
 from jobtide.triggers.urls import endpoint_of, host_of
 
 _VERSION = "2021-08-06"
@@ -28,31 +25,19 @@ _CONNECTION_FIX = (
 )
 
 
-class StorageSettings(Settings, frozen=True, kw_only=True):
-    service: ClassVar[Literal["blob", "queue"]]
-    connection: str = ""
-    """Each type declares it again, since they differ in where it is looked up."""
-    account_name: Annotated[str, Key("The storage account, with pod identity.")] = ""
-    cloud: AzureCloud
+class StorageSettings(AccountSettings, frozen=True, kw_only=True):
+    account_key = "accountName"
+
+    account: Annotated[str, Key("The storage account, with pod identity.", name="accountName")] = ""
 
     def problems(self) -> Iterator[Problem]:
-        if not (self.connection or self.account_name):
+        if not (self.connection or self.account):
             yield Problem("connection", "is required, or accountName with a pod identity")
-        if not re.fullmatch(r"[A-Za-z0-9]*", self.account_name):
+        if not re.fullmatch(r"[A-Za-z0-9]*", self.account):
             yield Problem("accountName", "use the account's name alone: letters and digits")
 
-    def unused(self, given: Set[str]) -> Iterable[str]:
-        return ("accountName", "cloud", "endpointSuffix") if "connection" in given else ()
-
-    def hosts(self) -> Iterator[str]:
-        if self.connection or self.account_name:
-            yield host_of(self.url(by_identity=not self.connection))
-
-    def url(self, *, by_identity: bool) -> str:
-        """The account's. Empty if the connection string names none."""
-        if by_identity:
-            return self.cloud.url(self.account_name, self.service)
-        fields = connection_fields(self.connection)
+    def connection_url(self) -> str:
+        fields = self.fields
         account = fields.get("accountname", "")
         scheme = fields.get("defaultendpointsprotocol", "https")
         suffix = fields.get("endpointsuffix", "core.windows.net")
@@ -83,15 +68,12 @@ class StorageTrigger(Trigger[SettingsT]):
         self._uses_identity = await self.context.credentials.pod_identity() == "azure"
         self._key, self._signature = b"", []
         if self._uses_identity:
-            if not settings.account_name:
-                raise TriggerError("is required with a pod identity", key="accountName")
-            refuse((*settings.problems(), *settings.cloud.problems()))
-            self._url = settings.url(by_identity=True)
+            self._url = settings.identity_url()
             return
-        fields = connection_fields(settings.connection)
+        fields = settings.fields
         self._account = fields.get("accountname", "")
         self._signature = parse_qsl(fields.get("sharedaccesssignature", "").removeprefix("?"))
-        url = settings.url(by_identity=False)
+        url = settings.connection_url()
         try:
             self._key = base64.b64decode(fields.get("accountkey", ""), validate=True)
         except ValueError:

@@ -11,8 +11,7 @@ from yarl import URL
 
 from jobtide.auth.clouds import is_aws_region
 from jobtide.auth.credentials import AwsKeys
-from jobtide.manifests.problems import Problem
-from jobtide.triggers.settings import Key, Settings
+from jobtide.triggers import Key, Problem, Settings
 
 
 class AwsSource(Settings, frozen=True, kw_only=True):

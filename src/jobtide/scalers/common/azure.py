@@ -1,4 +1,4 @@
-"""What the Azure triggers have in common: clouds, connection strings, XML and patterns."""
+"""What the Azure triggers have in common: clouds, XML and patterns."""
 
 from __future__ import annotations
 
@@ -7,11 +7,9 @@ from typing import Annotated, Any, Literal
 from xml.etree import ElementTree
 
 from jobtide.auth.clouds import AZURE_CLOUD_NAMES, azure_environment, is_azure_cloud
-from jobtide.manifests.problems import Problem
 from jobtide.net import Reply
 from jobtide.scalers.common.documents import xml_tree
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.settings import Key, Settings
+from jobtide.triggers import Key, Problem, Settings, TriggerError
 
 Service = Literal["blob", "queue", "servicebus"]
 CloudName = Annotated[str, Key(f"With Azure's pod identity: {AZURE_CLOUD_NAMES}.")]
@@ -81,9 +79,3 @@ def compile_re2(pattern: str, key: str) -> Any:
         return re2.compile(pattern, options)
     except re2.error:
         raise TriggerError("is not a regular expression in RE2's syntax", key=key) from None
-
-
-def connection_fields(connection: str) -> dict[str, str]:
-    """The fields of `Name=value;Name=value`, with names in lower case."""
-    pairs = (field.partition("=") for field in connection.split(";"))
-    return {name.strip().lower(): value.strip() for name, _, value in pairs if value}

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import TriggerError
 
 # Each takes about 100 bytes in memory.
 _MOST_VALUES = 1_000_000

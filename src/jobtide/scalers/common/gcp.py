@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from typing import Annotated, ClassVar
+from collections.abc import Hashable, Iterator, Mapping, Set
+from typing import Annotated, ClassVar, TypeVar
 
 from jobtide.net import Reply
 from jobtide.scalers.common.quota import Quota
-from jobtide.triggers.base import SettingsT, Trigger
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.settings import Key, Settings
+from jobtide.triggers import Key, Settings, Trigger, TriggerError
+from jobtide.triggers.settings import CloudLogin
 from jobtide.triggers.urls import endpoint_of, host_of
 
 
-class GcpSource(Settings, frozen=True, kw_only=True):
+class GcpCredentialSettings(Settings, frozen=True, kw_only=True):
     """Declared so that they are known keys. `Credentials.gcp_token` is what reads them."""
 
     credentials_from_env: Annotated[
@@ -24,24 +23,39 @@ class GcpSource(Settings, frozen=True, kw_only=True):
     ] = ""
 
 
-class GoogleTrigger(Trigger[SettingsT]):
-    """Reads one of Google's REST APIs."""
-
+class GcpSettings(Settings, frozen=True, kw_only=True):
     api: ClassVar[str]
+    """The URL of the REST API that the trigger reads."""
+
+    credentials: GcpCredentialSettings
+
+    def hosts(self) -> Iterator[str]:
+        yield host_of(self.api)
+
+    def cloud_login(self, given: Set[str]) -> CloudLogin:
+        return CloudLogin("gcp")
+
+
+GcpSettingsT = TypeVar("GcpSettingsT", bound=GcpSettings)
+
+
+class GcpTrigger(Trigger[GcpSettingsT]):
     scope: ClassVar[str]
     permission: ClassVar[str]
 
     @property
     def endpoint(self) -> str:
-        return endpoint_of(self.api)
+        return endpoint_of(self.settings.api)
 
     async def join(self, question: Hashable) -> None:
-        await self.context.allow(self.api)
-        self.quota = await Quota.join(self.context, (self.api, await self._token()), question)
+        await self.context.allow(self.settings.api)
+        self.quota = await Quota.join(
+            self.context, (self.settings.api, await self._token()), question
+        )
 
     async def call(self, path: str, params: Mapping[str, str], json: object = None) -> Reply:
         """A GET, or with `json` a POST. Other statuses than 403 and 429 are the caller's."""
-        method, url = "POST" if json else "GET", self.api + path
+        method, url = "POST" if json else "GET", self.settings.api + path
         headers = {"Authorization": f"Bearer {await self._token()}"}
         reply = await self.quota.send(
             lambda: self.context.http.request(
@@ -54,4 +68,4 @@ class GoogleTrigger(Trigger[SettingsT]):
         return reply
 
     async def _token(self) -> str:
-        return await self.context.credentials.gcp_token(self.scope, host=host_of(self.api))
+        return await self.context.credentials.gcp_token(self.scope, host=host_of(self.settings.api))

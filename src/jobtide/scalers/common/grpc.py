@@ -23,8 +23,7 @@ from jobtide.scalers.common.dsn import Address
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.tls import Tls
 from jobtide.scalers.common.wire import MOST_REPLY_BYTES, dial
-from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import Context, TriggerError
 
 _SETUP = (Status.UNAUTHENTICATED, Status.PERMISSION_DENIED, Status.INVALID_ARGUMENT)
 

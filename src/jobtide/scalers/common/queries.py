@@ -8,10 +8,8 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Annotated, Any
 
-from jobtide.manifests.problems import Problem
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Duration, Key, Settings
+from jobtide.triggers import Key, Problem, Reading, Settings, TriggerError
+from jobtide.triggers.settings import Duration
 
 NOT_READ_ONLY = "runs in a read-only transaction; remove what writes or locks rows (FOR UPDATE)"
 TOO_SLOW = "the query ran out of time; make it faster, or raise timeout"
@@ -56,9 +54,9 @@ def number_in(row: Sequence[Any] | None) -> float:
     raise TriggerError("the query returned something other than a number", setup=True)
 
 
-def reading(numbers: Sequence[float], target: float, activation: float) -> Reading:
+def reading(settings: Settings, numbers: Sequence[float]) -> Reading:
     """From the results of `Queries.texts`."""
     count, held = numbers[0], numbers[1] if numbers[1:] else None
     if held is not None and not 0 <= held < math.inf:
         raise TriggerError("heldQuery returned a number that is negative or not finite")
-    return Reading(count=count, target=target, active=count > activation, held=held)
+    return settings.reading(count, held=held)

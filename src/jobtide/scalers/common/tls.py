@@ -7,8 +7,7 @@ from typing import Annotated
 
 from jobtide.api.policy import Policy
 from jobtide.net import NetError, tls_context
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.settings import A, Key, Settings
+from jobtide.triggers import A, Key, Settings, TriggerError
 
 TLS_KEYS = ("unsafeSsl", "ca", "cert", "key", "keyPassword")
 """For `Settings.unused`, where TLS is off."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Iterator, Set
 from typing import Annotated, Any
 
-from jobtide.manifests.problems import Problem
 from jobtide.scalers.common.dsn import Address, parse_grpc_target, problems_in
+from jobtide.scalers.common.listening import ListeningTrigger
 from jobtide.scalers.common.tls import Tls
 from jobtide.scalers.common.wakeups import Wakeups
-from jobtide.triggers import A, Key, Reading, Settings, Trigger, TriggerError
+from jobtide.triggers import A, Key, Problem, Reading, Settings, TriggerError
 
 
 class ExternalSettings(Settings, frozen=True, kw_only=True):
@@ -46,7 +46,7 @@ class ExternalSettings(Settings, frozen=True, kw_only=True):
         return [self.address().host]
 
 
-class External(Trigger[ExternalSettings]):
+class External(ListeningTrigger[ExternalSettings]):
     settings_type = ExternalSettings
     libraries = ("grpclib", "google.protobuf")
     extra = "external"
@@ -69,7 +69,7 @@ class External(Trigger[ExternalSettings]):
                 self._owner.metadata.add(key=key, value=value)
         self._channel = await grpc.shared_channel(context, settings.address(), settings.tls())
 
-    async def read(self) -> Reading:
+    async def poll(self) -> Reading:
         messages = self._messages
         specs = (await self._call("GetMetricSpec", self._owner, messages.Metrics)).metrics
         if not specs:
@@ -100,7 +100,6 @@ class External(Trigger[ExternalSettings]):
 
 class ExternalPush(External):
     scaler_name = "externalPushScaler"
-    _wakeups: Wakeups | None = None
 
     async def start(self) -> None:
         from jobtide.scalers.common.grpc import explain, shared_channel
@@ -111,21 +110,7 @@ class ExternalPush(External):
             self._streams = await shared_channel(
                 self.context, self.settings.address(), self.settings.tls(), use="streams"
             )
-            self._wakeups = Wakeups(self.context, "StreamIsActive", self._listen, explain)
-
-    async def read(self) -> Reading:
-        reading = await super().read()
-        if self._wakeups:
-            self._wakeups.start()
-        return reading
-
-    @property
-    def signals(self) -> bool:
-        return bool(self._wakeups and self._wakeups.live)
-
-    @property
-    def wakeup(self) -> str:
-        return self._wakeups.describe() if self._wakeups else super().wakeup
+            self.wakeups = Wakeups(self.context, "StreamIsActive", self._listen, explain)
 
     async def _listen(self) -> AsyncGenerator[bool]:
         method = f"{self._service}/StreamIsActive"

@@ -9,12 +9,9 @@ from typing import Annotated
 
 import msgspec
 
-from jobtide.manifests.problems import Problem
-from jobtide.scalers.common.gcp import GcpSource, GoogleTrigger
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Duration, E, Key, M, Settings, Target
-from jobtide.triggers.urls import host_of
+from jobtide.scalers.common.gcp import GcpSettings, GcpTrigger
+from jobtide.triggers import Activation, E, Key, M, Problem, Reading, Target, TriggerError
+from jobtide.triggers.settings import Duration
 
 # Sampled each minute, and visible up to two minutes later.
 _STALE_S = 180.0
@@ -28,14 +25,16 @@ _NAME = re.compile(rf"(projects/{_PROJECT}/(subscriptions|topics)/)?[\w.~+%-]+",
 _AGGREGATION = re.compile(r"(mean|median|variance|stddev|sum|count|percentile(?=\d))(100|\d\d?)?")
 
 
-class PubSubSettings(Settings, frozen=True, kw_only=True):
+class PubSubSettings(GcpSettings, frozen=True, kw_only=True):
+    api = "https://monitoring.googleapis.com"
+
     subscription_name: Annotated[str, Key("A name, or projects/P/subscriptions/S.", M, E)] = ""
     topic_name: Annotated[str, Key("Instead of a subscription: a topic.", M, E)] = ""
     mode: Annotated[str, Key("The backlog, or another metric's name in CamelCase.")] = (
         "SubscriptionSize"
     )
     value: Annotated[Target, Key("How much of the metric one Job takes.")] = 10
-    activation_value: Annotated[float, Key("No Job starts until the metric is above this.")] = 0
+    activation_value: Activation = 0
     aggregation: Annotated[
         str, Key("For a distribution: mean, median, variance, stddev, sum, count or percentileN.")
     ] = ""
@@ -44,7 +43,6 @@ class PubSubSettings(Settings, frozen=True, kw_only=True):
     ] = None
     value_if_null: Annotated[float | None, Key("What no data counts as, if not an error.")] = None
     subscription_size: Annotated[str, Key("No longer read; use value.")] = ""
-    source: GcpSource
 
     def problems(self) -> Iterator[Problem]:
         if self.subscription_name and self.topic_name:
@@ -62,9 +60,6 @@ class PubSubSettings(Settings, frozen=True, kw_only=True):
             yield Problem("aggregation", fix)
         if self.subscription_size:
             yield Problem("subscriptionSize", "is no longer read; rename it to value")
-
-    def hosts(self) -> Iterator[str]:
-        yield host_of(GcpPubSub.api)
 
     def includes_held(self) -> bool | None:
         return True if self.metric == _BACKLOG else None
@@ -125,12 +120,11 @@ class _Answer(msgspec.Struct, rename="camel"):
     next_page_token: str = ""
 
 
-class GcpPubSub(GoogleTrigger[PubSubSettings]):
+class GcpPubSub(GcpTrigger[PubSubSettings]):
     """Counts a subscription's unacknowledged messages, or reads another Pub/Sub metric."""
 
     settings_type = PubSubSettings
     scaler_name = "pubsubScaler"
-    api = "https://monitoring.googleapis.com"
     scope = "https://www.googleapis.com/auth/monitoring.read"
     permission = "monitoring.timeSeries.list"
     min_interval_s = 15.0
@@ -150,15 +144,8 @@ class GcpPubSub(GoogleTrigger[PubSubSettings]):
             raise TriggerError(fix, key=f"{settings.resource}Name")
 
     async def read(self) -> Reading:
-        settings = self.settings
         (count, stale_s), age_s = await self.quota.ask(self._fetch, every_s=self.min_interval_s)
-        return Reading(
-            count=count,
-            target=settings.value,
-            active=count > settings.activation_value,
-            includes_held=settings.includes_held(),
-            stale_s=stale_s + age_s,
-        )
+        return self.settings.reading(count, stale_s=stale_s + age_s)
 
     async def _fetch(self) -> tuple[float, float]:
         """The newest value, and its age."""

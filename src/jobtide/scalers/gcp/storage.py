@@ -8,32 +8,28 @@ from typing import Annotated
 
 import msgspec
 
-from jobtide.manifests.problems import Problem
-from jobtide.scalers.common.gcp import GcpSource, GoogleTrigger
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Key, Settings, Target
-from jobtide.triggers.urls import host_of
+from jobtide.scalers.common.gcp import GcpSettings, GcpTrigger
+from jobtide.triggers import Key, Problem, Reading, Target
+from jobtide.triggers.settings import WholeActivation
 
 _PAGE_SIZE = 1000
 
 
-class StorageSettings(Settings, frozen=True, kw_only=True):
+class StorageSettings(GcpSettings, frozen=True, kw_only=True):
+    api = "https://storage.googleapis.com"
+
     bucket_name: Annotated[str, Key("The bucket. One that does not exist counts 0.")]
     target_object_count: Annotated[Target, Key("How many objects one Job takes.")] = 100
-    activation_target_object_count: Annotated[int, Key("No Job starts until there are more.")] = 0
+    activation_target_object_count: WholeActivation = 0
     max_bucket_items_to_scan: Annotated[
         int, msgspec.Meta(gt=0), Key("Stop counting at this many.")
     ] = 1000
     blob_prefix: Annotated[str, Key("Count only names that begin with this.")] = ""
     blob_delimiter: Annotated[str, Key("Leave out names that have this after the prefix.")] = ""
-    source: GcpSource
 
     def problems(self) -> Iterator[Problem]:
         if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", self.bucket_name):
             yield Problem("bucketName", "use the bucket's name alone, in lower case, with no gs://")
-
-    def hosts(self) -> Iterator[str]:
-        yield host_of(GcpStorage.api)
 
     def includes_held(self) -> bool:
         return True
@@ -61,12 +57,11 @@ class _Front(msgspec.Struct):
         return sum(self.whole or name < self.names[-1] for name in gone)
 
 
-class GcpStorage(GoogleTrigger[StorageSettings]):
+class GcpStorage(GcpTrigger[StorageSettings]):
     """Counts a bucket's objects that are not empty, until a worker removes them."""
 
     settings_type = StorageSettings
     scaler_name = "gcsScaler"
-    api = "https://storage.googleapis.com"
     scope = "https://www.googleapis.com/auth/devstorage.read_only"
     permission = "storage.objects.list"
     # Each page is billed.
@@ -89,11 +84,8 @@ class GcpStorage(GoogleTrigger[StorageSettings]):
         (count, front), age_s = await self.quota.ask(self._count, every_s=self.min_interval_s)
         self._removed += front.lacks(self._front)
         self._front = front
-        return Reading(
-            count=count,
-            target=self.settings.target_object_count,
-            active=count > self.settings.activation_target_object_count,
-            includes_held=True,
+        return self.settings.reading(
+            count,
             # At its limit the count stands still under real work.
             taken=self._removed if count == self.settings.max_bucket_items_to_scan else None,
             stale_s=age_s,

@@ -16,7 +16,7 @@ import msgspec
 
 from jobtide.net import Reply
 from jobtide.scalers.github.client import Api
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import TriggerError
 
 # One job that awaits an approval or a concurrency group gives its status to the whole run. These
 # are in the usual order, so that a run that moves on between two requests is in the later list.
@@ -73,7 +73,7 @@ class _Jobs(msgspec.Struct):
     jobs: list[Job]
 
 
-class Survey:
+class JobFinder:
     """Remembers which repositories are busy, and whose turn it is to be searched."""
 
     def __init__(self, owner: str, named: frozenset[str], *, owner_is_user: bool) -> None:

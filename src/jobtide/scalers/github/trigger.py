@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence, Set
 from typing import Annotated, Literal, TypeVar
 
-from jobtide.manifests.problems import Problem
 from jobtide.scalers.common.quota import Quota
 from jobtide.scalers.github.app import Installation
 from jobtide.scalers.github.client import Api, Pages, Usage
-from jobtide.scalers.github.jobs import Survey
-from jobtide.triggers.base import Trigger
+from jobtide.scalers.github.jobs import JobFinder
+from jobtide.triggers import A, E, HttpUrl, Key, M, Problem, Reading, Settings, Target, Trigger
 from jobtide.triggers.holders import named
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import A, E, Key, M, Settings, Target
-from jobtide.triggers.urls import endpoint_of, host_of, url_problems
+from jobtide.triggers.settings import EvidenceKind, Thresholds
 
 T = TypeVar("T")
 
@@ -28,12 +26,14 @@ _UNSEARCHED = (
 
 
 class RunnerSettings(Settings, frozen=True, kw_only=True):
+    held_until_done = True
+
     owner: Annotated[str, Key("The organization or user that owns the repositories.", M, E)]
     runner_scope: Annotated[
         Literal["org", "ent", "repo"], Key("With repo, the owner is a user.", M, E)
     ]
     url: Annotated[
-        str, Key("The REST API.", M, E, name="githubApiURL", aliases=("githubAPIURL",))
+        HttpUrl, Key("The REST API.", M, E, name="githubApiURL", aliases=("githubAPIURL",))
     ] = "https://api.github.com"
     repos: Annotated[
         tuple[str, ...], Key("The repositories. By default all, at one request each or more.", M, E)
@@ -55,7 +55,6 @@ class RunnerSettings(Settings, frozen=True, kw_only=True):
     app_key: Annotated[str, Key("Its private key, as PEM.", A, secret=True)] = ""
 
     def problems(self) -> Iterator[Problem]:
-        yield from url_problems("githubApiURL", self.url)
         if not re.fullmatch(r"\w[\w.-]*", self.owner):
             yield Problem("owner", "use the name of an organization or a user")
         if any("/" in name or not name.strip(".") for name in self.repos):
@@ -76,11 +75,16 @@ class RunnerSettings(Settings, frozen=True, kw_only=True):
         if self.repos and "runnerScope" in given:
             yield "runnerScope"
 
-    def hosts(self) -> Iterator[str]:
-        yield host_of(self.url)
-
     def includes_held(self) -> bool:
         return True
+
+    def evidence_kind(self) -> EvidenceKind:
+        return "split"
+
+    def thresholds(self) -> Thresholds:
+        """As under KEDA, no Job starts until there is a whole target's worth of work."""
+        target = self.target_workflow_queue_length
+        return Thresholds(target, activation=math.ceil(target) - 1)
 
     def takes(self, labels: Sequence[str]) -> bool:
         if self.match_unlabeled_jobs_with_unlabeled_runners and not labels:
@@ -97,10 +101,6 @@ class GithubRunner(Trigger[RunnerSettings]):
     min_interval_s = 10.0
     # GitHub wants requests one at a time, and a large organization takes thousands.
     deadline_s = 1800.0
-
-    @property
-    def endpoint(self) -> str:
-        return endpoint_of(self.settings.url)
 
     @property
     def metric(self) -> str:
@@ -123,22 +123,19 @@ class GithubRunner(Trigger[RunnerSettings]):
         usage = await self._shared((Usage, account), Usage)
         pages = await self._shared((Pages, account, question), Pages)
         self._api = Api(context, url, login, self._quota, usage, pages)
-        self._survey = await self._shared(
-            (Survey, account, question), lambda: Survey(owner, repos, owner_is_user=of_user)
+        self._finder = await self._shared(
+            (JobFinder, account, question), lambda: JobFinder(owner, repos, owner_is_user=of_user)
         )
 
     async def read(self) -> Reading:
         settings = self.settings
         (jobs, unsearched), age_s = await self._quota.ask(
-            lambda: self._survey.run(self._api), every_s=self.min_interval_s, repeat_s=120
+            lambda: self._finder.run(self._api), every_s=self.min_interval_s, repeat_s=120
         )
         own = [job for job in jobs if settings.takes(job.labels)]
         runners = [job.runner_name for job in own if job.status == "in_progress"]
-        return Reading(
-            count=len(own),
-            target=settings.target_workflow_queue_length,
-            active=len(own) >= settings.target_workflow_queue_length,
-            includes_held=True,
+        return settings.reading(
+            len(own),
             waiting=len(own) - len(runners),
             held=len(runners),
             holders=named(runners),

@@ -17,8 +17,8 @@ from jobtide.net import NetError
 from jobtide.scalers.common.dsn import Address
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.kafka.sasl import Login
-from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError, cause_of
+from jobtide.triggers import Context, TriggerError
+from jobtide.triggers.errors import cause_of
 
 _SIZE = struct.Struct(">i")
 # aiokafka decodes this much in a few milliseconds, which the event loop can spare.

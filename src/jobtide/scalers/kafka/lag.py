@@ -8,9 +8,8 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
-from jobtide.manifests.problems import Problem
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Key, Settings
+from jobtide.triggers import Key, Problem, Reading, Settings
+from jobtide.triggers.settings import Role, WholeActivation
 
 # KEDA calls a partition stuck after one poll, which is 30 s by default. Reads come at any rate
 # here, so it goes by time. Much lower, and a worker that is merely slow would count as stuck.
@@ -41,10 +40,10 @@ class Offsets(NamedTuple):
 
 
 class LagRules(Settings, frozen=True, kw_only=True):
-    lag_threshold: Annotated[int, msgspec.Meta(gt=0), Key("The lag that one Job takes.")] = 10
-    activation_lag_threshold: Annotated[
-        int, msgspec.Meta(ge=0), Key("No Job starts until the lag is above this.")
-    ] = 0
+    lag_threshold: Annotated[
+        int, msgspec.Meta(gt=0), Role.TARGET, Key("The lag that one Job takes.")
+    ] = 10
+    activation_lag_threshold: Annotated[WholeActivation, msgspec.Meta(ge=0)] = 0
     offset_reset_policy: Annotated[
         Literal["latest", "earliest"],
         Key("A partition with no commit counts 1 (latest) or all its messages (earliest)."),

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Annotated, Any
 
-from jobtide.manifests.problems import Problem
 from jobtide.net import NetError
+from jobtide.scalers.common.concurrency import gather
 from jobtide.scalers.common.dsn import Address, DsnError, parse_address
 from jobtide.scalers.kafka.brokers import Brokers, check
 from jobtide.scalers.kafka.lag import LagCounter, LagRules, Offsets, Partition
 from jobtide.scalers.kafka.sasl import Login, LoginSettings
-from jobtide.triggers.base import Trigger
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import E, Key, M, Settings
+from jobtide.triggers import E, Key, M, Problem, Reading, Settings, Trigger, TriggerError
+from jobtide.triggers.settings import CloudLogin
 
 _UNKNOWN_TOPIC = 3
 _OLDEST, _NEWEST = -2, -1
 
 
 class KafkaSettings(Settings, frozen=True, kw_only=True):
+    learns_hosts = True
+
     bootstrap_servers: Annotated[tuple[str, ...], Key("Brokers, each as host:port.", M, E)]
     consumer_group: Annotated[str, Key("The workers' consumer group.", M, E)]
     topic: Annotated[
@@ -50,6 +49,9 @@ class KafkaSettings(Settings, frozen=True, kw_only=True):
 
     def hosts(self) -> Iterator[str]:
         return (address.host for address in self.addresses)
+
+    def cloud_login(self, given: Set[str]) -> CloudLogin | None:
+        return CloudLogin("aws") if self.login.uses_iam else None
 
     def includes_held(self) -> bool:
         return True
@@ -163,12 +165,7 @@ class Kafka(Trigger[KafkaSettings]):
                 check(code, leader)
             return [(partition, fields[-1]) for partition, fields in rows]
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(ask(leader)) for leader in set(leaders.values())]
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-        return dict(row for task in tasks for row in task.result())
+        return dict(row for rows in await gather(map(ask, set(leaders.values()))) for row in rows)
 
 
 class ApacheKafka(Kafka):

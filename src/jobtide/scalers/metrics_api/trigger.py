@@ -12,28 +12,25 @@ from yarl import URL
 
 from jobtide.api.cluster import Endpoint
 from jobtide.auth.credentials import AuthError
-from jobtide.manifests.problems import Problem
-from jobtide.scalers.common.http_source import HttpSettings, HttpSource
+from jobtide.scalers.common.concurrency import gather
+from jobtide.scalers.common.http import AuthModesSettings, AuthModesTrigger
 from jobtide.scalers.metrics_api.formats import Format, extractor, finite
-from jobtide.triggers.errors import TriggerError, detached
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Key, Target
-from jobtide.triggers.urls import endpoint_of, host_of, names_service, url_problems
+from jobtide.triggers import Activation, HttpUrl, Key, Problem, Reading, Target, TriggerError
+from jobtide.triggers.errors import detached
+from jobtide.triggers.urls import host_of, names_service
 
 _AGGREGATES: dict[str, Callable[[list[float]], float]]
 _AGGREGATES = {"average": mean, "sum": lambda values: finite(sum(values)), "max": max, "min": min}
 _PODS_AT_ONCE = 16
 
 
-class MetricsApiSettings(HttpSettings, frozen=True, kw_only=True):
-    url: Annotated[str, Key("The URL to GET.")]
+class MetricsApiSettings(AuthModesSettings, frozen=True, kw_only=True):
+    url: Annotated[HttpUrl, Key("The URL to GET.")]
     value_location: Annotated[
         str, Key("A GJSON path (json), a dotted path (yaml, xml) or a selector (prometheus).")
     ]
     target_value: Annotated[Target, Key("How much of the value one Job takes.")]
-    activation_target_value: Annotated[
-        float, Key("No Job starts until the value is above this.")
-    ] = 0
+    activation_target_value: Activation = 0
     format: Annotated[Format, Key("The reply's format.")] = "json"
     aggregate_from_kube_service_endpoints: Annotated[
         bool, Key("Ask each ready pod of the Service SERVICE.NAMESPACE that the URL names.")
@@ -43,7 +40,6 @@ class MetricsApiSettings(HttpSettings, frozen=True, kw_only=True):
     ] = "average"
 
     def problems(self) -> Iterator[Problem]:
-        yield from url_problems("url", self.url)
         if self.aggregate_from_kube_service_endpoints and "." not in host_of(self.url):
             yield Problem("url", "to ask each pod, write the host as SERVICE.NAMESPACE")
         try:
@@ -55,17 +51,18 @@ class MetricsApiSettings(HttpSettings, frozen=True, kw_only=True):
         if not self.aggregate_from_kube_service_endpoints:
             yield "aggregationType"
 
-    def hosts(self) -> Iterator[str]:
-        yield host_of(self.url)
+    def hosts_advice(self) -> str:
+        host = host_of(self.url)
+        if self.aggregate_from_kube_service_endpoints and host and not names_service(host.lower()):
+            return (
+                "That covers a Service's pods only if the host is written as SERVICE.NAMESPACE.svc"
+            )
+        return ""
 
 
-class MetricsApi(HttpSource[MetricsApiSettings]):
+class MetricsApi(AuthModesTrigger[MetricsApiSettings]):
     settings_type = MetricsApiSettings
     scaler_name = "metricsAPIScaler"
-
-    @property
-    def endpoint(self) -> str:
-        return endpoint_of(self.settings.url)
 
     @property
     def metric(self) -> str:
@@ -84,13 +81,12 @@ class MetricsApi(HttpSource[MetricsApiSettings]):
             value = _AGGREGATES[settings.aggregation_type](values)
         else:
             value = await self._value(settings.url)
-        active = value > settings.activation_target_value
-        return Reading(count=value, target=settings.target_value, active=active)
+        return settings.reading(value)
 
     async def _value(self, url: str) -> float:
         # The reply counts against the namespace's budget while it is held, also in a pod's task.
         with self.context.http.budget.account():
-            reply = await self.get(url)
+            reply = await self.request(url)
             return await self.context.parse(self._extract, reply.body)
 
     async def _value_of_each_pod(self) -> list[float]:
@@ -110,7 +106,7 @@ class MetricsApi(HttpSource[MetricsApiSettings]):
                         failure = detached(error)
             return failure
 
-        answers = await asyncio.gather(*map(ask, pods))
+        answers = await gather(map(ask, pods))
         values = [answer for answer in answers if not isinstance(answer, Exception)]
         if not values and isinstance(answers[0], Exception):
             raise answers[0]

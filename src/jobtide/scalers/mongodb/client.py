@@ -19,7 +19,8 @@ from jobtide.scalers.common.dsn import Address, DsnError
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.queries import TOO_SLOW
 from jobtide.scalers.mongodb.dsn import MongoDsn, check_host
-from jobtide.triggers.errors import TriggerError, cause_of
+from jobtide.triggers import TriggerError
+from jobtide.triggers.errors import cause_of
 
 _REFUSALS = {
     2: "the server refuses the query",

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from jobtide.manifests.problems import Problem
 from jobtide.scalers.common import dsn as parts
+from jobtide.scalers.common.listening import ListeningTrigger
 from jobtide.scalers.common.queries import Queries, reading
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
 from jobtide.scalers.common.wakeups import Wakeups
 from jobtide.scalers.mongodb import dsn as mongodb
-from jobtide.triggers import A, E, Key, M, Reading, Settings, Target, Trigger, TriggerError
+from jobtide.triggers import A, Activation, E, Key, M, Reading, Settings, Target, TriggerError
 
 if TYPE_CHECKING:
     from jobtide.scalers.mongodb.client import Client
@@ -25,11 +26,13 @@ _A_FILTER = 'use a JSON object such as {"state": "new"}'
 
 
 class MongoDbSettings(Settings, frozen=True, kw_only=True):
+    learns_hosts = True
+
     db_name: Annotated[str, Key("The database.", A, M)]
     collection: Annotated[str, Key("The collection.")]
     queries: Queries
     query_value: Annotated[Target, Key("Documents for one Job.")]
-    activation_query_value: Annotated[float, Key("Active above this count.")] = 0
+    activation_query_value: Activation = 0
     connection_string: Annotated[
         str, Key("A URL. Stands for the next five keys.", A, M, E, secret=True)
     ] = ""
@@ -88,14 +91,13 @@ def _is_object(text: str) -> bool:
         return False
 
 
-class MongoDb(Trigger[MongoDbSettings]):
+class MongoDb(ListeningTrigger[MongoDbSettings]):
     settings_type = MongoDbSettings
     libraries = ("pymongo",)
     extra = "mongodb"
     scaler_name = "mongoDBScaler"
     min_interval_s = 1.0
     _client: Client | None = None
-    _wakeups: Wakeups | None = None
 
     async def start(self) -> None:
         from pymongo.errors import ConfigurationError
@@ -127,18 +129,16 @@ class MongoDb(Trigger[MongoDbSettings]):
         context.defer(leave)
         self._collection = client.driver[settings.db_name][settings.collection]
         if settings.watch_changes and context.signal:
-            self._wakeups = Wakeups(context, "a change stream", self._watch, client.explain_watch)
+            self.wakeups = Wakeups(context, "a change stream", self._watch, client.explain_watch)
 
-    async def read(self) -> Reading:
+    async def poll(self) -> Reading:
         settings = self.settings
         limit_ms = max(round(settings.queries.timeout * 1000), 1)
         numbers = [
             await self._collection.count_documents(query, maxTimeMS=limit_ms)
             for query in self._filters
         ]
-        if self._wakeups:
-            self._wakeups.start()
-        return reading(numbers, settings.query_value, settings.activation_query_value)
+        return reading(settings, numbers)
 
     def explain(self, error: Exception) -> TriggerError | None:
         return self._client.explain(error) if self._client else None
@@ -155,14 +155,6 @@ class MongoDb(Trigger[MongoDbSettings]):
     @property
     def deadline_s(self) -> float:
         return super().deadline_s + self.settings.queries.total_s
-
-    @property
-    def signals(self) -> bool:
-        return bool(self._wakeups and self._wakeups.live)
-
-    @property
-    def wakeup(self) -> str:
-        return self._wakeups.describe() if self._wakeups else super().wakeup
 
     async def _watch(self) -> AsyncGenerator[bool]:
         async with await self._collection.watch([{"$project": {"_id": 1}}]) as changes:

@@ -18,8 +18,7 @@ from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.queries import NOT_READ_ONLY, TOO_SLOW, number_in
 from jobtide.scalers.common.wire import dial
 from jobtide.scalers.mysql.dsn import MySqlDsn
-from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import Context, TriggerError
 
 _NAMES = {code: name for name, code in vars(ER).items() if isinstance(code, int)}
 _MILLISECONDS_IN = {"max_execution_time": 1, "max_statement_time": 1000}  # MySQL's, and MariaDB's.

@@ -13,7 +13,8 @@ from jobtide.scalers.common.connections import Connections, shared_connections
 from jobtide.scalers.common.queries import Queries, reading
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
 from jobtide.scalers.mysql import dsn as mysql
-from jobtide.triggers import A, E, Key, M, Reading, Settings, Target, Trigger, TriggerError
+from jobtide.triggers import A, Activation, E, Key, M, Reading, Settings, Target, Trigger
+from jobtide.triggers.errors import TriggerError
 
 if TYPE_CHECKING:
     from jobtide.scalers.mysql.client import Session
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 class MySqlSettings(Settings, frozen=True, kw_only=True):
     queries: Queries
     query_value: Annotated[Target, Key("How much of the count one Job takes.")]
-    activation_query_value: Annotated[float, Key("Active above this count.")] = 0
+    activation_query_value: Activation = 0
     connection_string: Annotated[
         str,
         Key("As user:password@tcp(host:port)/db. Stands for the next five.", A, E, secret=True),
@@ -89,7 +90,7 @@ class MySql(Trigger[MySqlSettings]):
             lambda: connect(settings.dsn(), self._tls, self.context),
             lambda session: session.numbers(queries.texts, queries.timeout),
         )
-        return reading(numbers, settings.query_value, settings.activation_query_value)
+        return reading(settings, numbers)
 
     def explain(self, error: Exception) -> TriggerError | None:
         from jobtide.scalers.mysql.client import explain

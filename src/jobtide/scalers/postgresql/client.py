@@ -19,8 +19,8 @@ from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.queries import NOT_READ_ONLY, TOO_SLOW, number_in
 from jobtide.scalers.common.wire import dial
 from jobtide.scalers.postgresql.dsn import PostgresDsn
-from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError, cause_of
+from jobtide.triggers import Context, TriggerError
+from jobtide.triggers.errors import cause_of
 
 _BAD_PARAMETER = ("42704", "42602", "22023", "55P02")
 

@@ -12,7 +12,7 @@ import asyncpg
 
 from jobtide.scalers.postgresql import client as postgresql
 from jobtide.scalers.postgresql.client import Session
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import TriggerError
 from jobtide.triggers.pool import close_quietly
 
 Connect = Callable[[], Awaitable[Session]]

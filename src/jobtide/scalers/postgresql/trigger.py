@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from jobtide.manifests.problems import Problem
 from jobtide.scalers.common import dsn as parts
 from jobtide.scalers.common.connections import Connections, shared_connections
+from jobtide.scalers.common.listening import ListeningTrigger
 from jobtide.scalers.common.queries import Queries, reading
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
 from jobtide.scalers.common.wakeups import Wakeups
 from jobtide.scalers.postgresql import dsn as postgresql
-from jobtide.triggers import A, E, Key, M, Reading, Settings, Target, Trigger, TriggerError
+from jobtide.triggers import A, Activation, E, Key, M, Reading, Settings, Target, TriggerError
 
 if TYPE_CHECKING:
     from jobtide.scalers.postgresql.client import Session
@@ -27,7 +28,7 @@ _LONGEST_CHANNEL = 63
 class PostgreSqlSettings(Settings, frozen=True, kw_only=True):
     queries: Queries
     target_query_value: Annotated[Target, Key("How much of the count one Job takes.")]
-    activation_target_query_value: Annotated[float, Key("Active above this count.")] = 0
+    activation_target_query_value: Activation = 0
     connection: Annotated[
         str, Key("A URL, or key=value pairs. Stands for the next six keys.", A, E, secret=True)
     ] = ""
@@ -70,13 +71,12 @@ class PostgreSqlSettings(Settings, frozen=True, kw_only=True):
         return [address.host for address in found]
 
 
-class PostgreSql(Trigger[PostgreSqlSettings]):
+class PostgreSql(ListeningTrigger[PostgreSqlSettings]):
     settings_type = PostgreSqlSettings
     libraries = ("asyncpg",)
     extra = "postgresql"
     scaler_name = "postgreSQLScaler"
     min_interval_s = 1.0
-    _wakeups: Wakeups | None = None
 
     async def start(self) -> None:
         from jobtide.scalers.postgresql.listen import Listener, explain
@@ -96,16 +96,14 @@ class PostgreSql(Trigger[PostgreSqlSettings]):
         if self.settings.listen_channel and context.signal:
             key = (Listener, dsn, tls)
             self._listener = await context.shared(key, new_listener, Listener.aclose, heals=True)
-            self._wakeups = Wakeups(context, "LISTEN", self._listen, explain)
+            self.wakeups = Wakeups(context, "LISTEN", self._listen, explain)
 
-    async def read(self) -> Reading:
+    async def poll(self) -> Reading:
         settings, queries = self.settings, self.settings.queries
         numbers = await self._sessions.use(
             self._connect, lambda session: session.numbers(queries.texts, queries.timeout)
         )
-        if self._wakeups:
-            self._wakeups.start()
-        return reading(numbers, settings.target_query_value, settings.activation_target_query_value)
+        return reading(settings, numbers)
 
     def explain(self, error: Exception) -> TriggerError | None:
         from jobtide.scalers.postgresql.client import explain
@@ -119,14 +117,6 @@ class PostgreSql(Trigger[PostgreSqlSettings]):
     @property
     def deadline_s(self) -> float:
         return 2 * self._connect_s + self.settings.queries.total_s
-
-    @property
-    def signals(self) -> bool:
-        return bool(self._wakeups and self._wakeups.live)
-
-    @property
-    def wakeup(self) -> str:
-        return self._wakeups.describe() if self._wakeups else super().wakeup
 
     @property
     def _connect_s(self) -> float:

@@ -8,13 +8,10 @@ from typing import Annotated
 
 from jobtide.auth.clouds import azure_environment, own_aws_region
 from jobtide.auth.credentials import Credentials
-from jobtide.manifests.problems import Problem
 from jobtide.scalers.common.aws import AwsSource, region_problems, signed_headers
 from jobtide.scalers.common.azure import CloudName, cloud_problems, is_private, refuse
-from jobtide.scalers.common.gcp import GcpSource
-from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.settings import A, Key, M, Settings
+from jobtide.scalers.common.gcp import GcpCredentialSettings
+from jobtide.triggers import A, Context, Key, M, Problem, Settings, TriggerError
 from jobtide.triggers.urls import host_of
 
 _GOOGLE_SCOPE = "https://www.googleapis.com/auth/monitoring.read"
@@ -34,7 +31,7 @@ class ManagedPrometheus(Settings, frozen=True, kw_only=True):
         Key("A Google service account key.", A, name="GoogleApplicationCredentials", secret=True),
     ] = ""
     aws: AwsSource
-    gcp: GcpSource
+    gcp: GcpCredentialSettings
 
     def problems(self) -> Iterator[Problem]:
         if self.aws_region:
@@ -73,7 +70,7 @@ class ManagedPrometheus(Settings, frozen=True, kw_only=True):
 
     @property
     def _has_google_key(self) -> bool:
-        return bool(self.google_key) or self.gcp != GcpSource()
+        return bool(self.google_key) or self.gcp != GcpCredentialSettings()
 
     async def _default_region(self, credentials: Credentials) -> str:
         """The operator's, if the credentials are for AWS."""

@@ -10,14 +10,11 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from jobtide.manifests.problems import Problem
 from jobtide.net import Reply, StatusError
-from jobtide.scalers.common.http_source import HttpSettings, HttpSource
+from jobtide.scalers.common.http import AuthModesSettings, AuthModesTrigger
 from jobtide.scalers.prometheus.managed import ManagedPrometheus
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Key, Pairs, Target
-from jobtide.triggers.urls import endpoint_of, host_of, url_problems
+from jobtide.triggers import Activation, HttpUrl, Key, Reading, Target, TriggerError
+from jobtide.triggers.settings import CloudLogin, Pairs
 
 # The usual scrape interval. The metadata key `staleness` corrects it.
 _STALE_S = 30.0
@@ -27,26 +24,23 @@ _INFO = re.compile(r"PromQL info|\d+ more (info )?annotations omitted")
 _REMARK = re.compile(rf"{_INFO.pattern}|PromQL warning|\d+ more warning annotations omitted")
 
 
-class PrometheusSettings(HttpSettings, frozen=True, kw_only=True):
-    server_address: Annotated[str, Key("The server's URL.")]
+class PrometheusSettings(AuthModesSettings, frozen=True, kw_only=True):
+    server_address: Annotated[HttpUrl, Key("The server's URL.")]
     query: Annotated[str, Key("PromQL that gives one number.")]
     threshold: Annotated[Target, Key("How much of the value one Job takes.")]
-    activation_threshold: Annotated[float, Key("No Job starts until the value is above this.")] = 0
+    activation_threshold: Activation = 0
     ignore_null_values: Annotated[bool, Key("No result, NaN and Inf count as 0.")] = True
     namespace: Annotated[str, Key("Sent as the parameter namespace, for Thanos.")] = ""
     query_parameters: Annotated[Pairs, Key("More parameters of the request.")] = Pairs(())
     custom_headers: Annotated[Pairs, Key("More headers.", secret=True)] = Pairs(())
     cloud: ManagedPrometheus
 
-    def problems(self) -> Iterator[Problem]:
-        return url_problems("serverAddress", self.server_address)
-
     def unused(self, given: Set[str]) -> Iterator[str]:
         if "authModes" in given:
             yield from ("awsRegion", "GoogleApplicationCredentials")
 
-    def hosts(self) -> Iterator[str]:
-        yield host_of(self.server_address)
+    def cloud_login(self, given: Set[str]) -> CloudLogin | None:
+        return CloudLogin("aws") if self.cloud.aws_region and "authModes" not in given else None
 
 
 class _Series(msgspec.Struct):
@@ -105,13 +99,9 @@ def _value(reply: Reply, takes_partial: bool) -> float:
     return value
 
 
-class Prometheus(HttpSource[PrometheusSettings]):
+class Prometheus(AuthModesTrigger[PrometheusSettings]):
     settings_type = PrometheusSettings
     scaler_name = "prometheusScaler"
-
-    @property
-    def endpoint(self) -> str:
-        return endpoint_of(self.settings.server_address)
 
     async def read(self) -> Reading:
         settings = self.settings
@@ -120,12 +110,7 @@ class Prometheus(HttpSource[PrometheusSettings]):
             if not settings.ignore_null_values:
                 raise TriggerError("the query gave no value, and ignoreNullValues is false")
             value = 0
-        return Reading(
-            count=value,
-            target=settings.threshold,
-            active=value > settings.activation_threshold,
-            stale_s=_STALE_S,
-        )
+        return settings.reading(value, stale_s=_STALE_S)
 
     async def _query(self) -> float:
         settings = self.settings
@@ -138,7 +123,7 @@ class Prometheus(HttpSource[PrometheusSettings]):
         if not settings.auth.modes:
             headers = await settings.cloud.sign(self.context, url, headers)
         try:
-            reply = await self.get(url, headers)
+            reply = await self.request(url, headers=headers)
         except StatusError as error:
             if error.status in (400, 422):
                 raise TriggerError(f"{error}; check the PromQL", key="query") from None

@@ -17,8 +17,7 @@ from jobtide.api.policy import Policy
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.wire import dial
 from jobtide.scalers.rabbitmq.dsn import RabbitDsn
-from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import Context, TriggerError
 
 # It logs what the broker says, and failures that the trigger reports anyway.
 logging.getLogger("aiormq").setLevel(logging.CRITICAL)

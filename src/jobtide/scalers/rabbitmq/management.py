@@ -177,24 +177,14 @@ def reading(queues: list[Queue], settings: RabbitMqSettings) -> Reading:
         published = combined(each.publish_details.rate for each in traffic)
         delivered = combined(each.deliver_get_details.rate for each in traffic)
         count, active = _rate(settings, messages, published, delivered)
-        return Reading(
-            count=count,
-            target=settings.target,
-            active=active,
-            includes_held=True,
-            level=True,
-            stale_s=_STATISTICS_LAG_S,
-        )
+        return settings.reading(count, active=active, level=True, stale_s=_STATISTICS_LAG_S)
     # The parts of an average or a maximum do not add up to it.
     adds_up = settings.operation == "sum" or not settings.use_regex
     counted = adds_up and all(queue.messages is not None for queue in queues)
     # No `taken`: the delivery counter runs seconds ahead of these counts, so a message would seem
     # both taken and waiting, and get a second Job.
-    return Reading(
-        count=messages,
-        target=settings.target,
-        active=messages > settings.activation_value,
-        includes_held=settings.includes_held(),
+    return settings.reading(
+        messages,
         waiting=ready if counted else None,
         held=sum(queue.messages_unacknowledged for queue in queues) if counted else None,
         stale_s=_STATISTICS_LAG_S,

@@ -7,13 +7,12 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from jobtide.manifests.problems import Problem
 from jobtide.scalers.common.dsn import problems_in
 from jobtide.scalers.common.http_auth import OAuth
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
 from jobtide.scalers.rabbitmq import dsn as rabbitmq
-from jobtide.triggers import A, E, Key, M, Settings
-from jobtide.triggers.settings import Duration
+from jobtide.triggers import A, Activation, E, Key, M, Problem, Settings
+from jobtide.triggers.settings import Duration, EvidenceKind, Thresholds
 from jobtide.triggers.urls import host_of
 
 Mode = Literal[
@@ -33,7 +32,7 @@ class RabbitMqSettings(Settings, frozen=True, kw_only=True):
     queue_name: Annotated[str, Key("The queue.")]
     mode: Annotated[Mode | None, Key("What to count. All but QueueLength need HTTP.")] = None
     value: Annotated[_Amount, Key("How much of it one Job takes; 20 if no mode is given.")] = 0
-    activation_value: Annotated[float, Key("Active above this.")] = 0
+    activation_value: Activation = 0
     queue_length: Annotated[_Amount, Key("The old form of mode QueueLength and its value.")] = 0
     protocol: Annotated[Literal["auto", "amqp", "http"], Key("Must agree with the URL.", M, A)] = (
         "auto"
@@ -56,10 +55,6 @@ class RabbitMqSettings(Settings, frozen=True, kw_only=True):
         Literal["enable", "disable"], Key("Use ca, cert and key.", A, name="tls")
     ] = "disable"
     tls: Tls
-
-    @property
-    def target(self) -> float:
-        return self.queue_length or self.value or 20
 
     @property
     def counts_messages(self) -> bool:
@@ -128,3 +123,9 @@ class RabbitMqSettings(Settings, frozen=True, kw_only=True):
 
     def includes_held(self) -> bool:
         return not self.counts_messages or (self.uses == "http" and not self.exclude_unacknowledged)
+
+    def evidence_kind(self) -> EvidenceKind:
+        return "split" if self.uses == "http" else "count"
+
+    def thresholds(self) -> Thresholds:
+        return Thresholds(self.queue_length or self.value or 20, self.activation_value)

@@ -46,13 +46,7 @@ class RabbitMq(Trigger[RabbitMqSettings]):
         )
         if ready is None:
             raise TriggerError(f'has no queue "{settings.queue_name}" in vhost "{self._dsn.vhost}"')
-        return Reading(
-            count=ready,
-            target=settings.target,
-            active=ready > settings.activation_value,
-            includes_held=False,
-            waiting=ready,
-        )
+        return settings.reading(ready, waiting=ready)
 
     def explain(self, error: Exception) -> TriggerError | None:
         from jobtide.scalers.rabbitmq.amqp import explain

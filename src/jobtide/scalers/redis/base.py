@@ -7,7 +7,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Set
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from jobtide.manifests.problems import Problem
 from jobtide.net import NetError
 from jobtide.scalers.common import dsn as parts
 from jobtide.scalers.common.dsn import Address, DsnError
@@ -17,9 +16,8 @@ from jobtide.scalers.redis.connection import Connection
 from jobtide.scalers.redis.resp import Refusal, command
 from jobtide.scalers.redis.server import Login, Server, refused
 from jobtide.scalers.redis.tracking import SHORTEST_GAP_S
-from jobtide.triggers.base import Trigger
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.settings import A, E, Key, M, Port, Settings, Whole
+from jobtide.triggers import A, E, Key, M, Problem, Settings, Trigger, TriggerError
+from jobtide.triggers.settings import Port, Whole
 
 _MOST_REDIRECTS = 5
 # A failover closes the old master's connections, unless Sentinel cannot reach it and we can.

@@ -9,9 +9,8 @@ from typing import Annotated, Any
 from jobtide.scalers.redis.base import RedisSettings, RedisTrigger
 from jobtide.scalers.redis.blocked import CROWDED, NO_TRACE, Aftermath
 from jobtide.scalers.redis.resp import Refusal, command
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Key, Target
+from jobtide.triggers import Activation, Key, Reading, Target, TriggerError
+from jobtide.triggers.settings import EvidenceKind
 
 _COUNTS = {b"none": "LLEN", b"list": "LLEN", b"zset": "ZCARD", b"set": "SCARD", b"hash": "HLEN"}
 _UNTRACKED = "the server refused CLIENT TRACKING. Allow +client|tracking and +client|list."
@@ -20,18 +19,23 @@ _UNTRACKED = "the server refused CLIENT TRACKING. Allow +client|tracking and +cl
 class ListSettings(RedisSettings, frozen=True, kw_only=True):
     list_name: Annotated[str, Key("The key of a list, sorted set, set or hash.")]
     list_length: Annotated[Target, Key("The items that one Job takes.")] = 5
-    activation_list_length: Annotated[float, Key("No Job starts until there are more.")] = 0
+    activation_list_length: Activation = 0
 
     def includes_held(self) -> bool:
         return False
 
+    def evidence_kind(self) -> EvidenceKind:
+        return "tracked"
+
 
 class ClusterListSettings(ListSettings, frozen=True, kw_only=True):
     topology = "cluster"
+    learns_hosts = True
 
 
 class SentinelListSettings(ListSettings, frozen=True, kw_only=True):
     topology = "sentinel"
+    learns_hosts = True
 
 
 class RedisList(RedisTrigger[ListSettings]):
@@ -76,11 +80,8 @@ class RedisList(RedisTrigger[ListSettings]):
             raise self.refused(self._verb, reply)
         # A re-read may have come in since, and the length must go with the takes.
         length = self._length
-        return Reading(
-            count=length,
-            target=self.settings.list_length,
-            active=length > self.settings.activation_list_length,
-            includes_held=False,
+        return self.settings.reading(
+            length,
             waiting=length,
             taken=self._taken if self.signals else None,
             hints=self._hints if self.signals else None,

@@ -11,15 +11,13 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from jobtide.manifests.problems import Problem
 from jobtide.net import NetError
 from jobtide.scalers.redis.base import RedisSettings, RedisTrigger
 from jobtide.scalers.redis.lag import Lag, LagCounter
 from jobtide.scalers.redis.resp import Refusal, command
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import Activation, Key, Problem, Reading, Target, TriggerError
 from jobtide.triggers.holders import ASK_AGAIN_S, MOST_HOLDERS
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Key, Target, Whole
+from jobtide.triggers.settings import EvidenceKind, Thresholds, Whole
 
 T = TypeVar("T")
 
@@ -45,7 +43,7 @@ class StreamSettings(RedisSettings, frozen=True, kw_only=True):
         Target, Key("With a group and no lagCount: the unacknowledged entries for one Job.")
     ] = 5
     stream_length: Annotated[Target, Key("With no group: the entries for one Job.")] = 5
-    activation_lag_count: Annotated[float, Key("No Job starts until the count is above this.")] = 0
+    activation_lag_count: Activation = 0
 
     def warnings_unless_exact(self) -> Iterator[Problem]:
         if self.consumer_group and not self.lag_count:
@@ -67,13 +65,23 @@ class StreamSettings(RedisSettings, frozen=True, kw_only=True):
     def includes_held(self) -> bool:
         return not (self.consumer_group and self.lag_count)
 
+    def evidence_kind(self) -> EvidenceKind:
+        return "counter" if self.consumer_group else "count"
+
+    def thresholds(self) -> Thresholds:
+        of_group = self.lag_count or self.pending_entries_count
+        target = of_group if self.consumer_group else self.stream_length
+        return Thresholds(target, self.activation_lag_count)
+
 
 class ClusterStreamSettings(StreamSettings, frozen=True, kw_only=True):
     topology = "cluster"
+    learns_hosts = True
 
 
 class SentinelStreamSettings(StreamSettings, frozen=True, kw_only=True):
     topology = "sentinel"
+    learns_hosts = True
 
 
 class _Group(msgspec.Struct, rename="kebab"):
@@ -119,7 +127,7 @@ class RedisStream(RedisTrigger[StreamSettings]):
         # XLEN also has the key tracked, which XINFO does not on every version.
         length = await self._number("XLEN", self.key)
         if not settings.consumer_group:
-            return self._reading(length, settings.stream_length)
+            return settings.reading(length)
         group = await self._group()
         holders: frozenset[str] | None = frozenset()
         if group and group.pending and (holders := await self._holders(group)) is not None:
@@ -128,9 +136,7 @@ class RedisStream(RedisTrigger[StreamSettings]):
         if group is None:
             if not settings.lag_count:
                 raise TriggerError("the stream has no such group; create it", key="consumerGroup")
-            return self._reading(
-                length, settings.lag_count, waiting=length, held=0, taken=0, holders=frozenset()
-            )
+            return settings.reading(length, waiting=length, held=0, taken=0, holders=frozenset())
         taken = 0 if group.last_delivered_id == b"0-0" else group.entries_read
         holders = holders if group.pending else frozenset()
         known: dict[str, Any] = {"held": group.pending, "taken": taken, "holders": holders}
@@ -139,16 +145,10 @@ class RedisStream(RedisTrigger[StreamSettings]):
         elif self.context.signal:
             known["blind_spot"] = _NO_LAG
         if not settings.lag_count:
-            target = settings.pending_entries_count
-            return self._reading(group.pending, target, needs_reclaim=True, **known)
+            return settings.reading(group.pending, needs_reclaim=True, **known)
         if lag is None:
             raise TriggerError("the reply to EVAL is not as expected")
-        return self._reading(lag.entries, settings.lag_count, **known)
-
-    def _reading(self, count: int, target: float, **known: Any) -> Reading:
-        active = count > self.settings.activation_lag_count
-        held = self.settings.includes_held()
-        return Reading(count=count, target=target, active=active, includes_held=held, **known)
+        return settings.reading(lag.entries, **known)
 
     async def _number(self, *words: str) -> int:
         reply = await self.ask(command(*words))

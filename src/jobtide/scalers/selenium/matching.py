@@ -8,8 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from jobtide.manifests.problems import Problem
-from jobtide.triggers.settings import Key, Settings
+from jobtide.triggers import Key, Problem, Settings
 
 _DOWNLOADS = "se:downloadsEnabled"
 # The Grid does not match on these.

@@ -7,15 +7,12 @@ from typing import Annotated, ClassVar
 
 import msgspec
 
-from jobtide.manifests.problems import Problem
+from jobtide.scalers.common.http import HttpSettings, HttpTrigger
 from jobtide.scalers.common.http_auth import basic
 from jobtide.scalers.common.sharing import shared_read
-from jobtide.scalers.common.tls import Tls
 from jobtide.scalers.selenium.matching import Node, NodeKind
-from jobtide.triggers.base import Trigger
-from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import A, E, Key, M, Settings, all_fields
-from jobtide.triggers.urls import endpoint_of, host_of, url_problems
+from jobtide.triggers import A, E, HttpUrl, Key, M, Reading
+from jobtide.triggers.settings import EvidenceKind, WholeActivation
 
 _QUERY = (
     "{ sessionsInfo { sessionQueueRequests } nodesInfo { nodes"
@@ -25,13 +22,15 @@ _QUERY = (
 _STALE_S = 2.0
 
 
-class GridSettings(Settings, frozen=True, kw_only=True):
+class GridSettings(HttpSettings, frozen=True, kw_only=True):
     held_key: ClassVar[str] = "includeOngoingSessions"
+    held_until_done = True
 
-    url: Annotated[str, Key("The GraphQL endpoint, such as http://hub:4444/graphql.", A, M)]
+    url: Annotated[HttpUrl, Key("The GraphQL endpoint, such as http://hub:4444/graphql.", A, M)]
     node: NodeKind
     activation_threshold: Annotated[
-        int, Key("No Job starts until the new nodes needed and the counted sessions are more.")
+        WholeActivation,
+        Key("No Job starts until the new nodes needed and the counted sessions are more."),
     ] = 0
     include_ongoing_sessions: Annotated[
         bool, Key("Count the nodes that run sessions. The default follows the strategy.")
@@ -40,28 +39,23 @@ class GridSettings(Settings, frozen=True, kw_only=True):
     username: Annotated[str, Key("For Basic.", A, E)] = ""
     password: Annotated[str, Key("For Basic.", A, E, secret=True)] = ""
     access_token: Annotated[str, Key("A token, by default a bearer's.", A, E, secret=True)] = ""
-    tls: Tls
-
-    def problems(self) -> Iterator[Problem]:
-        yield from url_problems("url", self.url)
 
     def unused(self, given: Set[str]) -> Iterator[str]:
-        if self.plain:
-            yield from (field.names[0] for field in all_fields(Tls))
+        yield from super().unused(given)
         if self.auth_type.lower() not in ("", "basic"):
             yield from ("username", "password")
         elif self.auth_type or (self.username and self.password):
             yield "accessToken"
 
-    def hosts(self) -> Iterator[str]:
-        yield host_of(self.url)
-
     @property
-    def plain(self) -> bool:
-        return self.url.lower().startswith("http:")
+    def uses_tls(self) -> bool:
+        return not self.url.lower().startswith("http:")
 
     def includes_held(self) -> bool:
         return self.include_ongoing_sessions
+
+    def evidence_kind(self) -> EvidenceKind:
+        return "split"
 
     def headers(self) -> dict[str, str]:
         scheme = self.auth_type.lower()
@@ -90,16 +84,11 @@ class _Answer(msgspec.Struct):
     data: _Grid
 
 
-class SeleniumGrid(Trigger[GridSettings]):
+class SeleniumGrid(HttpTrigger[GridSettings]):
     """Counts the new nodes that queued requests need, and the nodes that are busy."""
 
     settings_type = GridSettings
     scaler_name = "seleniumGridScaler"
-    min_interval_s = 1.0
-
-    @property
-    def endpoint(self) -> str:
-        return endpoint_of(self.settings.url)
 
     @property
     def metric(self) -> str:
@@ -110,7 +99,7 @@ class SeleniumGrid(Trigger[GridSettings]):
     async def start(self) -> None:
         settings = self.settings
         await self.context.allow(settings.url)
-        self._tls = None if settings.plain else settings.tls.context(self.context.policy)
+        await super().start()
         question = (settings.url, settings.tls, *settings.headers().values())
         self._reads = await shared_read(self.context, question)
 
@@ -121,21 +110,15 @@ class SeleniumGrid(Trigger[GridSettings]):
             self.settings.node.demand, requests, grid.nodes_info.nodes
         )
         with_held = self.settings.includes_held()
-        return Reading(
+        return self.settings.reading(
             # In nodes, since one Job holds all the sessions of its node.
-            count=new + busy * with_held,
-            target=1,
+            new + busy * with_held,
             active=new + sessions * with_held > self.settings.activation_threshold,
-            includes_held=with_held,
             waiting=new,
             held=busy,
-            held_until_done=True,
             stale_s=_STALE_S + self._reads.age_s,
         )
 
     async def _fetch(self) -> _Grid:
-        url, headers = self.settings.url, self.settings.headers()
-        reply = await self.context.http.request(
-            "POST", url, json={"query": _QUERY}, headers=headers, tls=self._tls
-        )
-        return await self.context.parse(lambda: reply.json(_Answer).data)
+        answer = await self.fetch(_Answer, self.settings.url, method="POST", json={"query": _QUERY})
+        return answer.data

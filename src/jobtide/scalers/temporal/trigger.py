@@ -10,7 +10,8 @@ import msgspec
 from jobtide.manifests.problems import Problem
 from jobtide.scalers.common.dsn import Address, parse_grpc_target, problems_in
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
-from jobtide.triggers import A, E, Key, M, Reading, Settings, Target, Trigger, TriggerError
+from jobtide.triggers import A, Activation, E, Key, M, Reading, Settings, Target, Trigger
+from jobtide.triggers.errors import TriggerError
 
 _STATISTICS_LAG_S = 5
 """For how long the server repeats its statistics, by default."""
@@ -21,7 +22,7 @@ class TemporalSettings(Settings, frozen=True, kw_only=True):
     task_queue: Annotated[str, Key("The task queue.", M, E)]
     namespace: Annotated[str, Key("Temporal's namespace.", M, E)] = "default"
     target_queue_size: Annotated[Target, Key("Tasks for one Job.")] = 5
-    activation_target_queue_size: Annotated[float, Key("Active above this count.")] = 0
+    activation_target_queue_size: Activation = 0
     queue_types: Annotated[
         tuple[Literal["workflow", "activity", "nexus"], ...], Key("The kinds of task to count.")
     ] = ("workflow", "activity", "nexus")
@@ -96,14 +97,7 @@ class Temporal(Trigger[TemporalSettings]):
         else:
             parts = await (self._of_builds() if settings.by_build else self._of_queue())
         count = sum(part.stats.backlog for part in parts)
-        return Reading(
-            count=count,
-            target=settings.target_queue_size,
-            active=count > settings.activation_target_queue_size,
-            includes_held=False,
-            waiting=count,
-            stale_s=_STATISTICS_LAG_S,
-        )
+        return settings.reading(count, waiting=count, stale_s=_STATISTICS_LAG_S)
 
     def explain(self, error: Exception) -> TriggerError | None:
         from jobtide.scalers.common.grpc import explain

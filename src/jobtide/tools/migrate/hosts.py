@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from jobtide.api.authentication import AuthenticationSpec
@@ -10,7 +11,7 @@ from jobtide.manifests.fields import Checker
 from jobtide.manifests.files import Document
 from jobtide.tools.migrate.change import Change
 from jobtide.tools.validate.credentials import FileCredentials
-from jobtide.tools.validate.hosts import further_hosts, host_problems, lines_to_add
+from jobtide.tools.validate.hosts import HostUse, host_problems, lines_to_add
 from jobtide.tools.validate.inventory import Inventory
 from jobtide.triggers.check import named_hosts
 
@@ -26,7 +27,8 @@ def tell_hosts(changes: Sequence[Change]) -> None:
         after[document].tell(problem.field, problem.message, "warning")
 
     used: set[Document] = set()
-    absent: dict[str, tuple[Change, str, set[str], set[str]]] = {}
+    absent: defaultdict[str, HostUse] = defaultdict(HostUse)
+    first_users: dict[str, tuple[Change, str]] = {}
     for user, trigger in triggers:
         credentials = FileCredentials(user, trigger, inventory)
         if credentials.document:
@@ -36,16 +38,14 @@ def tell_hosts(changes: Sequence[Change]) -> None:
             and ref.kind == _KIND
             and not inventory.has_authentication(user, ref)
         ):
-            field = f"{trigger.field}.authenticationRef"
-            *_, hosts, advice = absent.setdefault(ref.name, (after[user], field, set(), set()))
-            advice.add(further_hosts(trigger))
-            hosts.update(named_hosts(trigger, ()) or ())
-    for name, (change, field, hosts, advice) in absent.items():
-        listed = sorted(hosts) or ["HOST"]
+            first_users.setdefault(ref.name, (after[user], f"{trigger.field}.authenticationRef"))
+            absent[ref.name].add(trigger, named_hosts(trigger, ()) or ())
+    for name, (change, field) in first_users.items():
+        listed = sorted(absent[name].hosts) or ["HOST"]
         message = (
             f"{name} is not in these files. Unless it names the host itself or holds no values,"
             f" give it {lines_to_add(JOBTIDE.name, listed)}, or under {KEDA.name}"
-            f" {lines_to_add(KEDA.name, listed)}{''.join(sorted(advice))}"
+            f" {lines_to_add(KEDA.name, listed)}{absent[name].advice}"
         )
         change.tell(field, message, "warning")
     for document, change in after.items():

@@ -9,7 +9,7 @@ from jobtide.manifests.fields import Checker
 from jobtide.manifests.files import Document
 from jobtide.tools.validate.credentials import FileCredentials
 from jobtide.tools.validate.inventory import OPERATOR_NAMESPACES, Inventory
-from jobtide.tools.validate.logins import Login
+from jobtide.tools.validate.logins import LoginCheck
 
 _BARE_NAME = re.compile(r"(?!localhost\Z)[a-z][a-z0-9-]*")
 
@@ -23,7 +23,7 @@ def check_connection(
     # A fault that is known already would be found again, in vaguer words.
     if not any(problem.field.startswith(f"{trigger.field}.") for problem in check.errors):
         errors = list(bound.errors)
-        if not errors and (problem := Login(trigger, credentials, bound).problem()):
+        if not errors and (problem := LoginCheck(trigger, credentials, bound).problem()):
             found = check.warnings if problem.field in bound.unused else errors
             found.append(problem.under(f"{trigger.field}.metadata"))
         for problem in errors:

@@ -20,49 +20,43 @@ from jobtide.tools.validate.inventory import Inventory
 from jobtide.tools.validate.values import mapping_at, text_at
 from jobtide.triggers.binding import bind_offline
 from jobtide.triggers.catalog import load
-from jobtide.triggers.check import named_hosts
-from jobtide.triggers.urls import names_service
-
-# Their first server may send the client on to others.
-_REDIRECTED = (
-    "kafka",
-    "apache-kafka",
-    "redis-cluster",
-    "redis-sentinel",
-    "mongodb",
-    "nats-jetstream",
-)
+from jobtide.triggers.check import named_hosts, offline_settings
 
 
-class _Use(msgspec.Struct):
+class HostUse(msgspec.Struct):
     """Where the users of one authentication object connect."""
 
-    spec: AuthenticationSpec
     hosts: set[str] = msgspec.field(default_factory=set)
     has_unknown_host: bool = False
     has_users_host: bool = False
     """Whether a ScaledJob names some host, and not the object itself."""
-    advice: set[str] = msgspec.field(default_factory=set)
+    _advice: set[str] = msgspec.field(default_factory=set)
+
+    def add(self, trigger: TriggerSpec, hosts: Iterable[str]) -> None:
+        self.hosts.update(hosts)
+        self._advice.add(further_hosts(trigger))
+
+    @property
+    def advice(self) -> str:
+        """What to say after the hosts to allow."""
+        return "".join(sorted(self._advice))
 
 
 def host_problems(
     triggers: Iterable[tuple[Document, TriggerSpec]], inventory: Inventory
 ) -> Iterator[tuple[Document, Problem, Severity]]:
     """At most one for each authentication object. The triggers' types must be installed."""
-    uses: dict[Document, _Use] = {}
+    uses: dict[Document, tuple[AuthenticationSpec, HostUse]] = {}
     for user, trigger in triggers:
         credentials = FileCredentials(user, trigger, inventory)
         if credentials.document and (spec := credentials.spec):
-            _add(uses.setdefault(credentials.document, _Use(spec)), trigger, credentials)
-    for document, use in uses.items():
+            _, use = uses.setdefault(credentials.document, (spec, HostUse()))
+            _add(use, spec, trigger, credentials)
+    for document, (spec, use) in uses.items():
         annotated = _annotated_hosts(document)
-        allowed = use.spec.allowed_hosts if annotated is None else annotated
+        allowed = spec.allowed_hosts if annotated is None else annotated
         if allowed is None:
-            if (
-                document.kind.startswith("Cluster")
-                and use.spec.shares_values
-                and use.has_users_host
-            ):
+            if document.kind.startswith("Cluster") and spec.shares_values and use.has_users_host:
                 yield document, _unlimited(document, use), "warning"
         elif not any(map(has_placeholder, allowed)) and (
             refused := sorted(host for host in use.hosts if not host_matches(host, allowed))
@@ -70,19 +64,18 @@ def host_problems(
             message = (
                 f"does not cover {', '.join(refused)}, so the operator refuses to connect there;"
                 f" to allow that, write `{_line([*allowed, *refused])}`"
-            ) + "".join(sorted(use.advice))
+            ) + use.advice
             field = "spec.allowedHosts" if annotated is None else OPTIONS_FIELD
             yield document, Problem(field, message), "error"
 
 
 def further_hosts(trigger: TriggerSpec) -> str:
     """What to say after the hosts to allow, if the trigger connects to more than it names."""
-    if trigger.type.startswith(_REDIRECTED):
+    settings = offline_settings(trigger)
+    if settings.learns_hosts:
         return f". For {trigger.type}, also cover the hosts that its servers name, as with *.DOMAIN"
-    asks_pods = trigger.metadata.get("aggregateFromKubeServiceEndpoints", "").lower() == "true"
-    if asks_pods and not all(map(names_service, named_hosts(trigger, ()) or ())):
-        return ". That covers a Service's pods only if the host is written as SERVICE.NAMESPACE.svc"
-    return ""
+    advice = settings.hosts_advice()
+    return advice and f". {advice}"
 
 
 def lines_to_add(group: str, hosts: Iterable[str]) -> str:
@@ -97,15 +90,16 @@ def _line(hosts: Iterable[str]) -> str:
     return f"allowedHosts: {json.dumps(list(hosts))}"
 
 
-def _add(use: _Use, trigger: TriggerSpec, credentials: FileCredentials) -> None:
-    bound, own = credentials.bind(), use.spec.parameters()
+def _add(
+    use: HostUse, spec: AuthenticationSpec, trigger: TriggerSpec, credentials: FileCredentials
+) -> None:
+    bound, own = credentials.bind(), spec.parameters()
     hosts = {h for h in bound.hosts or named_hosts(trigger, own) or () if "$" not in h}
-    use.hosts |= hosts
-    use.advice.add(further_hosts(trigger))
+    use.add(trigger, hosts)
     use.has_unknown_host |= not hosts
     if hosts:
         use.has_users_host |= not hosts <= bound.shared_hosts
-    elif not use.spec.file_path:
+    elif not spec.file_path:
         # The object names the host if the trigger needs nothing else to be whole.
         unsettled = bind_offline(load(trigger.type).settings_type, trigger, own).errors
         use.has_users_host |= bool(unsettled) or named_hosts(trigger, own) != frozenset()
@@ -121,7 +115,7 @@ def _annotated_hosts(document: Document) -> list[str] | None:
     return list(map(str, hosts)) if isinstance(hosts, list) else None
 
 
-def _unlimited(document: Document, use: _Use) -> Problem:
+def _unlimited(document: Document, use: HostUse) -> Problem:
     hosts = sorted(use.hosts) + ["HOST"] * use.has_unknown_host
     annotations = mapping_at(document.manifest, "metadata.annotations")
     lines = lines_to_add(document.group, hosts)
@@ -132,5 +126,5 @@ def _unlimited(document: Document, use: _Use) -> Problem:
     return Problem(
         "spec",
         f"the operator sends these values to no host that a ScaledJob names; add {lines}{unknown},"
-        f" or the grant `{grant}` to the operator's policy{''.join(sorted(use.advice))}",
+        f" or the grant `{grant}` to the operator's policy{use.advice}",
     )

@@ -6,21 +6,12 @@ import json
 
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.problems import Problem
-from jobtide.scalers.common.azure import connection_fields
 from jobtide.tools.validate.credentials import FileCredentials, UnknownError, at_once
 from jobtide.triggers.binding import Bound
-from jobtide.triggers.catalog import load
-from jobtide.triggers.settings import all_fields
-
-_AZURE_KEYS = {
-    "azure-blob": "connection",
-    "azure-queue": "connection",
-    "azure-servicebus": "connection",
-    "azure-pipelines": "personalAccessToken",
-}
+from jobtide.triggers.settings import CloudLogin, all_fields
 
 
-class Login:
+class LoginCheck:
     """The rules of `auth`, for values that may be unknown: those are None, and get the benefit."""
 
     def __init__(self, trigger: TriggerSpec, credentials: FileCredentials, bound: Bound) -> None:
@@ -32,14 +23,12 @@ class Login:
         """Its field is a key of the trigger's, or the name of a parameter."""
         if self._credentials.spec is None or self._credentials.spec.file_path:
             return None
-        kind = self._trigger.type
-        if self._uses_aws() and self._cloud != "aws":
+        login = self._bound.settings.cloud_login(self._bound.given)
+        if login is None or login.cloud == self._cloud:
+            return self._certificate()
+        if login.cloud == "aws":
             return self._aws() or self._certificate()
-        if kind in ("gcp-pubsub", "gcp-storage") and self._cloud != "gcp":
-            return self._gcp()
-        if kind in _AZURE_KEYS and self._cloud != "azure":
-            return self._azure(_AZURE_KEYS[kind])
-        return self._certificate()
+        return self._gcp() if login.cloud == "gcp" else self._azure(login)
 
     def _parameter(self, name: str) -> str | None:
         try:
@@ -53,14 +42,6 @@ class Login:
             return name and at_once(self._credentials.env(name))
         except UnknownError:
             return None
-
-    def _uses_aws(self) -> bool:
-        kind, metadata = self._trigger.type, self._trigger.metadata
-        if kind == "prometheus":
-            return bool(metadata.get("awsRegion")) and not metadata.get("authModes")
-        keys = {"sasl", "saslTokenProvider"} if kind.endswith("kafka") else set()
-        ways = [metadata.get(key) or self._parameter(key) for key in keys - self._bound.unused]
-        return kind == "aws-sqs-queue" or "aws_msk_iam" in ways
 
     def _aws(self) -> Problem | None:
         metadata = self._trigger.metadata
@@ -100,23 +81,17 @@ class Login:
             return Problem("credentials", "are not JSON; use a service account's key file whole")
         return None
 
-    def _azure(self, key: str) -> Problem | None:
+    def _azure(self, login: CloudLogin) -> Problem | None:
+        key = login.key
         given = self._parameter(key), self._variable(f"{key}FromEnv")
         if None in given:
             return None
         if not any(given):
             return Problem(key, "is required, unless podIdentity.provider is azure-workload")
-        if key != "connection":
-            return None
-        fields = connection_fields(getattr(self._bound.settings, key))
-        signs = fields.keys() & {"sharedaccesskey", "sharedaccesssignature"}
-        if self._bound.hosts and (signs or fields.keys() >= {"accountname", "accountkey"}):
-            return None
-        fix = "copy it whole from the Azure portal, with its endpoint or account and its key"
-        return Problem(key, f"is not a connection string; {fix}")
+        return Problem(key, login.fault) if login.fault else None
 
     def _certificate(self) -> Problem | None:
-        fields = all_fields(load(self._trigger.type).settings_type)
+        fields = all_fields(type(self._bound.settings))
         halves = {f.names[0]: f.names for f in fields if f.names[0] in ("cert", "key")}
         missing = [k for k, names in halves.items() if _first(*map(self._parameter, names)) == ""]
         if len(halves) == 2 and len(missing) == 1:
