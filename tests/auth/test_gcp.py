@@ -59,14 +59,14 @@ def token_of(credentials):
 @pytest.mark.parametrize("first", range(4))
 async def test_a_token_comes_from_the_first_source_given(world, google, tmp_path, first):
     world.grant(identities=["gcp"], files=[f"{tmp_path}/*"], hosts=["storage.test"])
-    (tmp_path / "lent.json").write_text(google.key("file"))
+    (tmp_path / "granted.json").write_text(google.key("file"))
     world.cluster.put_secret("key", {"json": google.key("parameter")})
     ref = {"parameter": "GoogleApplicationCredentials", "name": "key", "key": "json"}
     spec = [*POD_IDENTITY.items(), ("secretTargetRef", [ref])][first:]
     metadata = [("credentialsFromEnv", "KEY"), ("credentialsFromEnvFile", "FILE")][first // 3 :]
     env = [
         {"name": "KEY", "value": google.key("env")},
-        {"name": "FILE", "value": f"{tmp_path}/lent.json"},
+        {"name": "FILE", "value": f"{tmp_path}/granted.json"},
     ]
     credentials = world.credentials(dict(spec), metadata=dict(metadata), containers=[{"env": env}])
     want = ["operator", "parameter", "env", "file"][first] + ":read"

@@ -26,7 +26,7 @@ NODE_KEYS = {
 
 @pytest.fixture(autouse=True)
 def operator(world, monkeypatch):
-    """An operator with no keys in its environment and no AWS session yet, who lends everything."""
+    """An operator with no keys in its environment and no AWS session yet, that grants all."""
     world.policy["timeoutSeconds"] = 60
     world.grant(identities=["aws", "gcp"], roles=["*"])
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_DEFAULT_REGION"):

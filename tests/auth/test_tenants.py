@@ -102,7 +102,7 @@ POD_IDENTITY = {"podIdentity": {"provider": "aws"}}
 @pytest.mark.parametrize(
     ("grants", "shared", "allowed"),
     [
-        pytest.param([], False, False, id="nothing is lent by default"),
+        pytest.param([], False, False, id="nothing is granted by default"),
         pytest.param([], True, False, id="nor to the cluster kind"),
         pytest.param([OWN], False, True, id="a grant to the namespace"),
         pytest.param([OWN | {"namespaces": ["other"]}], False, False, id="another namespace"),

@@ -24,7 +24,7 @@ async def read(world, server):
         pytest.param(["vault", API], None, ["vault"], id="the policy alone cannot add the API's"),
         pytest.param(None, GRANT, ["jobtide.sh", API], id="granted"),
         pytest.param([], GRANT, [API], id="granted, and no other"),
-        pytest.param(None, {"files": ["*"]}, ["jobtide.sh", API], id="all files are lent"),
+        pytest.param(None, {"files": ["*"]}, ["jobtide.sh", API], id="all files are granted"),
         pytest.param(None, GRANT | {"hosts": ["a.test"]}, ["jobtide.sh"], id="another host's"),
         pytest.param(None, GRANT | {"namespaces": ["b"]}, ["jobtide.sh"], id="another tenant's"),
         pytest.param(None, {"identities": ["aws"]}, ["jobtide.sh"], id="another identity"),

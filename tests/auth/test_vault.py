@@ -192,7 +192,7 @@ async def test_the_operators_token_needs_a_grant_and_never_outranks_a_tenants(
 @pytest.mark.parametrize(
     "path", ["auth/token/lookup-self", "/secret/../auth/token/lookup-self", "sys/mounts", "//sys/x"]
 )
-async def test_a_lent_token_cannot_be_read_back(world, vault, monkeypatch, path):
+async def test_a_granted_token_cannot_be_read_back(world, vault, monkeypatch, path):
     monkeypatch.setenv("VAULT_TOKEN", "root")
     world.grant(identities=["vault"], hosts=["127.0.0.1"])
     spec = vault.spec({"parameter": "password", "path": path, "key": "id"}, credential={})
@@ -234,19 +234,19 @@ async def test_a_login_is_replaced_at_its_maximum_age(world, vault, stored, kube
 
 async def test_a_token_file_needs_a_grant(world, vault, stored, kubernetes, tmp_path):
     login = await kubernetes()
-    (tmp_path / "lent").mkdir()
-    for file in ("lent/token", "private"):
+    (tmp_path / "granted").mkdir()
+    for file in ("granted/token", "private"):
         token = await world.cluster.request_token("default", "reader", 600, ["the-api-server"])
         (tmp_path / file).write_text(token)
-    world.grant(files=[f"{tmp_path}/lent/*"], hosts=["127.0.0.1"])
+    world.grant(files=[f"{tmp_path}/granted/*"], hosts=["127.0.0.1"])
 
     def ask(name, **credential):
         spec = vault.spec(stored, **login | {"credential": credential})
         return world.credentials(spec, auth=name).parameter("password")
 
-    assert await ask("lent", serviceAccount=f"{tmp_path}/lent/token") == "hunter2"
+    assert await ask("granted", serviceAccount=f"{tmp_path}/granted/token") == "hunter2"
     with pytest.raises(AuthError, match=rf"files: \['{tmp_path}/private'\]"):
-        await ask("climbing", serviceAccount=f"{tmp_path}/lent/../private")
+        await ask("climbing", serviceAccount=f"{tmp_path}/granted/../private")
     with pytest.raises(AuthError, match=r"give credential\.serviceAccountName.*files: \['/var/run"):
         await ask("default")
 

@@ -19,7 +19,7 @@ from botocore import UNSIGNED
 from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
 from jobtide.api.authentication import AwsSecret, AwsSecretManager, PodIdentity
-from jobtide.auth.cache import Claims, Lease, Unavailable
+from jobtide.auth.cache import CacheHandle, Fetched, Unavailable
 from jobtide.auth.clouds import aws_host, is_aws_region, own_aws_region
 from jobtide.auth.credentials import AuthError, AwsKeys, Credentials
 from jobtide.auth.files import read_file
@@ -56,7 +56,7 @@ class _Role(msgspec.Struct, frozen=True):
 
 
 async def trigger_keys(
-    claims: Claims,
+    handle: CacheHandle,
     tenant: Tenant,
     credentials: Credentials,
     identity: PodIdentity,
@@ -65,12 +65,15 @@ async def trigger_keys(
     host: str,
 ) -> AwsKeys:
     if identity.provider == "aws":
-        arn = await _identity_role(claims, tenant, identity)
+        arn = await _identity_role(handle, tenant, identity)
         role = _Role(arn or await credentials.parameter("awsRoleArn"), identity.external_id)
     elif metadata.get("identityOwner") == "operator":
-        role, tenant = _Role(), tenant if identity.provider == "aws-eks" else tenant.alone()
+        role, tenant = (
+            _Role(),
+            tenant if identity.provider == "aws-eks" else tenant.namespace_only(),
+        )
     elif arn := await (
-        _workload_role(claims, tenant)
+        _workload_role(handle, tenant)
         if identity.provider == "aws-eks"
         else credentials.parameter("awsRoleArn")
     ):
@@ -78,25 +81,25 @@ async def trigger_keys(
     else:
         return await _static_keys(credentials, metadata)
     _require(tenant, role, host)
-    return await _keys(claims, role, region)
+    return await _keys(handle, role, region)
 
 
 async def stored_secret(
-    claims: Claims, tenant: Tenant, manager: AwsSecretManager, secret: AwsSecret
+    handle: CacheHandle, tenant: Tenant, manager: AwsSecretManager, secret: AwsSecret
 ) -> str:
     region = _region(manager.region)
     who: _Role | AwsKeys
     if (identity := manager.pod_identity) and identity.provider == "aws":
-        who = _Role(await _identity_role(claims, tenant, identity), identity.external_id)
+        who = _Role(await _identity_role(handle, tenant, identity), identity.external_id)
         _require(tenant, who, aws_host("secretsmanager", region))
     elif given := manager.credentials:
         refs = filter(None, (given.access_key, given.access_secret_key, given.access_token))
-        who = AwsKeys(*[await read_secret(claims, tenant.home, ref) for ref in refs])
+        who = AwsKeys(*[await read_secret(handle, tenant.object_namespace, ref) for ref in refs])
         if not (who.access_key_id and who.secret_access_key):
             raise AuthError("credentials.accessKey or credentials.accessSecretKey is empty")
     else:
         raise AuthError("give `credentials`, or podIdentity.provider: aws")
-    return await claims.get(_fetch_secret, who, region, secret)
+    return await handle.get(_fetch_secret, who, region, secret)
 
 
 async def _static_keys(credentials: Credentials, metadata: Mapping[str, str]) -> AwsKeys:
@@ -120,23 +123,23 @@ async def _static_keys(credentials: Credentials, metadata: Mapping[str, str]) ->
     return AwsKeys(key_id, secret, token)
 
 
-async def _identity_role(claims: Claims, tenant: Tenant, identity: PodIdentity) -> str:
+async def _identity_role(handle: CacheHandle, tenant: Tenant, identity: PodIdentity) -> str:
     if identity.identity_owner != "workload":
         return identity.role_arn
     if identity.role_arn:
         raise AuthError("podIdentity has both roleArn and identityOwner: workload; keep one")
-    if arn := await _workload_role(claims, tenant):
+    if arn := await _workload_role(handle, tenant):
         return arn
     raise AuthError(f"the Job's ServiceAccount has no annotation {_ROLE_ANNOTATION}")
 
 
-async def _workload_role(claims: Claims, tenant: Tenant) -> str:
+async def _workload_role(handle: CacheHandle, tenant: Tenant) -> str:
     account = tenant.owner.service_account
-    return await account_annotation(claims, tenant.owner.ref.namespace, account, _ROLE_ANNOTATION)
+    return await account_annotation(handle, tenant.owner.ref.namespace, account, _ROLE_ANNOTATION)
 
 
 def _require(tenant: Tenant, role: _Role, host: str) -> None:
-    # Web identity can assume the operator's own role too, which `roles: ["*"]` must not lend.
+    # Web identity can assume the operator's own role too, which `roles: ["*"]` must not grant.
     if role.arn in ("", os.getenv("AWS_ROLE_ARN")):
         tenant.require("identities", "aws", host)
     else:
@@ -150,13 +153,13 @@ def _region(given: str) -> str:
     return region
 
 
-async def _keys(claims: Claims, role: _Role, region: str) -> AwsKeys:
+async def _keys(handle: CacheHandle, role: _Role, region: str) -> AwsKeys:
     if role.arn:
-        return await claims.get(_fetch_role_keys, role, _region(region), quiet=True)
-    return await claims.get(_fetch_own_keys, quiet=True)
+        return await handle.get(_fetch_role_keys, role, _region(region), quiet=True)
+    return await handle.get(_fetch_own_keys, quiet=True)
 
 
-async def _fetch_own_keys(claims: Claims) -> Lease[AwsKeys]:
+async def _fetch_own_keys(handle: CacheHandle) -> Fetched[AwsKeys]:
     try:
         if (own := await _session().get_credentials()) is None:
             raise Unavailable(
@@ -165,10 +168,12 @@ async def _fetch_own_keys(claims: Claims) -> Lease[AwsKeys]:
         keys = await own.get_frozen_credentials()
     except (BotoCoreError, ClientError) as error:
         raise _refusal("the operator's AWS identity", error) from None
-    return Lease(AwsKeys(keys.access_key, keys.secret_key, keys.token or ""), _OWN_KEYS_GOOD_FOR_S)
+    return Fetched(
+        AwsKeys(keys.access_key, keys.secret_key, keys.token or ""), _OWN_KEYS_GOOD_FOR_S
+    )
 
 
-async def _fetch_role_keys(claims: Claims, role: _Role, region: str) -> Lease[AwsKeys]:
+async def _fetch_role_keys(handle: CacheHandle, role: _Role, region: str) -> Fetched[AwsKeys]:
     request = {"RoleArn": role.arn, "RoleSessionName": "jobtide"}
     what, reply = f"assuming {role.arn}", None
     if file := os.getenv("AWS_WEB_IDENTITY_TOKEN_FILE"):
@@ -176,28 +181,28 @@ async def _fetch_role_keys(claims: Claims, role: _Role, region: str) -> Lease[Aw
         with suppress(AuthError):
             web = request | {"WebIdentityToken": await read_file(file)}
             reply = await _call(
-                claims, None, region, "sts.assume_role_with_web_identity", web, what
+                handle, None, region, "sts.assume_role_with_web_identity", web, what
             )
     if reply is None:
-        own = await _keys(claims, _Role(), region)
+        own = await _keys(handle, _Role(), region)
         request["ExternalId"] = role.external_id
-        reply = await _call(claims, own, region, "sts.assume_role", request, what)
+        reply = await _call(handle, own, region, "sts.assume_role", request, what)
     issued = reply["Credentials"]
     keys = AwsKeys(issued["AccessKeyId"], issued["SecretAccessKey"], issued["SessionToken"])
-    return Lease(keys, issued["Expiration"].timestamp() - time.time())
+    return Fetched(keys, issued["Expiration"].timestamp() - time.time())
 
 
 async def _fetch_secret(
-    claims: Claims, who: _Role | AwsKeys, region: str, secret: AwsSecret
-) -> Lease[str]:
-    keys = who if isinstance(who, AwsKeys) else await _keys(claims, who, region)
+    handle: CacheHandle, who: _Role | AwsKeys, region: str, secret: AwsSecret
+) -> Fetched[str]:
+    keys = who if isinstance(who, AwsKeys) else await _keys(handle, who, region)
     what = f"secret {secret.name!r}"
     request = {
         "SecretId": secret.name,
         "VersionId": secret.version_id,
         "VersionStage": secret.version_stage,
     }
-    reply = await _call(claims, keys, region, "secretsmanager.get_secret_value", request, what)
+    reply = await _call(handle, keys, region, "secretsmanager.get_secret_value", request, what)
     value = reply.get("SecretString")
     if value is None:
         raise AuthError(f"{what} is binary; store it as text")
@@ -208,11 +213,11 @@ async def _fetch_secret(
             raise AuthError(f"{what} is not JSON with the key {secret.secret_key!r}") from None
     # RDS writes `port` as a number.
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-    return Lease(text, refresh_s=claims.cache.policy.refresh_s)
+    return Fetched(text, refresh_s=handle.cache.policy.refresh_s)
 
 
 async def _call(
-    claims: Claims,
+    handle: CacheHandle,
     keys: AwsKeys | None,
     region: str,
     action: str,
@@ -220,7 +225,7 @@ async def _call(
     what: str,
 ) -> Any:
     service, method = action.split(".")
-    timeout_s = claims.cache.policy.timeout_s
+    timeout_s = handle.cache.policy.timeout_s
     config = AioConfig(
         connect_timeout=timeout_s,
         read_timeout=timeout_s,

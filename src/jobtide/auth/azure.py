@@ -14,7 +14,7 @@ from jobtide.api.authentication import (
     PodIdentity,
     SecretValue,
 )
-from jobtide.auth.cache import Claims, Lease
+from jobtide.auth.cache import CacheHandle, Fetched
 from jobtide.auth.clouds import (
     AZURE_CLOUD_NAMES,
     AZURE_CLOUDS,
@@ -34,7 +34,7 @@ class _Client(msgspec.Struct, frozen=True):
     directory: str
     client_id: str
     secret: tuple[str, SecretValue] | None = None
-    """Namespace and reference. Without one, the operator's federated token is the proof."""
+    """Namespace and reference. Without one, it signs in with the operator's federated token."""
 
 
 class _Secret(msgspec.Struct):
@@ -42,26 +42,26 @@ class _Secret(msgspec.Struct):
 
 
 async def trigger_token(
-    claims: Claims, tenant: Tenant, identity: PodIdentity, scope: str, host: str
+    handle: CacheHandle, tenant: Tenant, identity: PodIdentity, scope: str, host: str
 ) -> str:
     if identity.provider != "azure-workload":
         raise AuthError("this needs an authenticationRef with podIdentity.provider: azure-workload")
-    return await claims.get(_fetch_token, _workload(tenant, identity, host), scope, quiet=True)
+    return await handle.get(_fetch_token, _workload(tenant, identity, host), scope, quiet=True)
 
 
 async def stored_secret(
-    claims: Claims, tenant: Tenant, vault: AzureKeyVault, secret: AzureSecret
+    handle: CacheHandle, tenant: Tenant, vault: AzureKeyVault, secret: AzureSecret
 ) -> str:
     host = host_of(vault.vault_uri, "vaultUri")
     authority, resource = _cloud(vault.cloud, host)
     if vault.pod_identity and vault.pod_identity.provider == "azure-workload":
         client = _workload(tenant, vault.pod_identity, host)
     elif given := vault.credentials:
-        proof = (tenant.home, given.client_secret)
-        client = _Client(authority, given.tenant_id, given.client_id, proof)
+        reference = (tenant.object_namespace, given.client_secret)
+        client = _Client(authority, given.tenant_id, given.client_id, reference)
     else:
         raise AuthError("give `credentials`, or podIdentity.provider: azure-workload")
-    return await claims.get(_fetch_secret, client, resource, vault.vault_uri, secret)
+    return await handle.get(_fetch_secret, client, resource, vault.vault_uri, secret)
 
 
 def _cloud(cloud: AzureCloud | None, host: str) -> tuple[str, str]:
@@ -108,28 +108,28 @@ def _workload(tenant: Tenant, identity: PodIdentity, host: str) -> _Client:
     return client
 
 
-async def _fetch_token(claims: Claims, client: _Client, scope: str) -> Lease[str]:
+async def _fetch_token(handle: CacheHandle, client: _Client, scope: str) -> Fetched[str]:
     form = {
         "grant_type": "client_credentials",
         "client_id": client.client_id,
         "scope": scope if scope.endswith("/.default") else f"{scope.rstrip('/')}/.default",
     }
     if client.secret:
-        form["client_secret"] = await read_secret(claims, *client.secret)
+        form["client_secret"] = await read_secret(handle, *client.secret)
     else:
         form["client_assertion_type"] = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
         # The kubelet replaces this file, so it is read for each token.
         form["client_assertion"] = await read_file(os.environ["AZURE_FEDERATED_TOKEN_FILE"])
     url = f"{client.authority.rstrip('/')}/{quote(client.directory, safe='')}/oauth2/v2.0/token"
-    return await request_token(claims, url, form)
+    return await request_token(handle, url, form)
 
 
 async def _fetch_secret(
-    claims: Claims, client: _Client, resource: str, vault_uri: str, secret: AzureSecret
-) -> Lease[str]:
-    token = await claims.get(_fetch_token, client, resource, quiet=True)
+    handle: CacheHandle, client: _Client, resource: str, vault_uri: str, secret: AzureSecret
+) -> Fetched[str]:
+    token = await handle.get(_fetch_token, client, resource, quiet=True)
     name, version = quote(secret.name, safe=""), quote(secret.version, safe="")
-    reply = await claims.cache.http.request(
+    reply = await handle.cache.http.request(
         "GET",
         f"{vault_uri.rstrip('/')}/secrets/{name}/{version}",
         params={"api-version": "7.4"},
@@ -138,4 +138,4 @@ async def _fetch_secret(
     )
     if reply.status == 404:
         raise AuthError(f"{reply.endpoint} has no secret {secret.name!r}")
-    return Lease(reply.check().json(_Secret).value, refresh_s=claims.cache.policy.refresh_s)
+    return Fetched(reply.check().json(_Secret).value, refresh_s=handle.cache.policy.refresh_s)

@@ -36,19 +36,19 @@ class Unavailable(AuthError):
     """The source gave no answer, so the last value stays good until it expires."""
 
 
-class Lease(msgspec.Struct, Generic[T], frozen=True):
+class Fetched(msgspec.Struct, Generic[T], frozen=True):
     value: T
     lifetime_s: float = math.inf
     """It is replaced after two thirds of this, and never handed out after all of it."""
     refresh_s: float = math.inf
     """It is replaced at least this often."""
-    renew: Callable[[], Awaitable[Lease[T] | None]] | None = None
+    renew: Callable[[], Awaitable[Fetched[T] | None]] | None = None
     """Tried before a new fetch, which follows if this is refused or gives None."""
     revoke: Callable[[], Awaitable[object]] | None = None
-    """Called when the last user leaves. A replaced lease may be in use, so it is left to expire."""
+    """Called when the last user leaves. A replaced value may be in use, so it is left to expire."""
 
     def __repr__(self) -> str:
-        return "Lease(…)"
+        return "Fetched(…)"
 
 
 class Cache:
@@ -69,7 +69,7 @@ class Cache:
         await self.http.aclose()
 
 
-class Claims:
+class CacheHandle:
     """The cached values that one user has asked for. It is told when any of them changes."""
 
     __slots__ = ("_held", "cache", "changed")
@@ -81,15 +81,15 @@ class Claims:
 
     async def get(
         self,
-        fetch: Callable[..., Awaitable[Lease[T]]],
+        fetch: Callable[..., Awaitable[Fetched[T]]],
         *arguments: Hashable,
         watch: ObjectKey | None = None,
         quiet: bool = False,
     ) -> T:
-        """The value of `fetch(claims, *arguments)`, shared with all who ask the same.
+        """The value of `fetch(handle, *arguments)`, shared with all who ask the same.
 
         So check the asker's rights first. It is fetched again when `watch` changes, or anything
-        that it got through its own `claims`. A `quiet` value is renewed without telling anyone.
+        that it got through its own `handle`. A `quiet` value is renewed without telling anyone.
         """
         if self._held is None:
             raise AuthError("these credentials are closed")
@@ -117,12 +117,12 @@ class _Entry:
     def __init__(
         self, cache: Cache, key: tuple[Any, ...], watch: ObjectKey | None, quiet: bool
     ) -> None:
-        self.users: set[Claims] = set()
-        self.needs = Claims(cache, self._invalidate)
+        self.users: set[CacheHandle] = set()
+        self.needs = CacheHandle(cache, self._invalidate)
         self._cache = cache
         self._key = key
         self._quiet = quiet
-        self._outcome: Lease[Any] | AuthError | None = None
+        self._outcome: Fetched[Any] | AuthError | None = None
         self._expires_at = self._fetched_at = math.inf
         self._invalid = True
         self._invalidations = 0
@@ -135,7 +135,7 @@ class _Entry:
         if self.users and (self._invalid or time.monotonic() >= self._expires_at):
             # Unlike `await`, this leaves the shared fetch running if one asker is cancelled.
             await asyncio.wait([self._start()])
-        if isinstance(self._outcome, Lease):
+        if isinstance(self._outcome, Fetched):
             return self._outcome.value
         error = self._outcome or AuthError("these credentials are closed")
         raise type(error)(*error.args)
@@ -159,8 +159,8 @@ class _Entry:
         task.add_done_callback(self._cache.closing.discard)
         return task
 
-    async def _release(self, last: Lease[Any] | AuthError | None) -> None:
-        if isinstance(last, Lease) and last.revoke:
+    async def _release(self, last: Fetched[Any] | AuthError | None) -> None:
+        if isinstance(last, Fetched) and last.revoke:
             # What cannot be revoked expires by itself.
             with suppress(AuthError, NetError):
                 await last.revoke()
@@ -195,8 +195,8 @@ class _Entry:
             for user in list(self.users):
                 user.changed()
 
-    async def _fetch(self) -> Lease[Any]:
-        if isinstance(self._outcome, Lease) and self._outcome.renew and not self._invalid:
+    async def _fetch(self) -> Fetched[Any]:
+        if isinstance(self._outcome, Fetched) and self._outcome.renew and not self._invalid:
             try:
                 if renewed := await self._outcome.renew():
                     return renewed
@@ -204,17 +204,17 @@ class _Entry:
                 if isinstance(_as_auth_error(error), Unavailable):
                     raise
         fetch, *arguments = self._key
-        lease: Lease[Any] = await fetch(self.needs, *arguments)
-        return lease
+        fetched: Fetched[Any] = await fetch(self.needs, *arguments)
+        return fetched
 
-    def _succeed(self, lease: Lease[Any]) -> float:
-        self._outcome, self._failures = lease, 0
-        self._expires_at = time.monotonic() + lease.lifetime_s
-        return min(lease.refresh_s, max(lease.lifetime_s * 2 / 3, _SHORTEST_RENEWAL_S))
+    def _succeed(self, fetched: Fetched[Any]) -> float:
+        self._outcome, self._failures = fetched, 0
+        self._expires_at = time.monotonic() + fetched.lifetime_s
+        return min(fetched.refresh_s, max(fetched.lifetime_s * 2 / 3, _SHORTEST_RENEWAL_S))
 
     def _fail(self, error: AuthError) -> float:
         outage = isinstance(error, Unavailable)
-        usable = isinstance(self._outcome, Lease) and time.monotonic() < self._expires_at
+        usable = isinstance(self._outcome, Fetched) and time.monotonic() < self._expires_at
         if not (outage and usable):
             self._outcome, self._expires_at = error, math.inf
         if self._unwatch and not outage:
@@ -223,9 +223,9 @@ class _Entry:
         longest_s = _LONGEST_CLUSTER_RETRY_S if self._unwatch else _LONGEST_STORE_RETRY_S
         return min(2.0 ** min(self._failures - 1, 10), longest_s, self._cache.policy.refresh_s)
 
-    def _news(self, outcome: Lease[Any] | AuthError | None) -> object:
+    def _news(self, outcome: Fetched[Any] | AuthError | None) -> object:
         """The part of an outcome whose change is worth telling."""
-        if isinstance(outcome, Lease):
+        if isinstance(outcome, Fetched):
             return None if self._quiet else [outcome.value]
         return str(outcome)
 

@@ -70,7 +70,7 @@ class Credentials(Protocol):
         """Fetch again what may have gone stale unnoticed. It is cheap to call at each failure."""
 
     def secrets(self) -> Collection[str]:
-        """Every secret value handed out so far, to be struck from error messages."""
+        """Every secret value handed out so far, to be redacted from error messages."""
 
     async def aclose(self) -> None:
         """Forget the values, end the subscriptions and revoke what was issued."""

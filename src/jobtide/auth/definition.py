@@ -11,7 +11,7 @@ from jobtide.api.policy import matches
 from jobtide.api.ref import Ref
 from jobtide.api.scaledjob.options import read_options
 from jobtide.api.triggers import AuthRef
-from jobtide.auth.cache import Claims, Lease
+from jobtide.auth.cache import CacheHandle, Fetched
 from jobtide.auth.credentials import AuthError
 from jobtide.auth.objects import object_key
 from jobtide.auth.tenant import Tenant, host_matches
@@ -26,7 +26,7 @@ class Definition(msgspec.Struct, frozen=True):
     spec: AuthenticationSpec
 
     def allow_host(self, host: str, tenant: Tenant, *, own: bool) -> None:
-        """`own` says that the host comes from this object, with no say of the ScaledJob's."""
+        """`own` says that the host comes from this object, and not from the trigger's owner."""
         if (allowed := self.spec.allowed_hosts) is not None:
             if not host_matches(host, allowed):
                 fix = "add that to its allowedHosts"
@@ -53,12 +53,12 @@ class _Limits(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     allowed_hosts: tuple[str, ...] | None = None
 
 
-async def find_definition(claims: Claims, owner: Ref, ref: AuthRef) -> Definition:
+async def find_definition(handle: CacheHandle, owner: Ref, ref: AuthRef) -> Definition:
     namespace = owner.namespace if ref.kind == "TriggerAuthentication" else ""
     groups = dict.fromkeys((owner.group, KEDA.name))
     for group in groups:
         key = object_key(ref.kind, namespace, ref.name, group)
-        if (spec := await claims.get(_fetch, key, watch=key)) is None:
+        if (spec := await handle.get(_fetch, key, watch=key)) is None:
             continue
         allowed = spec.allowed_namespaces
         if allowed is not None and not matches(owner.namespace, allowed):
@@ -70,9 +70,9 @@ async def find_definition(claims: Claims, owner: Ref, ref: AuthRef) -> Definitio
     raise AuthError(f"{key} does not exist in {' or '.join(groups)}")
 
 
-async def _fetch(claims: Claims, key: ObjectKey) -> Lease[AuthenticationSpec | None]:
-    if (manifest := await claims.cache.cluster.get(key)) is None:
-        return Lease(None)
+async def _fetch(handle: CacheHandle, key: ObjectKey) -> Fetched[AuthenticationSpec | None]:
+    if (manifest := await handle.cache.cluster.get(key)) is None:
+        return Fetched(None)
     try:
         spec = msgspec.convert(manifest.get("spec") or {}, AuthenticationSpec)
     except msgspec.ValidationError as error:
@@ -89,4 +89,4 @@ async def _fetch(claims: Claims, key: ObjectKey) -> Lease[AuthenticationSpec | N
             " use YAML with the lists allowedNamespaces and allowedHosts"
         ) from None
     given = {k: v for k, v in msgspec.structs.asdict(limits).items() if v is not None}
-    return Lease(msgspec.structs.replace(spec, **given))
+    return Fetched(msgspec.structs.replace(spec, **given))

@@ -14,8 +14,6 @@ from jobtide.auth.credentials import AuthError
 from jobtide.auth.objects import DataKind, Missing, Restricted, data_of, object_key, required
 from jobtide.manifests.values import Manifest
 
-__all__ = ["container_environment", "expand"]
-
 Find = Callable[[ObjectKey, str], Awaitable[str | None]]
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)$]*)\)")
@@ -51,7 +49,7 @@ class _Variable(_Part, frozen=True):
     value_from: _ValueFrom | None = None
 
 
-class _Source(_Part, frozen=True):
+class _EnvFrom(_Part, frozen=True):
     prefix: str = ""
     secret_ref: _Ref | None = None
     config_map_ref: _Ref | None = None
@@ -59,7 +57,7 @@ class _Source(_Part, frozen=True):
 
 class _Container(_Part, frozen=True):
     env: tuple[_Variable, ...] | None = None
-    env_from: tuple[_Source, ...] | None = None
+    env_from: tuple[_EnvFrom, ...] | None = None
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:

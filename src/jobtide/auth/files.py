@@ -1,4 +1,4 @@
-"""Files on the operator: `filePath`, and tokens and keys that a grant lends."""
+"""Files on the operator: `filePath`, and tokens and keys that the policy grants."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from jobtide.auth.cache import Claims, Lease
+from jobtide.auth.cache import CacheHandle, Fetched
 from jobtide.auth.credentials import AuthError
 from jobtide.auth.tenant import Tenant
 
@@ -18,16 +18,16 @@ async def read_file(path: str | Path) -> str:
     return await asyncio.to_thread(_read, Path(path))
 
 
-async def file_parameter(claims: Claims, tenant: Tenant, path: str, name: str) -> str:
+async def file_parameter(handle: CacheHandle, tenant: Tenant, path: str, name: str) -> str:
     if not tenant.cluster_authentication:
         raise AuthError("only a ClusterTriggerAuthentication may have it")
     if not tenant.policy.file_path_root:
         raise AuthError("an administrator can allow it with --filepath-auth-root-path")
-    return await claims.get(_fetch_parameter, path, name)
+    return await handle.get(_fetch_parameter, path, name)
 
 
-async def _fetch_parameter(claims: Claims, path: str, name: str) -> Lease[str]:
-    policy = claims.cache.policy
+async def _fetch_parameter(handle: CacheHandle, path: str, name: str) -> Fetched[str]:
+    policy = handle.cache.policy
     root = Path(policy.file_path_root).resolve()
     file = (root / path).resolve()
     if Path(path).is_absolute() or ".." in Path(path).parts or not file.is_relative_to(root):
@@ -36,7 +36,7 @@ async def _fetch_parameter(claims: Claims, path: str, name: str) -> Lease[str]:
         values = msgspec.json.decode(await read_file(file), type=dict[str, str])
     except (msgspec.DecodeError, ValueError):
         raise AuthError(f"{path!r} is not a JSON object of strings") from None
-    return Lease(values.get(name, ""), refresh_s=policy.refresh_s)
+    return Fetched(values.get(name, ""), refresh_s=policy.refresh_s)
 
 
 def _read(path: Path) -> str:

@@ -16,7 +16,7 @@ from google.auth import crypt, exceptions, jwt
 from google.auth.transport.requests import Request
 
 from jobtide.api.authentication import GcpSecret, GcpSecretManager
-from jobtide.auth.cache import Claims, Lease, Unavailable
+from jobtide.auth.cache import CacheHandle, Fetched, Unavailable
 from jobtide.auth.credentials import AuthError, Credentials
 from jobtide.auth.files import read_file
 from jobtide.auth.oauth import request_token
@@ -64,7 +64,7 @@ class _OwnRequest(Request):
 
 
 async def trigger_token(
-    claims: Claims,
+    handle: CacheHandle,
     tenant: Tenant,
     credentials: Credentials,
     metadata: Mapping[str, str],
@@ -73,32 +73,34 @@ async def trigger_token(
 ) -> tuple[str, str]:
     if await credentials.pod_identity() == "gcp":
         tenant.require("identities", "gcp", host)
-        return await _token(claims, None, scope)
+        return await _token(handle, None, scope)
     text = await credentials.parameter("GoogleApplicationCredentials")
     key_variable = metadata.get("credentialsFromEnv")
     if not text and (name := key_variable or metadata.get("credentialsFromEnvFile")):
         text = await credentials.env(name)
         if text and not key_variable:
-            text = await claims.get(_fetch_file, tenant.alone().require_file(text, host))
+            text = await handle.get(_fetch_file, tenant.namespace_only().require_file(text, host))
     if not text:
         raise AuthError(
             "no Google credentials; give podIdentity.provider: gcp, the parameter"
             " GoogleApplicationCredentials, or a variable named by credentialsFromEnv"
         )
-    return await _token(claims, _parse_key(text), scope)
+    return await _token(handle, _parse_key(text), scope)
 
 
 async def stored_secret(
-    claims: Claims, tenant: Tenant, manager: GcpSecretManager, secret: GcpSecret
+    handle: CacheHandle, tenant: Tenant, manager: GcpSecretManager, secret: GcpSecret
 ) -> str:
     if manager.pod_identity and manager.pod_identity.provider == "gcp":
         tenant.require("identities", "gcp", host_of(_SECRET_MANAGER, "the endpoint"))
         key = None
     elif manager.credentials:
-        key = _parse_key(await read_secret(claims, tenant.home, manager.credentials.client_secret))
+        key = _parse_key(
+            await read_secret(handle, tenant.object_namespace, manager.credentials.client_secret)
+        )
     else:
         raise AuthError("give `credentials`, or podIdentity.provider: gcp")
-    return await claims.get(_fetch_secret, key, secret)
+    return await handle.get(_fetch_secret, key, secret)
 
 
 def _parse_key(text: str) -> _Key:
@@ -108,22 +110,22 @@ def _parse_key(text: str) -> _Key:
         raise AuthError("the Google credentials are not a service account's JSON key") from None
 
 
-async def _token(claims: Claims, key: _Key | None, scope: str) -> tuple[str, str]:
+async def _token(handle: CacheHandle, key: _Key | None, scope: str) -> tuple[str, str]:
     """A token and its project: the key's, or without one the operator's own."""
     if key is None:
-        return await claims.get(_fetch_own_token, scope, quiet=True)
-    return await claims.get(_fetch_key_token, key, scope, quiet=True), key.project_id
+        return await handle.get(_fetch_own_token, scope, quiet=True)
+    return await handle.get(_fetch_key_token, key, scope, quiet=True), key.project_id
 
 
-async def _fetch_file(claims: Claims, path: str) -> Lease[str]:
-    return Lease(await read_file(path), refresh_s=claims.cache.policy.refresh_s)
+async def _fetch_file(handle: CacheHandle, path: str) -> Fetched[str]:
+    return Fetched(await read_file(path), refresh_s=handle.cache.policy.refresh_s)
 
 
-async def _fetch_key_token(claims: Claims, key: _Key, scope: str) -> Lease[str]:
+async def _fetch_key_token(handle: CacheHandle, key: _Key, scope: str) -> Fetched[str]:
     # The request is ours, not the SDK's, because a tenant chooses `token_uri`.
     assertion = await asyncio.to_thread(_assertion, key, scope)
     form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": assertion}
-    return await request_token(claims, key.token_uri, form)
+    return await request_token(handle, key.token_uri, form)
 
 
 def _assertion(key: _Key, scope: str) -> str:
@@ -140,11 +142,11 @@ def _assertion(key: _Key, scope: str) -> str:
     return signed.decode()
 
 
-async def _fetch_own_token(claims: Claims, scope: str) -> Lease[tuple[str, str]]:
-    return await asyncio.to_thread(_own_token, scope, claims.cache.policy.timeout_s)
+async def _fetch_own_token(handle: CacheHandle, scope: str) -> Fetched[tuple[str, str]]:
+    return await asyncio.to_thread(_own_token, scope, handle.cache.policy.timeout_s)
 
 
-def _own_token(scope: str, timeout_s: float) -> Lease[tuple[str, str]]:
+def _own_token(scope: str, timeout_s: float) -> Fetched[tuple[str, str]]:
     request = _OwnRequest(timeout_s)
     own: Any
     try:
@@ -157,16 +159,16 @@ def _own_token(scope: str, timeout_s: float) -> Lease[tuple[str, str]]:
     except exceptions.GoogleAuthError as error:
         raise Unavailable(f"the operator got no Google token: {type(error).__name__}") from None
     lifetime_s = own.expiry.replace(tzinfo=UTC).timestamp() - time.time() if own.expiry else 3600
-    return Lease((own.token, os.getenv("CLOUDSDK_CORE_PROJECT") or project or ""), lifetime_s)
+    return Fetched((own.token, os.getenv("CLOUDSDK_CORE_PROJECT") or project or ""), lifetime_s)
 
 
-async def _fetch_secret(claims: Claims, key: _Key | None, secret: GcpSecret) -> Lease[str]:
-    token, project = await _token(claims, key, _SCOPE)
+async def _fetch_secret(handle: CacheHandle, key: _Key | None, secret: GcpSecret) -> Fetched[str]:
+    token, project = await _token(handle, key, _SCOPE)
     if not project:
         raise AuthError("no project; give project_id in the key, or CLOUDSDK_CORE_PROJECT")
     parts = ("projects", project, "secrets", secret.id, "versions", secret.version or "latest")
     name = "/".join(quote(part, safe="") for part in parts)
-    reply = await claims.cache.http.request(
+    reply = await handle.cache.http.request(
         "GET",
         f"{_SECRET_MANAGER}/v1/{name}:access",
         headers={"Authorization": f"Bearer {token}"},
@@ -175,4 +177,4 @@ async def _fetch_secret(claims: Claims, key: _Key | None, secret: GcpSecret) -> 
     if reply.status == 404:
         raise AuthError(f"{name} does not exist")
     value = reply.check().json(_Version).payload.data.decode(errors="surrogateescape")
-    return Lease(value, refresh_s=claims.cache.policy.refresh_s)
+    return Fetched(value, refresh_s=handle.cache.policy.refresh_s)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from jobtide.auth.cache import Claims, Lease
+from jobtide.auth.cache import CacheHandle, Fetched
 from jobtide.auth.credentials import AuthError
 
 
@@ -16,8 +16,8 @@ class _Token(msgspec.Struct):
     expires_in: float = 3600
 
 
-async def request_token(claims: Claims, url: str, form: Mapping[str, str]) -> Lease[str]:
-    reply = await claims.cache.http.request("POST", url, form=form, check=False)
+async def request_token(handle: CacheHandle, url: str, form: Mapping[str, str]) -> Fetched[str]:
+    reply = await handle.cache.http.request("POST", url, form=form, check=False)
     if reply.status in (400, 401):
         # Only codes of a known form: the rest of the reply is text that the server chose.
         codes = re.findall(
@@ -27,4 +27,4 @@ async def request_token(claims: Claims, url: str, form: Mapping[str, str]) -> Le
         why = b", ".join(list(dict.fromkeys(codes))[:2]).decode() or f"HTTP {reply.status}"
         raise AuthError(f"{reply.endpoint} refused to issue a token: {why}")
     token = reply.check().json(_Token)
-    return Lease(token.access_token, token.expires_in)
+    return Fetched(token.access_token, token.expires_in)

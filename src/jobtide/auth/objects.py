@@ -8,7 +8,7 @@ from typing import Literal
 
 from jobtide.api.authentication import SecretValue
 from jobtide.api.cluster import Kind, ObjectKey
-from jobtide.auth.cache import Claims, Lease
+from jobtide.auth.cache import CacheHandle, Fetched
 from jobtide.auth.credentials import AuthError
 from jobtide.manifests.values import Manifest
 
@@ -45,38 +45,42 @@ def required(value: str | None, source: ObjectKey, key: str) -> str:
     return value
 
 
-async def find_key(claims: Claims, source: ObjectKey, key: str) -> str | None:
+async def find_key(handle: CacheHandle, source: ObjectKey, key: str) -> str | None:
     """None if the object lacks the key; raises Missing if there is no such object."""
-    policy = claims.cache.policy
+    policy = handle.cache.policy
     allowed = policy.cluster_object_namespace
     if source.kind == "Secret" and policy.restrict_secret_access and source.namespace != allowed:
         raise Restricted(
             f"{source} may not be read: restrictSecretAccess (KEDA_RESTRICT_SECRET_ACCESS) allows"
             f" only Secrets in {allowed}; use a ClusterTriggerAuthentication"
         )
-    return await claims.get(_fetch_key, source, key, watch=source)
+    return await handle.get(_fetch_key, source, key, watch=source)
 
 
-async def read_key(claims: Claims, kind: DataKind, namespace: str, name: str, key: str) -> str:
+async def read_key(handle: CacheHandle, kind: DataKind, namespace: str, name: str, key: str) -> str:
     source = object_key(kind, namespace, name)
-    return required(await find_key(claims, source, key), source, key)
+    return required(await find_key(handle, source, key), source, key)
 
 
-async def read_secret(claims: Claims, namespace: str, value: SecretValue) -> str:
+async def read_secret(handle: CacheHandle, namespace: str, value: SecretValue) -> str:
     ref = value.value_from.secret_key_ref
-    return (await read_key(claims, "Secret", namespace, ref.name, ref.key)).strip()
+    return (await read_key(handle, "Secret", namespace, ref.name, ref.key)).strip()
 
 
-async def account_annotation(claims: Claims, namespace: str, name: str, annotation: str) -> str:
+async def account_annotation(
+    handle: CacheHandle, namespace: str, name: str, annotation: str
+) -> str:
     account = object_key("ServiceAccount", namespace, name)
-    return await claims.get(_fetch_annotation, account, annotation, watch=account)
+    return await handle.get(_fetch_annotation, account, annotation, watch=account)
 
 
-async def _fetch_key(claims: Claims, source: ObjectKey, key: str) -> Lease[str | None]:
-    return Lease(data_of(source, await claims.cache.cluster.get(source)).get(key))
+async def _fetch_key(handle: CacheHandle, source: ObjectKey, key: str) -> Fetched[str | None]:
+    return Fetched(data_of(source, await handle.cache.cluster.get(source)).get(key))
 
 
-async def _fetch_annotation(claims: Claims, account: ObjectKey, annotation: str) -> Lease[str]:
-    if (manifest := await claims.cache.cluster.get(account)) is None:
+async def _fetch_annotation(
+    handle: CacheHandle, account: ObjectKey, annotation: str
+) -> Fetched[str]:
+    if (manifest := await handle.cache.cluster.get(account)) is None:
         raise Missing(f"{account} does not exist")
-    return Lease((manifest.get("metadata", {}).get("annotations") or {}).get(annotation, ""))
+    return Fetched((manifest.get("metadata", {}).get("annotations") or {}).get(annotation, ""))

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, Protocol, TypeVar
 
 from jobtide.api.authentication import AuthenticationSpec, OAuth2
-from jobtide.auth.cache import Claims
+from jobtide.auth.cache import CacheHandle
 from jobtide.auth.credentials import AuthError
 from jobtide.auth.files import file_parameter
 from jobtide.auth.objects import read_key, read_secret
@@ -27,8 +27,8 @@ class _Entry(Protocol):
 E = TypeVar("E", bound=_Entry)
 
 
-def family(name: str) -> ModuleType:
-    """A family's module. Its SDK is large, and may not be installed."""
+def import_provider(name: str) -> ModuleType:
+    """The module for a cloud or a secret store. Its SDK is large, and may not be installed."""
     try:
         return importlib.import_module(f"jobtide.auth.{name}")
     except ImportError:
@@ -38,7 +38,7 @@ def family(name: str) -> ModuleType:
 def sources(
     name: str,
     spec: AuthenticationSpec,
-    claims: Claims,
+    handle: CacheHandle,
     tenant: Tenant,
     variable: Callable[[str, str], Awaitable[str]],
     bound_token: Callable[[str], Awaitable[str]],
@@ -48,10 +48,10 @@ def sources(
     `variable` takes a name and a container, and `bound_token` a ServiceAccount.
     """
     if spec.file_path:
-        yield "filePath", partial(file_parameter, claims, tenant, spec.file_path, name), True
+        yield "filePath", partial(file_parameter, handle, tenant, spec.file_path, name), True
         return
     if spec.oauth2:
-        yield from _oauth2(name, spec.oauth2, claims, tenant)
+        yield from _oauth2(name, spec.oauth2, handle, tenant)
     for token in _giving(name, spec.bound_service_account_token):
         yield "boundServiceAccountToken", partial(bound_token, token.service_account_name), True
     stores: tuple[tuple[str, str, Any], ...] = (
@@ -62,12 +62,12 @@ def sources(
     )
     for field, module, store in stores:
         for secret in _giving(name, store.secrets if store else ()):
-            yield field, partial(_from_store, module, claims, tenant, store, secret), True
+            yield field, partial(_from_store, module, handle, tenant, store, secret), True
     for ref in _giving(name, spec.secret_target_ref):
-        read = partial(read_key, claims, "Secret", tenant.home, ref.name, ref.key)
+        read = partial(read_key, handle, "Secret", tenant.object_namespace, ref.name, ref.key)
         yield "secretTargetRef", read, True
     for ref in _giving(name, spec.config_map_target_ref):
-        read = partial(read_key, claims, "ConfigMap", tenant.home, ref.name, ref.key)
+        read = partial(read_key, handle, "ConfigMap", tenant.object_namespace, ref.name, ref.key)
         yield "configMapTargetRef", read, False
     for env in _giving(name, spec.env):
         first = tenant.owner.first_container
@@ -79,15 +79,15 @@ def _giving(name: str, entries: Iterable[E]) -> list[E]:
 
 
 async def _from_store(module: str, *arguments: object) -> str:
-    value: str = await family(module).stored_secret(*arguments)
+    value: str = await import_provider(module).stored_secret(*arguments)
     return value
 
 
-def _oauth2(name: str, oauth2: OAuth2, claims: Claims, tenant: Tenant) -> Iterator[Source]:
+def _oauth2(name: str, oauth2: OAuth2, handle: CacheHandle, tenant: Tenant) -> Iterator[Source]:
     if isinstance(value := oauth2.parameters().get(name), str):
         yield "oauth2", partial(_constant, value), False
     elif value:
-        yield "oauth2", partial(read_secret, claims, tenant.home, value), True
+        yield "oauth2", partial(read_secret, handle, tenant.object_namespace, value), True
 
 
 async def _constant(value: str) -> str:

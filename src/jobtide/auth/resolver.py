@@ -11,16 +11,14 @@ from jobtide.api.cluster import Cluster, ObjectKey
 from jobtide.api.owner import Owner
 from jobtide.api.policy import Policy
 from jobtide.api.triggers import TriggerSpec
-from jobtide.auth.cache import Cache, Claims
+from jobtide.auth.cache import Cache, CacheHandle
 from jobtide.auth.credentials import AuthError, AwsKeys, Cloud, Credentials
 from jobtide.auth.definition import Definition, find_definition
 from jobtide.auth.environment import container_of, one_variable
 from jobtide.auth.objects import find_key
-from jobtide.auth.parameters import family, sources
+from jobtide.auth.parameters import import_provider, sources
 from jobtide.auth.tenant import Tenant
 from jobtide.auth.tokens import audience_advice, how_to_grant_api_token, issue_token
-
-__all__ = ["Resolver"]
 
 _CLOUDS: dict[str, Cloud] = {
     "aws": "aws",
@@ -43,7 +41,7 @@ class Resolver:
         self, owner: Owner, trigger: TriggerSpec, changed: Callable[[], None]
     ) -> Credentials:
         """`changed` is called when an answer or a refusal that was given no longer holds."""
-        return _Credentials(Claims(self._cache, changed), owner, trigger)
+        return _Credentials(CacheHandle(self._cache, changed), owner, trigger)
 
     async def aclose(self) -> None:
         """Close all credentials that are still open."""
@@ -52,9 +50,9 @@ class Resolver:
 
 class _Credentials:
     __slots__ = (
-        "_claims",
         "_for_api_server",
         "_gcp_project",
+        "_handle",
         "_hosts",
         "_owner",
         "_pinned",
@@ -63,8 +61,8 @@ class _Credentials:
         "_trigger",
     )
 
-    def __init__(self, claims: Claims, owner: Owner, trigger: TriggerSpec) -> None:
-        self._claims = claims
+    def __init__(self, handle: CacheHandle, owner: Owner, trigger: TriggerSpec) -> None:
+        self._handle = handle
         self._owner = owner
         self._trigger = trigger
         self._gcp_project = ""
@@ -80,7 +78,7 @@ class _Credentials:
         if (definition := await self._definition()) is None:
             return ""
         found = sources(
-            name, definition.spec, self._claims, self._tenant, self._variable, self._bound_token
+            name, definition.spec, self._handle, self._tenant, self._variable, self._bound_token
         )
         if (source := next(found, None)) is None:
             return ""
@@ -126,20 +124,20 @@ class _Credentials:
         return audience_advice(self._tenant, min(self._hosts, default="HOST"))
 
     async def refresh(self) -> None:
-        await self._claims.refresh()
+        await self._handle.refresh()
 
     async def azure_token(self, scope: str, *, host: str) -> str:
         await self.allow_host(host)
-        token: str = await family("azure").trigger_token(
-            self._claims, self._tenant, await self._identity(), scope, host
+        token: str = await import_provider("azure").trigger_token(
+            self._handle, self._tenant, await self._identity(), scope, host
         )
         self._secrets["azure", scope] = token
         return token
 
     async def gcp_token(self, scope: str, *, host: str) -> str:
         await self.allow_host(host)
-        granted: tuple[str, str] = await family("gcp").trigger_token(
-            self._claims, self._tenant, self, self._trigger.metadata, scope, host
+        granted: tuple[str, str] = await import_provider("gcp").trigger_token(
+            self._handle, self._tenant, self, self._trigger.metadata, scope, host
         )
         token, self._gcp_project = granted
         self._secrets["gcp", scope] = token
@@ -151,8 +149,8 @@ class _Credentials:
     async def aws_keys(self, region: str, *, host: str) -> AwsKeys:
         await self.allow_host(host)
         identity, metadata = await self._identity(), self._trigger.metadata
-        keys: AwsKeys = await family("aws").trigger_keys(
-            self._claims, self._tenant, self, identity, metadata, region, host
+        keys: AwsKeys = await import_provider("aws").trigger_keys(
+            self._handle, self._tenant, self, identity, metadata, region, host
         )
         self._secrets["aws key", region] = keys.secret_access_key
         self._secrets["aws token", region] = keys.session_token
@@ -163,19 +161,19 @@ class _Credentials:
 
     async def aclose(self) -> None:
         self._secrets.clear()
-        await self._claims.aclose()
+        await self._handle.aclose()
 
     @property
     def _tenant(self) -> Tenant:
         ref = self._trigger.auth
         shared = ref.name if ref and ref.kind == "ClusterTriggerAuthentication" else ""
-        return Tenant(self._claims.cache.policy, self._owner, shared)
+        return Tenant(self._handle.cache.policy, self._owner, shared)
 
     async def _definition(self) -> Definition | None:
         ref = self._trigger.auth
         if ref is None or not ref.name:
             return None
-        return await find_definition(self._claims, self._owner.ref, ref)
+        return await find_definition(self._handle, self._owner.ref, ref)
 
     async def _identity(self) -> PodIdentity:
         definition = await self._definition()
@@ -187,7 +185,7 @@ class _Credentials:
 
     async def _bound_token(self, account: str) -> str:
         self._for_api_server = granted = self._may_send_api_token()
-        return await self._claims.get(issue_token, self._tenant.home, account, granted)
+        return await self._handle.get(issue_token, self._tenant.object_namespace, account, granted)
 
     async def _variable(self, name: str, container_name: str) -> str:
         # A trigger may ask for hundreds, and a literal value makes no other pause.
@@ -203,7 +201,7 @@ class _Credentials:
         return value.strip()
 
     async def _find(self, source: ObjectKey, key: str) -> str | None:
-        value = await find_key(self._claims, source, key)
+        value = await find_key(self._handle, source, key)
         if value and source.kind == "Secret":
             self._secrets[source, key] = value.strip()
         return value

@@ -1,4 +1,4 @@
-"""Who is asking, and what of the operator's own the policy lends to them."""
+"""Who is asking, and what of the operator's own the policy grants them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from jobtide.api.owner import Owner
 from jobtide.api.policy import Grant, Policy, matches
 from jobtide.auth.credentials import AuthError
 
-Lent = Literal["identities", "roles", "files"]
+GrantField = Literal["identities", "roles", "files"]
 
 
 class Tenant(msgspec.Struct, frozen=True):
@@ -26,14 +26,14 @@ class Tenant(msgspec.Struct, frozen=True):
     """The ClusterTriggerAuthentication on whose word it asks, if any."""
 
     @property
-    def home(self) -> str:
+    def object_namespace(self) -> str:
         """The namespace of the Secrets and ConfigMaps that the authentication object names."""
         if self.cluster_authentication:
             return self.policy.cluster_object_namespace
         return self.owner.ref.namespace
 
-    def alone(self) -> Tenant:
-        """For what the ScaledJob asks by itself, which an object's grants do not cover."""
+    def namespace_only(self) -> Tenant:
+        """For what the owner asks by itself, which the grants of a shared object do not cover."""
         return Tenant(self.policy, self.owner)
 
     def grants(self, host: str | None) -> list[Grant]:
@@ -50,7 +50,7 @@ class Tenant(msgspec.Struct, frozen=True):
     def may_share(self, host: str) -> bool:
         """Whether a grant lets the ClusterTriggerAuthentication's own values go to `host`.
 
-        One that lends a namespace some role or identity says nothing of others' Secrets.
+        One that gives a namespace some role or identity says nothing of others' Secrets.
         """
         return any(
             grant.lends_every_file
@@ -62,8 +62,8 @@ class Tenant(msgspec.Struct, frozen=True):
         """Whether `host` may get a token that the API server accepts."""
         return any(g.lends_every_file or "kubernetes" in g.identities for g in self.grants(host))
 
-    def require(self, field: Lent, name: str, host: str) -> None:
-        """Raise unless one grant lends `name` to this tenant, for `host`."""
+    def require(self, field: GrantField, name: str, host: str) -> None:
+        """Raise unless one grant gives `name` to this tenant, for `host`."""
         if not any(matches(name, getattr(grant, field)) for grant in self.grants(host)):
             what = {"identities": "identity", "roles": "role", "files": "file"}[field]
             raise AuthError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jobtide.auth.cache import Claims, Lease
+from jobtide.auth.cache import CacheHandle, Fetched
 from jobtide.auth.credentials import AuthError
 from jobtide.auth.objects import object_key
 from jobtide.auth.tenant import Tenant
@@ -12,10 +12,10 @@ _LONGEST_USE_S = 3600
 
 
 async def issue_token(
-    claims: Claims, namespace: str, name: str, for_api_server: bool
-) -> Lease[str]:
+    handle: CacheHandle, namespace: str, name: str, for_api_server: bool
+) -> Fetched[str]:
     account = object_key("ServiceAccount", namespace, name).name
-    cluster, policy = claims.cache.cluster, claims.cache.policy
+    cluster, policy = handle.cache.cluster, handle.cache.policy
     own = await cluster.api_audiences(namespace, account)
     audiences = [audience for audience in policy.token_audiences if audience not in own]
     if for_api_server:
@@ -26,7 +26,7 @@ async def issue_token(
             " a grant of `identities: [kubernetes]` for the host"
         )
     token = await cluster.request_token(namespace, account, policy.token_lifetime_s, audiences)
-    return Lease(token, min(policy.token_lifetime_s, _LONGEST_USE_S))
+    return Fetched(token, min(policy.token_lifetime_s, _LONGEST_USE_S))
 
 
 def how_to_grant_api_token(tenant: Tenant, host: str) -> str:

@@ -10,7 +10,7 @@ from jobtide.scalers.common.dsn import Address
 from jobtide.triggers.context import Context
 from jobtide.triggers.pool import close_quietly
 
-# With one, a slow query delays every ScaledJob that signs in alike; many use up the server's.
+# With one, a slow query delays every trigger that signs in alike; many use up the server's.
 _MOST = 4
 
 

@@ -34,8 +34,8 @@ class Failures:
     def note(self, cause: str) -> None:
         if cause not in self._logged:
             self._logged.add(cause)
-            owner, trigger = str(self._context.owner), self._context.spec.field
-            _log.warning("no wake-ups, so polling", scaledjob=owner, trigger=trigger, cause=cause)
+            owner, trigger = self._context.owner.log_fields, self._context.spec.field
+            _log.warning("no wake-ups, so polling", **owner, trigger=trigger, cause=cause)
 
 
 class Wakeups:

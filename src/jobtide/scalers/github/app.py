@@ -21,7 +21,7 @@ Send = Callable[[str, str, Mapping[str, str]], Awaitable[Reply]]
 _RENEW_S = 50 * 60
 
 
-class _Grant(msgspec.Struct):
+class _TokenReply(msgspec.Struct):
     token: str
 
 
@@ -42,7 +42,7 @@ class Installation:
                 self._renew_at = now + _RENEW_S
             return self._token
 
-    def forget(self) -> None:
+    def invalidate(self) -> None:
         """GitHub has refused the token."""
         self._renew_at = -math.inf
 
@@ -60,7 +60,7 @@ class Installation:
         if reply.status in (401, 404):
             fix = "check applicationID, installationID and appKey"
             raise TriggerError(f"GitHub does not accept the App; {fix}", setup=True)
-        return reply.check().json(_Grant).token
+        return reply.check().json(_TokenReply).token
 
     def _sign(self) -> str:
         """Imports here, so that a personal access token needs no extra."""

@@ -113,7 +113,7 @@ class Api:
         etag, found = self._pages.get(url)
         reply = await self._send("GET", url, headers | ({"If-None-Match": etag} if etag else {}))
         if reply.status == 401 and not isinstance(login, str):
-            login.forget()
+            login.invalidate()
         if reply.status == 403:
             raise TriggerError("access is denied; let the token read Actions", setup=True)
         if reply.status == 404:
@@ -129,7 +129,7 @@ class Api:
         async def request() -> Reply:
             await self.usage.wait_turn()
             reply = await self._context.http.request(method, url, headers=headers, check=False)
-            self._heed_limits(reply)
+            self._note_rate_limit(reply)
             return reply
 
         for wait_s in _RETRY_AFTER_S:
@@ -139,7 +139,7 @@ class Api:
             await asyncio.sleep(wait_s)
         return await self._quota.send(request)
 
-    def _heed_limits(self, reply: Reply) -> None:
+    def _note_rate_limit(self, reply: Reply) -> None:
         if (remaining := number_in(reply, "X-RateLimit-Remaining")) is not None:
             self.usage.remaining = remaining
         if remaining == 0:
