@@ -1,4 +1,4 @@
-"""A Source's own behaviour, with a trigger that does what each test says."""
+"""An OpenTrigger's own behaviour, with a trigger that does what each test says."""
 
 import asyncio
 import math
@@ -8,8 +8,7 @@ import pytest
 
 from jobtide.api.policy import Policy
 from jobtide.auth.credentials import AuthError
-from jobtide.triggers import A, Key, Reading, Settings, Trigger, TriggerError
-from jobtide.triggers import opener as runtime
+from jobtide.triggers import A, Key, Reading, Settings, Trigger, TriggerError, opener
 from tests.support.waiting import aeventually
 from tests.triggers.kit import FakeCredentials, count, failure
 
@@ -25,6 +24,7 @@ class Script:
     def __init__(self):
         self.outcome = {}
         self.opened, self.closed = [], []
+        self.connecting = None
 
 
 @pytest.fixture
@@ -42,6 +42,8 @@ def script(monkeypatch):
 
         async def connect(self):
             script.opened.append(self.settings.password)
+            if script.connecting:
+                await script.connecting
             return self.settings.password
 
         async def disconnect(self, connection):
@@ -54,7 +56,7 @@ def script(monkeypatch):
                 await script.outcome()
             return Reading(**{"count": 1, "target": 1, "active": True} | script.outcome)
 
-    monkeypatch.setattr(runtime, "find", lambda spec, local: Puppet)
+    monkeypatch.setattr(opener, "find", lambda spec, local: Puppet)
     return script
 
 
@@ -82,23 +84,23 @@ async def test_any_failure_is_a_safe_trigger_error_and_the_next_read_recovers(
 ):
     if outcome is asyncio.Future:
         triggers.policy = Policy(timeout_s=1)
-    source = triggers.open("puppet", {}, {"password": "hunter2"})
+    trigger = triggers.open("puppet", {}, {"password": "hunter2"})
     script.outcome = outcome
-    error = await failure(source)
+    error = await failure(trigger)
     assert (str(error), error.setup, error.__cause__) == (message, setup, None)
     script.outcome = {}
-    assert (await count(source), source.metric_name) == (1, "s0-puppet-a-b-c")
+    assert (await count(trigger), trigger.metric_name) == (1, "s0-puppet-a-b-c")
 
 
 async def test_a_changed_secret_is_announced_and_used_at_the_next_read(triggers, script):
     credentials, changed = FakeCredentials({"password": "old"}), asyncio.Event()
-    source = triggers.open("puppet", {}, credentials=credentials, changed=changed.set)
-    await source.read()
+    trigger = triggers.open("puppet", {}, credentials=credentials, changed=changed.set)
+    await trigger.read()
     credentials.parameters["password"] = "new"
-    await source.read()
+    await trigger.read()
     assert script.opened == ["old"]
     credentials.on_change()
-    await source.read()
+    await trigger.read()
     assert (changed.is_set(), script.opened, script.closed) == (True, ["old", "new"], ["old"])
 
 
@@ -109,17 +111,17 @@ async def test_credentials_stay_open_to_report_a_late_secret_and_each_is_closed(
         made.append(FakeCredentials(secret)(on_change))
         return made[-1]
 
-    source = triggers.open("puppet", {}, credentials=new)
-    error = await failure(source)
+    trigger = triggers.open("puppet", {}, credentials=new)
+    error = await failure(trigger)
     assert str(error) == "spec.triggers[0].authenticationRef: Secret a/b is missing"
     assert (error.setup, made[0].closed) == (True, 0)
     secret["password"] = "here"
     made[0].on_change()
-    await source.read()
+    await trigger.read()
     assert [each.closed for each in made] == [1, 0]
-    await source.aclose()
+    await trigger.aclose()
     assert [each.closed for each in made] == [1, 1]
-    assert "closed" in await count(source)
+    assert "closed" in await count(trigger)
 
 
 async def test_a_shared_thing_lives_until_its_last_holder_closes(triggers, script):
@@ -131,39 +133,64 @@ async def test_a_shared_thing_lives_until_its_last_holder_closes(triggers, scrip
     assert script.closed == ["a"]
 
 
+@pytest.mark.parametrize("heals", [False, True])
+async def test_a_failure_to_open_reaches_all_who_wait_and_is_not_kept(triggers, script, heals):
+    both = [triggers.open("puppet", {"heals": heals}) for _ in range(2)]
+    script.connecting = asyncio.Future()
+    reads = asyncio.gather(*map(count, both))
+    await aeventually(lambda: script.opened)
+    script.connecting.set_exception(TriggerError("refused"))
+    assert await reads == ["queue:1: refused"] * 2
+    script.connecting = None
+    assert await asyncio.gather(*map(count, both)) == [1, 1]
+    await triggers.aclose()
+    assert (len(script.opened), len(script.closed)) == (2, 1)
+
+
+async def test_the_holder_that_opens_a_shared_thing_may_leave_before_it_is_open(triggers, script):
+    first, second = (triggers.open("puppet", {}) for _ in range(2))
+    script.connecting = asyncio.Future()
+    reads = [asyncio.create_task(count(trigger)) for trigger in (first, second)]
+    await aeventually(lambda: script.opened)
+    reads[0].cancel()
+    await first.aclose()
+    script.connecting.set_result(None)
+    assert (await reads[1], len(script.opened), script.closed) == (1, 1, [])
+
+
 @pytest.mark.parametrize(("heals", "opened"), [(False, 2), (True, 1)])
 @pytest.mark.parametrize("holders", [1, 2])
 async def test_a_failure_replaces_a_shared_thing_unless_it_heals(
     triggers, script, heals, opened, holders
 ):
-    sources = [triggers.open("puppet", {"heals": heals}) for _ in range(holders)]
-    await asyncio.gather(*map(count, sources))
+    all_open = [triggers.open("puppet", {"heals": heals}) for _ in range(holders)]
+    await asyncio.gather(*map(count, all_open))
     script.outcome = TriggerError("broken")
-    await failure(sources[0])
+    await failure(all_open[0])
     script.outcome = {}
-    await sources[0].read()
+    await all_open[0].read()
     await triggers.aclose()
     assert len(script.opened) == len(script.closed) == opened
 
 
 async def test_cancelling_a_read_cancels_it_and_the_next_starts_afresh(triggers, script):
-    source, script.outcome = triggers.open("puppet", {}), asyncio.Future
-    reading = asyncio.create_task(source.read())
+    trigger, script.outcome = triggers.open("puppet", {}), asyncio.Future
+    reading = asyncio.create_task(trigger.read())
     await aeventually(lambda: script.opened)
     await asyncio.sleep(0)
     reading.cancel()
     with pytest.raises(asyncio.CancelledError):
         await reading
     script.outcome = {}
-    assert (await count(source), len(script.opened)) == (1, 2)
+    assert (await count(trigger), len(script.opened)) == (1, 2)
 
 
 @pytest.mark.parametrize("counter", ["taken", "hints"])
 async def test_a_counter_never_falls_when_it_starts_again(triggers, script, counter):
-    source, seen = triggers.open("puppet", {}), []
+    trigger, seen = triggers.open("puppet", {}), []
     for value in (5, 7, None, 0, 3):
         script.outcome = {counter: value}
-        seen.append(getattr(await source.read(), counter))
+        seen.append(getattr(await trigger.read(), counter))
     assert seen == [5, 7, None, 7, 10]
 
 

@@ -1,11 +1,10 @@
-"""Values that are fetched once, shared, kept fresh, and forgotten with their last user."""
+"""Credentials that are fetched once, shared, kept fresh, and revoked with their last holder."""
 
 from __future__ import annotations
 
 import asyncio
 import math
 import random
-import time
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
@@ -17,6 +16,9 @@ from jobtide.api.cluster import Cluster, ClusterError, ObjectKey
 from jobtide.api.policy import Policy
 from jobtide.auth.credentials import AuthError
 from jobtide.net import HttpClient, NetError, StatusError
+from jobtide.runtime.cache import Cache, Entry, SingleFlight
+from jobtide.runtime.clock import monotonic
+from jobtide.runtime.retry import Retry
 
 T = TypeVar("T")
 
@@ -45,36 +47,34 @@ class Fetched(msgspec.Struct, Generic[T], frozen=True):
     renew: Callable[[], Awaitable[Fetched[T] | None]] | None = None
     """Tried before a new fetch, which follows if this is refused or gives None."""
     revoke: Callable[[], Awaitable[object]] | None = None
-    """Called when the last user leaves. A replaced value may be in use, so it is left to expire."""
+    """Called when the last holder leaves. A replaced value may be in use, so it just expires."""
 
     def __repr__(self) -> str:
         return "Fetched(…)"
 
 
-class Cache:
+class CredentialCache(Cache["_Entry"]):
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
+        super().__init__()
         self.cluster = cluster
         self.policy = policy
         self.http = HttpClient(
             replace(policy, max_reply_bytes=min(policy.max_reply_bytes, _LARGEST_REPLY))
         )
-        self.entries: dict[Hashable, _Entry] = {}
-        self.closing: set[asyncio.Task[None]] = set()
 
     async def aclose(self) -> None:
-        """Ends every claim. Outer ones go first, since revoking a lease needs its login."""
-        inner = {entry.needs for entry in self.entries.values()}
-        outer = {user for entry in self.entries.values() for user in entry.users} - inner
-        await asyncio.gather(*(user.aclose() for user in outer), *self.closing)
+        """Closes every handle. Outer ones go first, since revoking a secret needs its login."""
+        outer = self.holders() - {entry.dependencies for entry in self.entries.values()}
+        await asyncio.gather(*(handle.aclose() for handle in outer), self.wait_closed())
         await self.http.aclose()
 
 
 class CacheHandle:
-    """The cached values that one user has asked for. It is told when any of them changes."""
+    """Holds the cached values that one user has asked for, and tells it when any changes."""
 
     __slots__ = ("_held", "cache", "changed")
 
-    def __init__(self, cache: Cache, changed: Callable[[], None]) -> None:
+    def __init__(self, cache: CredentialCache, changed: Callable[[], None]) -> None:
         self.cache = cache
         self.changed = changed
         self._held: list[_Entry] | None = []
@@ -94,10 +94,9 @@ class CacheHandle:
         if self._held is None:
             raise AuthError("these credentials are closed")
         key = (fetch, *arguments)
-        if (entry := self.cache.entries.get(key)) is None:
-            entry = self.cache.entries[key] = _Entry(self.cache, key, watch, quiet)
-        if self not in entry.users:
-            entry.users.add(self)
+        entry = self.cache.entries.get(key)
+        if entry is None or self not in entry.holders:
+            entry = self.cache.hold(key, self, lambda: _Entry(self.cache, watch, quiet))
             self._held.append(entry)
         value: T = await entry.value()
         return value
@@ -107,93 +106,78 @@ class CacheHandle:
 
     async def aclose(self) -> None:
         held, self._held = self._held or [], None
-        for entry in held:
-            entry.users.remove(self)
-        if closing := [entry.close() for entry in held if not entry.users]:
-            await asyncio.wait(closing)
+        await self.cache.release(self, *held)
 
 
-class _Entry:
-    def __init__(
-        self, cache: Cache, key: tuple[Any, ...], watch: ObjectKey | None, quiet: bool
-    ) -> None:
-        self.users: set[CacheHandle] = set()
-        self.needs = CacheHandle(cache, self._invalidate)
-        self._cache = cache
-        self._key = key
+class _Entry(Entry):
+    key: tuple[Any, ...]
+
+    def __init__(self, cache: CredentialCache, watch: ObjectKey | None, quiet: bool) -> None:
+        self.dependencies = CacheHandle(cache, self._invalidate)
         self._quiet = quiet
         self._outcome: Fetched[Any] | AuthError | None = None
         self._expires_at = self._fetched_at = math.inf
         self._invalid = True
         self._invalidations = 0
-        self._failures = 0
-        self._task: asyncio.Task[None] | None = None
+        self._retry: Retry | None = None
+        self._updating: SingleFlight[None] = SingleFlight()
         self._timer: asyncio.TimerHandle | None = None
         self._unwatch = cache.cluster.on_change(watch, self._invalidate) if watch else None
 
     async def value(self) -> Any:
-        if self.users and (self._invalid or time.monotonic() >= self._expires_at):
-            # Unlike `await`, this leaves the shared fetch running if one asker is cancelled.
-            await asyncio.wait([self._start()])
-        if isinstance(self._outcome, Fetched):
-            return self._outcome.value
-        error = self._outcome or AuthError("these credentials are closed")
-        raise type(error)(*error.args)
+        if self._invalid or monotonic() >= self._expires_at:
+            # Unlike `await`, this does not pass on the cancellation of a fetch that was closed.
+            await asyncio.wait([self._updating.start(self._update)])
+        if not self.holders or self._outcome is None:
+            raise AuthError("these credentials are closed")
+        if isinstance(self._outcome, AuthError):
+            raise _as_auth_error(self._outcome)
+        return self._outcome.value
 
     async def refresh(self) -> None:
         """What it depends on goes first. A watched value is up to date as it is."""
-        await self.needs.refresh()
-        if self.users and not self._unwatch and time.monotonic() >= self._fetched_at + _REFETCH_S:
-            await asyncio.wait([self._start()])
+        await self.dependencies.refresh()
+        if self.holders and not self._unwatch and monotonic() >= self._fetched_at + _REFETCH_S:
+            await asyncio.wait([self._updating.start(self._update)])
 
-    def close(self) -> asyncio.Task[None]:
-        del self._cache.entries[self._key]
+    async def aclose(self) -> None:
         if self._unwatch:
             self._unwatch()
-        for pending in (self._timer, self._task):
-            if pending:
-                pending.cancel()
+        await self._updating.aclose()
+        if self._timer:
+            self._timer.cancel()
         last, self._outcome = self._outcome, None
-        task = asyncio.create_task(self._release(last))
-        self._cache.closing.add(task)
-        task.add_done_callback(self._cache.closing.discard)
-        return task
-
-    async def _release(self, last: Fetched[Any] | AuthError | None) -> None:
         if isinstance(last, Fetched) and last.revoke:
             # What cannot be revoked expires by itself.
             with suppress(AuthError, NetError):
                 await last.revoke()
-        await self.needs.aclose()
+        await self.dependencies.aclose()
 
     def _invalidate(self) -> None:
         self._invalid = True
         self._invalidations += 1
-        if self.users:
-            self._start()
+        self._update_soon()
 
-    def _start(self) -> asyncio.Task[None]:
+    def _update_soon(self) -> None:
+        if self.holders:
+            self._updating.start(self._update)
+
+    async def _update(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._task = self._task or asyncio.create_task(self._refresh())
-        return self._task
-
-    async def _refresh(self) -> None:
         before, seen = self._outcome, -1
         while seen != self._invalidations:
             seen = self._invalidations
             try:
-                wait_s = self._succeed(await self._fetch())
+                next_at = self._succeed(await self._fetch())
             except Exception as error:
-                wait_s = self._fail(_as_auth_error(error))
-        self._invalid, self._task, self._fetched_at = False, None, time.monotonic()
-        if wait_s < math.inf:
-            # Jitter, so that what was fetched together is not refreshed together.
-            wait_s *= random.uniform(0.9, 1)
-            self._timer = asyncio.get_running_loop().call_later(wait_s, self._start)
-        if before is not None and self._news(before) != self._news(self._outcome):
-            for user in list(self.users):
-                user.changed()
+                next_at = self._fail(_as_auth_error(error))
+        self._invalid, self._fetched_at = False, monotonic()
+        if next_at < math.inf:
+            self._timer = asyncio.get_running_loop().call_at(next_at, self._update_soon)
+        if before is not None and self._visible(before) != self._visible(self._outcome):
+            for handle in list(self.holders):
+                handle.changed()
 
     async def _fetch(self) -> Fetched[Any]:
         if isinstance(self._outcome, Fetched) and self._outcome.renew and not self._invalid:
@@ -203,27 +187,31 @@ class _Entry:
             except (AuthError, NetError) as error:
                 if isinstance(_as_auth_error(error), Unavailable):
                     raise
-        fetch, *arguments = self._key
-        fetched: Fetched[Any] = await fetch(self.needs, *arguments)
+        fetch, *arguments = self.key
+        fetched: Fetched[Any] = await fetch(self.dependencies, *arguments)
         return fetched
 
     def _succeed(self, fetched: Fetched[Any]) -> float:
-        self._outcome, self._failures = fetched, 0
-        self._expires_at = time.monotonic() + fetched.lifetime_s
-        return min(fetched.refresh_s, max(fetched.lifetime_s * 2 / 3, _SHORTEST_RENEWAL_S))
+        """Returns when to fetch again, as `_fail` does."""
+        self._outcome, self._expires_at = fetched, monotonic() + fetched.lifetime_s
+        self._retry = None
+        wait_s = min(fetched.refresh_s, max(fetched.lifetime_s * 2 / 3, _SHORTEST_RENEWAL_S))
+        # Jitter, so that what was fetched together is not refreshed together.
+        return monotonic() + wait_s * random.uniform(0.9, 1)
 
     def _fail(self, error: AuthError) -> float:
         outage = isinstance(error, Unavailable)
-        usable = isinstance(self._outcome, Fetched) and time.monotonic() < self._expires_at
+        usable = isinstance(self._outcome, Fetched) and monotonic() < self._expires_at
         if not (outage and usable):
             self._outcome, self._expires_at = error, math.inf
         if self._unwatch and not outage:
             return math.inf
-        self._failures += 1
         longest_s = _LONGEST_CLUSTER_RETRY_S if self._unwatch else _LONGEST_STORE_RETRY_S
-        return min(2.0 ** min(self._failures - 1, 10), longest_s, self._cache.policy.refresh_s)
+        self._retry = self._retry or Retry(1)
+        self._retry.failed(min(longest_s, self.dependencies.cache.policy.refresh_s))
+        return self._retry.at
 
-    def _news(self, outcome: Fetched[Any] | AuthError | None) -> object:
+    def _visible(self, outcome: Fetched[Any] | AuthError | None) -> object:
         """The part of an outcome whose change is worth telling."""
         if isinstance(outcome, Fetched):
             return None if self._quiet else [outcome.value]

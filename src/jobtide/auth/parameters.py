@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any, Protocol, TypeVar
 
-from jobtide.api.authentication import AuthenticationSpec, OAuth2
+from jobtide.api.authentication import AuthenticationSpec
 from jobtide.auth.cache import CacheHandle
 from jobtide.auth.credentials import AuthError
 from jobtide.auth.files import file_parameter
 from jobtide.auth.objects import read_key, read_secret
 from jobtide.auth.tenant import Tenant
 
-Source = tuple[str, Callable[[], Awaitable[str]], bool]
+ParameterSource = tuple[str, Callable[[], Awaitable[str]], bool]
 """Its field, how to read it, and whether whatever it gives is secret."""
 
 
@@ -35,25 +35,27 @@ def import_provider(name: str) -> ModuleType:
         raise AuthError(f"this needs an extra: pip install 'jobtide[{name}]'") from None
 
 
-def sources(
+def find_source(
     name: str,
     spec: AuthenticationSpec,
     handle: CacheHandle,
     tenant: Tenant,
     variable: Callable[[str, str], Awaitable[str]],
     bound_token: Callable[[str], Awaitable[str]],
-) -> Iterator[Source]:
-    """The sources that give `name`, the winner first.
+) -> ParameterSource | None:
+    """Of the sources that give `name`, the one that outranks the rest.
 
     `variable` takes a name and a container, and `bound_token` a ServiceAccount.
     """
+    namespace = tenant.object_namespace
     if spec.file_path:
-        yield "filePath", partial(file_parameter, handle, tenant, spec.file_path, name), True
-        return
-    if spec.oauth2:
-        yield from _oauth2(name, spec.oauth2, handle, tenant)
-    for token in _giving(name, spec.bound_service_account_token):
-        yield "boundServiceAccountToken", partial(bound_token, token.service_account_name), True
+        return "filePath", partial(file_parameter, handle, tenant, spec.file_path, name), True
+    if isinstance(value := spec.oauth2 and spec.oauth2.parameters().get(name), str):
+        return "oauth2", partial(_constant, value), False
+    if value:
+        return "oauth2", partial(read_secret, handle, namespace, value), True
+    if token := _last_for(name, spec.bound_service_account_token):
+        return "boundServiceAccountToken", partial(bound_token, token.service_account_name), True
     stores: tuple[tuple[str, str, Any], ...] = (
         ("awsSecretManager", "aws", spec.aws_secret_manager),
         ("gcpSecretManager", "gcp", spec.gcp_secret_manager),
@@ -61,33 +63,26 @@ def sources(
         ("hashiCorpVault", "vault", spec.hashi_corp_vault),
     )
     for field, module, store in stores:
-        for secret in _giving(name, store.secrets if store else ()):
-            yield field, partial(_from_store, module, handle, tenant, store, secret), True
-    for ref in _giving(name, spec.secret_target_ref):
-        read = partial(read_key, handle, "Secret", tenant.object_namespace, ref.name, ref.key)
-        yield "secretTargetRef", read, True
-    for ref in _giving(name, spec.config_map_target_ref):
-        read = partial(read_key, handle, "ConfigMap", tenant.object_namespace, ref.name, ref.key)
-        yield "configMapTargetRef", read, False
-    for env in _giving(name, spec.env):
-        first = tenant.owner.first_container
-        yield "env", partial(variable, env.name, env.container_name or first), False
+        if store and (secret := _last_for(name, store.secrets)):
+            return field, partial(_from_store, module, handle, tenant, store, secret), True
+    read = partial(read_key, handle)
+    if ref := _last_for(name, spec.secret_target_ref):
+        return "secretTargetRef", partial(read, "Secret", namespace, ref.name, ref.key), True
+    if ref := _last_for(name, spec.config_map_target_ref):
+        return "configMapTargetRef", partial(read, "ConfigMap", namespace, ref.name, ref.key), False
+    if env := _last_for(name, spec.env):
+        container = env.container_name or tenant.owner.first_container
+        return "env", partial(variable, env.name, container), False
+    return None
 
 
-def _giving(name: str, entries: Iterable[E]) -> list[E]:
-    return [entry for entry in entries if entry.parameter == name][::-1]
+def _last_for(name: str, entries: Sequence[E]) -> E | None:
+    return next((entry for entry in reversed(entries) if entry.parameter == name), None)
 
 
 async def _from_store(module: str, *arguments: object) -> str:
     value: str = await import_provider(module).stored_secret(*arguments)
     return value
-
-
-def _oauth2(name: str, oauth2: OAuth2, handle: CacheHandle, tenant: Tenant) -> Iterator[Source]:
-    if isinstance(value := oauth2.parameters().get(name), str):
-        yield "oauth2", partial(_constant, value), False
-    elif value:
-        yield "oauth2", partial(read_secret, handle, tenant.object_namespace, value), True
 
 
 async def _constant(value: str) -> str:

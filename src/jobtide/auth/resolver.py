@@ -5,18 +5,19 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Callable, Collection, Set
+from dataclasses import dataclass, field
 
 from jobtide.api.authentication import PodIdentity
 from jobtide.api.cluster import Cluster, ObjectKey
 from jobtide.api.owner import Owner
 from jobtide.api.policy import Policy
 from jobtide.api.triggers import TriggerSpec
-from jobtide.auth.cache import Cache, CacheHandle
+from jobtide.auth.cache import CacheHandle, CredentialCache
 from jobtide.auth.credentials import AuthError, AwsKeys, Cloud, Credentials
 from jobtide.auth.definition import Definition, find_definition
 from jobtide.auth.environment import container_of, one_variable
 from jobtide.auth.objects import find_key
-from jobtide.auth.parameters import import_provider, sources
+from jobtide.auth.parameters import find_source, import_provider
 from jobtide.auth.tenant import Tenant
 from jobtide.auth.tokens import audience_advice, how_to_grant_api_token, issue_token
 
@@ -35,7 +36,7 @@ class Resolver:
     """One for the process. Triggers that ask for the same value share one read of it."""
 
     def __init__(self, cluster: Cluster, policy: Policy) -> None:
-        self._cache = Cache(cluster, policy)
+        self._cache = CredentialCache(cluster, policy)
 
     def credentials(
         self, owner: Owner, trigger: TriggerSpec, changed: Callable[[], None]
@@ -48,45 +49,33 @@ class Resolver:
         await self._cache.aclose()
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class _Credentials:
-    __slots__ = (
-        "_for_api_server",
-        "_gcp_project",
-        "_handle",
-        "_hosts",
-        "_owner",
-        "_pinned",
-        "_secrets",
-        "_shared_hosts",
-        "_trigger",
-    )
-
-    def __init__(self, handle: CacheHandle, owner: Owner, trigger: TriggerSpec) -> None:
-        self._handle = handle
-        self._owner = owner
-        self._trigger = trigger
-        self._gcp_project = ""
-        self._hosts: Set[str] = frozenset()
-        self._shared_hosts: Set[str] = frozenset()
-        self._pinned = False
-        self._for_api_server: bool | None = None
-        """Of the bound tokens that were handed out last; None if there were none."""
-        # By origin, so that a renewed token takes the place of the old one.
-        self._secrets: dict[object, str] = {}
+    _handle: CacheHandle
+    _owner: Owner
+    _trigger: TriggerSpec
+    _gcp_project: str = ""
+    _hosts: Set[str] = frozenset()
+    _shared_hosts: Set[str] = frozenset()
+    _pinned: bool = False
+    _for_api_server: bool | None = None
+    """Of the bound tokens that were handed out last; None if there were none."""
+    # By origin, so that a renewed token takes the place of the old one.
+    _secrets: dict[object, str] = field(default_factory=dict)
 
     async def parameter(self, name: str) -> str:
         if (definition := await self._definition()) is None:
             return ""
-        found = sources(
+        source = find_source(
             name, definition.spec, self._handle, self._tenant, self._variable, self._bound_token
         )
-        if (source := next(found, None)) is None:
+        if source is None:
             return ""
-        field, read, secret = source
+        origin, read, secret = source
         try:
             value = (await read()).strip()
         except AuthError as error:
-            raise AuthError(f"{definition.key}: {field} for {name}: {error}") from None
+            raise AuthError(f"{definition.key}: {origin} for {name}: {error}") from None
         if secret or _SOUNDS_SECRET.search(name):
             self._secrets["parameter", name] = value
         return value

@@ -12,10 +12,10 @@ from jobtide.runtime.clock import monotonic
 class Retry:
     """Capped, jittered backoff. The delay doubles with each failure, until `reset`."""
 
-    __slots__ = ("_delay_s", "_first_s", "at")
+    __slots__ = ("_first_s", "at", "delay_s")
 
     def __init__(self, first_s: float = 0.5) -> None:
-        self._first_s = self._delay_s = first_s
+        self._first_s = self.delay_s = first_s
         self.at = -math.inf
         """When the next try is due, by the monotonic clock."""
 
@@ -24,11 +24,15 @@ class Retry:
         return monotonic() >= self.at
 
     def failed(self, longest_s: float = 15) -> None:
-        self.at = monotonic() + min(self._delay_s, longest_s) * random.uniform(0.8, 1)
-        self._delay_s = min(self._delay_s * 2, max(longest_s, self._first_s))
+        self.at = monotonic() + min(self.delay_s, longest_s) * random.uniform(0.8, 1)
+        self.delay_s = min(self.delay_s * 2, max(longest_s, self._first_s))
+
+    def postpone(self, seconds: float) -> None:
+        """Make the next try wait at least this long, as a server's Retry-After asks."""
+        self.at = max(self.at, monotonic() + seconds)
 
     def reset(self) -> None:
-        self._delay_s, self.at = self._first_s, -math.inf
+        self.delay_s, self.at = self._first_s, -math.inf
 
     async def sleep(self, longest_s: float = 15) -> None:
         """Count a failure, and wait until the next try is due."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from jobtide.api.cluster import Cluster
@@ -13,88 +12,42 @@ from jobtide.api.ref import Ref
 from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.credentials import Credentials
 from jobtide.net import HttpClient, resolve
-from jobtide.triggers.allowance import Allowance, Arguments
-from jobtide.triggers.pool import Pool, Shared, close_quietly
+from jobtide.triggers.namespace import Arguments, NamespaceResources
+from jobtide.triggers.pool import Shared, close_quietly
 from jobtide.triggers.urls import host_of
 
 T = TypeVar("T")
 
 
-class SharedResources:
-    """What all the triggers of one process have in common."""
-
-    def __init__(self, cluster: Cluster, policy: Policy) -> None:
-        self.cluster = cluster
-        self.policy = policy
-        self.pool = Pool()
-        self._allowances: dict[str, Allowance] = {}
-        self._users: Counter[str] = Counter()
-
-    def join(self, namespace: str) -> Allowance:
-        """The namespace's allowance, which lasts until all who joined have left."""
-        if not self._users[namespace]:
-            self._allowances[namespace] = Allowance(self.policy)
-        self._users[namespace] += 1
-        return self._allowances[namespace]
-
-    async def leave(self, namespace: str) -> None:
-        self._users[namespace] -= 1
-        if not self._users[namespace]:
-            del self._users[namespace]
-            await self._allowances.pop(namespace).http.aclose()
-
-
+@dataclass(slots=True, eq=False, repr=False)
 class Context:
-    __slots__ = (
-        "_allowance",
-        "_commons",
-        "_deferred",
-        "_held",
-        "credentials",
-        "owner",
-        "signal",
-        "spares",
-        "spec",
-    )
-
-    def __init__(
-        self,
-        commons: SharedResources,
-        allowance: Allowance,
-        owner: Ref,
-        spec: TriggerSpec,
-        credentials: Credentials,
-        signal: Callable[[], None] | None,
-        spares: int,
-    ) -> None:
-        self._commons = commons
-        self._allowance = allowance
-        self._held: tuple[Shared, ...] = ()
-        self._deferred: tuple[Callable[[], Awaitable[object]], ...] = ()
-        self.owner = owner
-        self.spec = spec
-        self.credentials = credentials
-        self.signal = signal
-        """Call it when the backlog may have changed. None if nobody is listening."""
-        self.spares = spares
-        """How many workers are kept waiting for work: the ScaledJob's `minReplicaCount`."""
+    _resources: NamespaceResources
+    owner: Ref
+    spec: TriggerSpec
+    credentials: Credentials
+    signal: Callable[[], None] | None
+    """Call it when the backlog may have changed. None if nobody is listening."""
+    spares: int
+    """How many workers are kept waiting for work: the owner's `minReplicaCount`."""
+    _held: tuple[Shared, ...] = ()
+    _deferred: tuple[Callable[[], Awaitable[object]], ...] = ()
 
     @property
     def policy(self) -> Policy:
-        return self._commons.policy
+        return self._resources.policy
 
     @property
     def cluster(self) -> Cluster:
-        return self._commons.cluster
+        return self._resources.cluster
 
     @property
     def http(self) -> HttpClient:
         """Refuses denied addresses and bounds replies. Call `allow` for each host first."""
-        return self._allowance.http
+        return self._resources.http
 
     async def parse(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """Runs work that grows with a reply in a thread, one at a time for each namespace."""
-        return await self._allowance.parse(function, *arguments)
+        return await self._resources.parse(function, *arguments)
 
     async def allow(self, url: str) -> None:
         """Raise unless this trigger's credentials may be sent to the URL's host."""
@@ -125,22 +78,22 @@ class Context:
 
         When a holder's read fails, later askers get a new one; unless the thing `heals` itself.
         """
-        shared = self._commons.pool.hold(key, open, close, heals)
-        self._held += (shared,)
-        thing: T = await asyncio.shield(shared.opening)
-        return thing
+        shared = self._resources.pool.hold(key, self, lambda: Shared(heals))
+        if shared not in self._held:
+            self._held += (shared,)
+        value: T = await shared.get(open, close)
+        return value
 
     async def _close(self, *, failed: bool) -> None:
-        """After a failure, things that heal stay held until the next call."""
-        pool = self._commons.pool
+        """After a failure, what is kept on failure stays held until the next call."""
+        pool = self._resources.pool
         while self._deferred:
             close, self._deferred = self._deferred[0], self._deferred[1:]
             await close_quietly(close)
         for shared in self._held[::-1]:
-            if failed and shared.heals and shared.opening.done():
+            if failed and shared.keep_on_failure and shared.is_open:
                 continue
             if failed:
                 pool.evict(shared)
-            at = self._held.index(shared)
-            self._held = self._held[:at] + self._held[at + 1 :]
-            await pool.release(shared)
+            self._held = tuple(each for each in self._held if each is not shared)
+            await pool.release(self, shared)

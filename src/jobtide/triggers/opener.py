@@ -6,6 +6,7 @@ import asyncio
 import math
 import re
 from collections.abc import Callable, Set
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,14 +19,16 @@ from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.credentials import AuthError, Credentials
 from jobtide.manifests.problems import Problem, SpecError
 from jobtide.net import NetError, StatusError
+from jobtide.runtime.cache import Cache
 from jobtide.runtime.redaction import printable, redact
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.binding import bind
 from jobtide.triggers.catalog import find, import_libraries
-from jobtide.triggers.context import Context, SharedResources
+from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError, cause_of
 from jobtide.triggers.holders import bounded
-from jobtide.triggers.pool import close_quietly
+from jobtide.triggers.namespace import NamespaceResources
+from jobtide.triggers.pool import Shared, close_quietly
 from jobtide.triggers.reading import Reading
 from jobtide.triggers.usage import Usage, with_defaults
 
@@ -42,9 +45,10 @@ class Opener:
     """Owns what triggers share. One per process."""
 
     def __init__(self, cluster: Cluster, policy: Policy, *, local: bool = False) -> None:
-        self._commons = SharedResources(cluster, policy)
+        self._pool: Cache[Shared] = Cache()
+        self._namespaces: Cache[NamespaceResources] = Cache()
+        self._new_resources = partial(NamespaceResources, cluster, policy, self._pool)
         self._local = local
-        self._sources: set[OpenTrigger] = set()
         self._imported: set[type[Trigger[Any]]] = set()
         self._importing = asyncio.Lock()
 
@@ -62,12 +66,11 @@ class Opener:
 
         `signal` is called when the backlog may have changed, `changed` when the credentials have.
         """
-        source = OpenTrigger(self, owner.ref, spec, usage, credentials, signal, changed)
-        self._sources.add(source)
-        return source
+        return OpenTrigger(self, owner.ref, spec, usage, credentials, signal, changed)
 
     async def aclose(self) -> None:
-        await asyncio.gather(*(source.aclose() for source in list(self._sources)))
+        await asyncio.gather(*(trigger.aclose() for trigger in self._namespaces.holders()))
+        await asyncio.gather(self._pool.wait_closed(), self._namespaces.wait_closed())
 
     async def _load(self, spec: TriggerSpec) -> type[Trigger[Any]]:
         kind = find(spec, local=self._local)
@@ -83,7 +86,7 @@ class OpenTrigger:
 
     def __init__(
         self,
-        runtime: Opener,
+        opener: Opener,
         owner: Ref,
         spec: TriggerSpec,
         usage: Usage,
@@ -91,13 +94,13 @@ class OpenTrigger:
         signal: Callback | None,
         changed: Callback,
     ) -> None:
-        self._runtime = runtime
+        self._opener = opener
         self._owner, self._spec, self._usage = owner, spec, usage
         self._new_credentials = credentials
         self._signal = signal
         self._changed = changed
         self._credentials: Credentials | None = None
-        self._allowance = runtime._commons.join(owner.namespace)
+        self._resources = opener._namespaces.hold(owner.namespace, self, opener._new_resources)
         self._outdated = False
         self._secrets: tuple[str, ...] = ()
         self._context: Context | None = None
@@ -123,7 +126,7 @@ class OpenTrigger:
     async def read(self) -> Reading:
         """Raises only TriggerError, and always has a deadline."""
         async with self._lock:
-            if self not in self._runtime._sources:
+            if self not in self._resources.holders:
                 raise TriggerError("the trigger is closed")
             if self._started and not self._outdated:
                 return await self._read()
@@ -148,9 +151,8 @@ class OpenTrigger:
             if self._credentials:
                 await close_quietly(self._credentials.aclose)
             self._context, self._credentials, self._secrets = None, None, ()
-            if self in self._runtime._sources:
-                self._runtime._sources.remove(self)
-                await self._runtime._commons.leave(self._owner.namespace)
+            if self in self._resources.holders:
+                await self._opener._namespaces.release(self, self._resources)
 
     async def _read(self) -> Reading:
         deadline_s, timeout = _BIND_S, None
@@ -165,7 +167,7 @@ class OpenTrigger:
                 self._started = True
                 self.endpoint = trigger.endpoint
             async with (timeout := asyncio.timeout(deadline_s)):
-                with self._allowance.http.budget.account():
+                with self._resources.http.budget.account():
                     reading = await trigger.read()
             self.endpoint, self.min_interval_s = trigger.endpoint, trigger.min_interval_s
             return self._checked(reading)
@@ -187,7 +189,7 @@ class OpenTrigger:
 
     async def _build(self) -> Trigger[Any]:
         spec = self._spec
-        kind = await self._runtime._load(spec)
+        kind = await self._opener._load(spec)
         self.scaler_name = spec.name or kind.scaler_name or spec.type
         if self._credentials and not self._outdated:
             # It is built again because it failed, and stale credentials may be why.
@@ -204,9 +206,8 @@ class OpenTrigger:
             raise SpecError(bound.errors)
         if review := self._usage.review:
             self.warnings += tuple(review(bound.settings, spec))
-        commons, spares = self._runtime._commons, self._usage.spares
         self._context = Context(
-            commons, self._allowance, self._owner, spec, self._credentials, self._signal, spares
+            self._resources, self._owner, spec, self._credentials, self._signal, self._usage.spares
         )
         self._trigger = trigger = kind(bound.settings, self._context)
         self.endpoint, self.min_interval_s = trigger.endpoint, trigger.min_interval_s

@@ -1,13 +1,17 @@
-"""Things that triggers share by key, such as connections. Each lives while it has a holder."""
+"""What triggers share through `Context.shared`, such as a connection, and how it is closed."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any
 
 import structlog
 
+from jobtide.runtime.cache import Entry, SingleFlight
+
+Open = Callable[[], Coroutine[Any, Any, Any]]
 Close = Callable[[Any], Awaitable[object]]
 
 # Longer, and a hung server would delay the report of its own failure and the operator's exit.
@@ -24,52 +28,24 @@ async def close_quietly(close: Callable[[], Awaitable[object]]) -> None:
         _log.debug("trigger did not close cleanly", error=type(error).__name__)
 
 
-class Shared:
-    __slots__ = ("close", "heals", "holders", "key", "opening")
+class Shared(Entry):
+    __slots__ = ("_close", "_opening", "_value", "is_open", "keep_on_failure")
 
-    def __init__(
-        self, key: Hashable, opening: asyncio.Task[Any], close: Close | None, heals: bool
-    ) -> None:
-        self.key = key
-        self.opening = opening
-        self.close = close
-        self.heals = heals
-        self.holders = 0
+    def __init__(self, keep_on_failure: bool) -> None:
+        self.keep_on_failure = keep_on_failure
+        self.is_open = False
+        self._opening: SingleFlight[None] = SingleFlight()
 
-    @property
-    def failed(self) -> bool:
-        return self.opening.done() and (self.opening.cancelled() or bool(self.opening.exception()))
+    async def get(self, open: Open, close: Close | None) -> Any:
+        """If opening fails, all who wait get the error, and the next to ask tries again."""
+        if not self.is_open:
+            await self._opening.run(partial(self._open, open, close))
+        return self._value
 
+    async def aclose(self) -> None:
+        await close_quietly(self._opening.aclose)
+        if self.is_open and self._close:
+            await close_quietly(partial(self._close, self._value))
 
-class Pool:
-    def __init__(self) -> None:
-        self._current: dict[Hashable, Shared] = {}
-
-    def hold(
-        self,
-        key: Hashable,
-        open: Callable[[], Coroutine[Any, Any, Any]],
-        close: Close | None,
-        heals: bool,
-    ) -> Shared:
-        shared = self._current.get(key)
-        if shared is None or shared.failed:
-            # A task of its own, so that the first holder's deadline does not fail the others.
-            shared = self._current[key] = Shared(key, asyncio.create_task(open()), close, heals)
-        shared.holders += 1
-        return shared
-
-    def evict(self, shared: Shared) -> None:
-        """Its holders keep it, but the next to ask gets a new one."""
-        if self._current.get(shared.key) is shared:
-            del self._current[shared.key]
-
-    async def release(self, shared: Shared) -> None:
-        shared.holders -= 1
-        if shared.holders:
-            return
-        self.evict(shared)
-        if shared.opening.cancel():
-            await asyncio.wait([shared.opening], timeout=_CLOSE_S)
-        if (close := shared.close) and shared.opening.done() and not shared.failed:
-            await close_quietly(lambda: close(shared.opening.result()))
+    async def _open(self, open: Open, close: Close | None) -> None:
+        self._value, self._close, self.is_open = await open(), close, True

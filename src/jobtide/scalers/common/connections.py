@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable
 from typing import Generic, Protocol, TypeVar
 
 from jobtide.scalers.common.dsn import Address
+from jobtide.scalers.common.sharing import shared_state
 from jobtide.triggers.context import Context
 from jobtide.triggers.pool import close_quietly
 
@@ -59,11 +60,7 @@ async def shared_connections(
     context: Context, addresses: Iterable[Address], key: Hashable
 ) -> Connections[C]:
     """`key` must hold the address and the credentials."""
-
-    async def new() -> Connections[C]:
-        return Connections()
-
     # Another trigger may have opened them, and then this one never dials.
     for address in addresses:
         await context.credentials.allow_host(address.host)
-    return await context.shared((context.spec.type, key), new, Connections.aclose, heals=True)
+    return await shared_state(context, (context.spec.type, key), Connections[C], Connections.aclose)

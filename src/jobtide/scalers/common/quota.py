@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, TypeVar
 
 from jobtide.net import Reply
-from jobtide.scalers.common.sharing import SharedRead, shared_read
+from jobtide.scalers.common.sharing import SharedRead, shared_read, shared_state
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError
 
@@ -37,11 +37,7 @@ class Quota:
     @classmethod
     async def join(cls, context: Context, account: Hashable, question: Hashable) -> Quota:
         """`account` holds the host and the credentials. Call `context.allow` first."""
-
-        async def new() -> _Pause:
-            return _Pause()
-
-        pause = await context.shared((_Pause, account), new, heals=True)
+        pause = await shared_state(context, (Quota, account), _Pause)
         return cls(await shared_read(context, (account, question)), pause)
 
     async def ask(

@@ -45,10 +45,20 @@ class SharedRead(Generic[T]):
             return self._answer
 
 
+async def shared_state(
+    context: Context,
+    key: Hashable,
+    new: Callable[[], T],
+    close: Callable[[T], Awaitable[object]] | None = None,
+) -> T:
+    """`Context.shared` for an object that is made with no I/O, and outlives a failed read."""
+
+    async def open() -> T:
+        return new()
+
+    return await context.shared(key, open, close, heals=True)
+
+
 async def shared_read(context: Context, question: Hashable) -> SharedRead[Any]:
     """Ask once, in `start`, after `context.allow`. The question must hold the credentials."""
-
-    async def new() -> SharedRead[Any]:
-        return SharedRead()
-
-    return await context.shared((SharedRead, context.spec.type, question), new, heals=True)
+    return await shared_state(context, (SharedRead, context.spec.type, question), SharedRead)

@@ -29,11 +29,11 @@ class Failures:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._logged: set[str] = set()
+        self._logged: tuple[str, ...] = ()
 
     def note(self, cause: str) -> None:
         if cause not in self._logged:
-            self._logged.add(cause)
+            self._logged += (cause,)
             owner, trigger = self._context.owner.log_fields, self._context.spec.field
             _log.warning("no wake-ups, so polling", **owner, trigger=trigger, cause=cause)
 

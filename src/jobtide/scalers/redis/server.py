@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from typing import Any
 
 import msgspec
@@ -11,6 +10,8 @@ import msgspec
 from jobtide.api.policy import Policy
 from jobtide.net import NetError, resolve
 from jobtide.net.errors import endpoint
+from jobtide.runtime.cache import SingleFlight
+from jobtide.runtime.clock import monotonic
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.tls import Tls
 from jobtide.scalers.redis.blocked import BlockedClients
@@ -69,22 +70,18 @@ class Server:
         self.blocked = BlockedClients(self.ask_aside, login.database)
         self._most_bytes = most_bytes
         self._aside: Server | None = None
-        self._hang_up: asyncio.TimerHandle | None = None
+        self._idle_timer: asyncio.TimerHandle | None = None
         self._host, self._port = host, port
         self._login = login
         self._policy = policy
         self._tls = login.tls.context(policy) if login.tls else None
         self._connection: Connection | None = None
-        self._connecting: asyncio.Task[Connection] | None = None
+        self._connecting: SingleFlight[Connection] = SingleFlight()
 
     async def connection(self) -> Connection:
         if self._connection and not self._connection.failure:
             return self._connection
-        if self._connecting is None or self._connecting.done():
-            self._connecting = asyncio.create_task(self._connect())
-            # Collects a failure that comes after every caller has given up.
-            self._connecting.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await asyncio.shield(self._connecting)
+        return await self._connecting.run(self._connect)
 
     async def ask_aside(self, command_: bytes) -> Any:
         """For what a count can do without. Raises TriggerError or NetError.
@@ -96,20 +93,19 @@ class Server:
             login = msgspec.structs.replace(self._login, tracking=False)
             self._aside = Server(self._host, self._port, login, self._policy, _MOST_BYTES_ASIDE)
         connection = await self._aside.connection()
-        if self._hang_up:
-            self._hang_up.cancel()
+        if self._idle_timer:
+            self._idle_timer.cancel()
         keep_s = _KEEP_ASIDE_S + self._policy.timeout_s
-        self._hang_up = asyncio.get_running_loop().call_later(keep_s, connection.close)
+        self._idle_timer = asyncio.get_running_loop().call_later(keep_s, connection.close)
         return await connection.ask(command_)
 
     async def aclose(self) -> None:
         await self.blocked.aclose()
-        if self._hang_up:
-            self._hang_up.cancel()
+        if self._idle_timer:
+            self._idle_timer.cancel()
         if self._aside:
             await self._aside.aclose()
-        if self._connecting and self._connecting.cancel():
-            await asyncio.wait([self._connecting])
+        await self._connecting.aclose()
         if self._connection:
             self._connection.close()
 
@@ -127,7 +123,7 @@ class Server:
                     connection.close()
                     raise
         except (TriggerError, NetError):
-            self.failed_at = time.monotonic()
+            self.failed_at = monotonic()
             raise
         self._connection = connection
         return connection

@@ -9,8 +9,7 @@ import pytest
 from aiohttp import web
 
 from jobtide.api.policy import Policy
-from jobtide.triggers import Key, Reading, Settings, Trigger
-from jobtide.triggers import opener as runtime
+from jobtide.triggers import Key, Reading, Settings, Trigger, opener
 from tests.support.waiting import aconsistently, aeventually
 from tests.support.web import serving
 from tests.triggers.kit import count
@@ -60,7 +59,7 @@ async def bench(triggers, monkeypatch):
         metadata = {"url": f"{server.url}/?{query}", **more}
         return asyncio.create_task(count(triggers.open("pager", metadata, namespace=namespace)))
 
-    monkeypatch.setattr(runtime, "find", lambda spec, local: Pager)
+    monkeypatch.setattr(opener, "find", lambda spec, local: Pager)
     triggers.policy = Policy(timeout_s=60, max_bytes_in_flight=2 * MIB)
     async with serving(answer) as server:
         bench.read, bench.url = read, server.url

@@ -7,8 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
+from jobtide.api.cluster import Cluster
 from jobtide.api.policy import Policy
 from jobtide.net import HttpClient
+from jobtide.runtime.cache import Cache, Entry
+from jobtide.triggers.pool import Shared
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -19,10 +22,14 @@ _CONNECTIONS = 200
 _PARSERS = ThreadPoolExecutor(16, "parse")
 
 
-class Allowance:
-    """Its own connections, its own budget of reply bytes, and one thread at a time."""
+class NamespaceResources(Entry):
+    """Its own connections, its own budget of reply bytes, and one thread at a time.
 
-    def __init__(self, policy: Policy) -> None:
+    The cluster, the policy and the pool are the same for all namespaces.
+    """
+
+    def __init__(self, cluster: Cluster, policy: Policy, pool: Cache[Shared]) -> None:
+        self.cluster, self.policy, self.pool = cluster, policy, pool
         self.http = HttpClient(policy, connections=_CONNECTIONS)
         self._turn = asyncio.Lock()
 
@@ -32,6 +39,9 @@ class Allowance:
         # A thread cannot be stopped, so the turn lasts until it ends, even if nobody waits for it.
         running.add_done_callback(self._done)
         return await asyncio.shield(running)
+
+    async def aclose(self) -> None:
+        await self.http.aclose()
 
     def _done(self, running: asyncio.Future[T]) -> None:
         self._turn.release()

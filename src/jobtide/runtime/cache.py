@@ -1,0 +1,96 @@
+"""Values that are shared by key, loaded once for all who ask, and closed with their last holder."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class SingleFlight(Generic[T]):
+    """Runs work once for all who ask while it runs.
+
+    The work has a task of its own, so that one caller's deadline does not fail the others.
+    """
+
+    __slots__ = ("_task",)
+
+    def __init__(self) -> None:
+        self._task: asyncio.Task[T] | None = None
+
+    def start(self, work: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(work())
+            self._task.add_done_callback(self._ended)
+        return self._task
+
+    async def run(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        return await asyncio.shield(self.start(work))
+
+    async def aclose(self) -> None:
+        if self._task and self._task.cancel():
+            await asyncio.wait([self._task])
+
+    def _ended(self, task: asyncio.Task[T]) -> None:
+        if self._task is task:
+            self._task = None
+        # Collects a failure that comes after every caller has given up, which asyncio would log.
+        if not task.cancelled():
+            task.exception()
+
+
+class Entry:
+    """The base of whatever a Cache keeps. The cache sets both attributes."""
+
+    __slots__ = ("holders", "key")
+    key: Hashable
+    holders: set[Any]
+
+    async def aclose(self) -> None:
+        """Called once, after the last holder has left."""
+        raise NotImplementedError
+
+
+E = TypeVar("E", bound=Entry)
+
+
+class Cache(Generic[E]):
+    """Equal keys get the same entry, so a key must hold all that keeps tenants apart."""
+
+    def __init__(self) -> None:
+        self.entries: dict[Hashable, E] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+
+    def hold(self, key: Hashable, holder: Hashable, new: Callable[[], E]) -> E:
+        if (entry := self.entries.get(key)) is None:
+            entry = self.entries[key] = new()
+            entry.key, entry.holders = key, set()
+        entry.holders.add(holder)
+        return entry
+
+    def evict(self, entry: E) -> None:
+        """Its holders keep it, but the next to ask gets a new one."""
+        if self.entries.get(entry.key) is entry:
+            del self.entries[entry.key]
+
+    async def release(self, holder: Hashable, *entries: E) -> None:
+        """Closes the entries that are left with no holder, even if the caller is cancelled."""
+        closing = []
+        for entry in entries:
+            entry.holders.remove(holder)
+            if not entry.holders:
+                self.evict(entry)
+                closing.append(task := asyncio.create_task(entry.aclose()))
+                task.add_done_callback(self._closing.discard)
+        if closing:
+            self._closing.update(closing)
+            await asyncio.wait(closing)
+
+    def holders(self) -> set[Any]:
+        return {holder for entry in self.entries.values() for holder in entry.holders}
+
+    async def wait_closed(self) -> None:
+        """Waits for the entries that are being closed."""
+        await asyncio.gather(*self._closing)
