@@ -121,7 +121,7 @@ async def _fetch_token(handle: CacheHandle, client: _Client, scope: str) -> Fetc
         # The kubelet replaces this file, so it is read for each token.
         form["client_assertion"] = await read_file(os.environ["AZURE_FEDERATED_TOKEN_FILE"])
     url = f"{client.authority.rstrip('/')}/{quote(client.directory, safe='')}/oauth2/v2.0/token"
-    return await request_token(handle, url, form)
+    return await request_token(handle.cache.http, url, form)
 
 
 async def _fetch_secret(

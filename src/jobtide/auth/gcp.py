@@ -125,7 +125,7 @@ async def _fetch_key_token(handle: CacheHandle, key: _Key, scope: str) -> Fetche
     # The request is ours, not the SDK's, because a tenant chooses `token_uri`.
     assertion = await asyncio.to_thread(_assertion, key, scope)
     form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": assertion}
-    return await request_token(handle, key.token_uri, form)
+    return await request_token(handle.cache.http, key.token_uri, form)
 
 
 def _assertion(key: _Key, scope: str) -> str:

@@ -1,23 +1,31 @@
-"""The OAuth 2 token request, as Microsoft Entra and Google both take it."""
+"""The OAuth 2 token request, for Microsoft Entra, Google and any server that a trigger names."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import Annotated
 
 import msgspec
 
-from jobtide.auth.cache import CacheHandle, Fetched
-from jobtide.auth.credentials import AuthError
+from jobtide.auth.cache import Fetched
+from jobtide.net import HttpClient, StatusError
+
+
+class TokenRefused(StatusError):
+    """The server does not accept the client or its request."""
 
 
 class _Token(msgspec.Struct):
     access_token: str
-    expires_in: float = 3600
+    # Some servers give it as text, and some not at all; few tokens last less than the default.
+    expires_in: float | Annotated[str, msgspec.Meta(pattern=r"^[0-9]+(\.[0-9]+)?$")] = 300
 
 
-async def request_token(handle: CacheHandle, url: str, form: Mapping[str, str]) -> Fetched[str]:
-    reply = await handle.cache.http.request("POST", url, form=form, check=False)
+async def request_token(
+    http: HttpClient, url: str, form: Mapping[str, str], headers: Mapping[str, str] | None = None
+) -> Fetched[str]:
+    reply = await http.request("POST", url, form=form, headers=headers, check=False)
     if reply.status in (400, 401):
         # Only codes of a known form: the rest of the reply is text that the server chose.
         codes = re.findall(
@@ -25,6 +33,7 @@ async def request_token(handle: CacheHandle, url: str, form: Mapping[str, str]) 
             reply.body[:4096],
         )
         why = b", ".join(list(dict.fromkeys(codes))[:2]).decode() or f"HTTP {reply.status}"
-        raise AuthError(f"{reply.endpoint} refused to issue a token: {why}")
+        message = f"{reply.endpoint} refused to issue a token: {why}"
+        raise TokenRefused(reply.endpoint, reply.status, message)
     token = reply.check().json(_Token)
-    return Fetched(token.access_token, token.expires_in)
+    return Fetched(token.access_token, float(token.expires_in))

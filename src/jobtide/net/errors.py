@@ -12,10 +12,10 @@ class NetError(Exception):
 class StatusError(NetError):
     """The server answered, with a status outside 2xx."""
 
-    def __init__(self, endpoint: str, status: int) -> None:
+    def __init__(self, endpoint: str, status: int, message: str = "") -> None:
         # The standard phrase, because the server's own is text that it chose.
         phrase = next((known.phrase for known in HTTPStatus if known == status), "")
-        super().__init__(f"{endpoint}: HTTP {status} {phrase}".rstrip())
+        super().__init__(message or f"{endpoint}: HTTP {status} {phrase}".rstrip())
         self.status = status
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import base64
-import time
+import math
 from collections.abc import Iterator, Set
+from contextlib import suppress
 from typing import Annotated, Literal
 from urllib.parse import parse_qsl, quote_plus
 
-import msgspec
-
+from jobtide.auth.cache import Fetched
+from jobtide.auth.oauth import TokenRefused, request_token
 from jobtide.manifests.problems import Problem
+from jobtide.runtime.clock import monotonic
 from jobtide.triggers.context import Context
 from jobtide.triggers.settings import A, Key, M, Settings
 from jobtide.triggers.urls import host_of
@@ -43,11 +45,6 @@ class OAuth(Settings, frozen=True, kw_only=True):
         yield host_of(self.token_url)
 
 
-class _Grant(msgspec.Struct):
-    access_token: str
-    expires_in: float | str = 300
-
-
 class OAuthToken:
     """Fetches a token on first use, and again before it expires."""
 
@@ -55,31 +52,28 @@ class OAuthToken:
         self._settings = settings
         self._context = context
         self._header = ""
-        self._renew_at = 0.0
+        self._renew_at = -math.inf
 
     async def header(self) -> str:
         """The value of an Authorization header."""
-        if (now := time.monotonic()) >= self._renew_at:
-            grant = await self._fetch()
-            self._header = f"Bearer {grant.access_token}"
-            self._renew_at = now + 0.8 * float(grant.expires_in)
+        if (now := monotonic()) >= self._renew_at:
+            token = await self._fetch()
+            self._header = f"Bearer {token.value}"
+            self._renew_at = now + 0.8 * token.lifetime_s
         return self._header
 
-    async def _fetch(self) -> _Grant:
+    async def _fetch(self) -> Fetched[str]:
         oauth, http = self._settings, self._context.http
         await self._context.allow(oauth.token_url)
         form = dict(parse_qsl(oauth.endpoint_params), grant_type="client_credentials")
         if oauth.scopes:
             form["scope"] = " ".join(oauth.scopes)
         client = basic(quote_plus(oauth.client_id), quote_plus(oauth.client_secret))
-        reply = await http.request(
-            "POST", oauth.token_url, form=form, headers={"Authorization": client}, check=False
-        )
-        if reply.status in (400, 401):
-            # RFC 6749 also lets a server want the client's credentials in the form.
-            form |= {"client_id": oauth.client_id, "client_secret": oauth.client_secret}
-            reply = await http.request("POST", oauth.token_url, form=form)
-        return reply.check().json(_Grant)
+        with suppress(TokenRefused):
+            return await request_token(http, oauth.token_url, form, {"Authorization": client})
+        # RFC 6749 also lets a server want the client's credentials in the form.
+        form |= {"client_id": oauth.client_id, "client_secret": oauth.client_secret}
+        return await request_token(http, oauth.token_url, form)
 
 
 class HttpAuth(Settings, frozen=True, kw_only=True):
