@@ -15,7 +15,9 @@ class Retry:
     __slots__ = ("_first_s", "at", "delay_s")
 
     def __init__(self, first_s: float = 0.5) -> None:
-        self._first_s = self.delay_s = first_s
+        self._first_s = first_s
+        self.delay_s = first_s
+        """How long to wait after the next failure, before jitter."""
         self.at = -math.inf
         """When the next try is due, by the monotonic clock."""
 

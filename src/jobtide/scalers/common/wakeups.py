@@ -5,15 +5,15 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import math
-import random
-import time
 from collections.abc import AsyncGenerator, Callable
 
 import structlog
 
 from jobtide.auth.credentials import AuthError
 from jobtide.net import NetError
+from jobtide.runtime.clock import monotonic
 from jobtide.runtime.redaction import printable, redact
+from jobtide.runtime.retry import Retry
 from jobtide.scalers.common.failover import Explain
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError, cause_of
@@ -74,18 +74,18 @@ class Wakeups:
         return f"{self._name}, not confirmed yet"
 
     def _has_lasted(self, seconds: float) -> bool:
-        return time.monotonic() - self._opened_at > seconds
+        return monotonic() - self._opened_at > seconds
 
     async def _run(self) -> None:
-        wait_s = _FIRST_WAIT_S
+        retry = Retry(_FIRST_WAIT_S)
         while True:
             try:
                 await self._follow()
                 cause = "the server ended it"
             except Exception as error:
                 cause = self._in_words(error)
-            if self._has_lasted(wait_s):
-                wait_s = _FIRST_WAIT_S
+            if self._has_lasted(retry.delay_s):
+                retry.reset()
             before = self.describe()
             self.live, self._opened_at = False, math.inf
             if self._task and self._task.cancelling():
@@ -95,13 +95,12 @@ class Wakeups:
             if self.describe() != before:
                 # A change may have been lost with the stream, and the report needs a pass.
                 self._signal()
-            await asyncio.sleep(wait_s * random.uniform(0.5, 1))
-            wait_s = min(2 * wait_s, _LONGEST_WAIT_S)
+            await retry.sleep(_LONGEST_WAIT_S)
 
     async def _follow(self) -> None:
         async with contextlib.aclosing(self._listen()) as changes:
             async for works in changes:
-                self.live, self._opened_at = works, min(self._opened_at, time.monotonic())
+                self.live, self._opened_at = works, min(self._opened_at, monotonic())
                 self._signal()
                 # Buffered changes arrive without a pause for other tasks.
                 await asyncio.sleep(0)

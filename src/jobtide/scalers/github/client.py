@@ -14,6 +14,7 @@ import msgspec
 from yarl import URL
 
 from jobtide.net import NetError, Reply
+from jobtide.runtime.retry import Retry
 from jobtide.scalers.common.quota import Quota, number_in
 from jobtide.scalers.github.app import Installation
 from jobtide.triggers.context import Context
@@ -26,7 +27,7 @@ _PAGE_SIZE = 100
 _MOST_ENTRIES = 10_000
 # GitHub allows 900 for each endpoint, and the token may have other users.
 _REQUESTS_PER_MINUTE = 800
-_RETRY_AFTER_S = (0.0, 0.5)
+_RETRIES, _FIRST_RETRY_S = 2, 0.2
 # Enough for about 25,000 pages. Those dropped cost quota when they are next asked for.
 _MOST_BYTES_KEPT = 16 * 2**20
 _BYTES_PER_PAGE = 600
@@ -132,11 +133,12 @@ class Api:
             self._note_rate_limit(reply)
             return reply
 
-        for wait_s in _RETRY_AFTER_S:
+        retry = Retry(_FIRST_RETRY_S)
+        for _ in range(_RETRIES):
             with suppress(NetError):
                 if (reply := await self._quota.send(request)).status < 500:
                     return reply
-            await asyncio.sleep(wait_s)
+            await retry.sleep()
         return await self._quota.send(request)
 
     def _note_rate_limit(self, reply: Reply) -> None:

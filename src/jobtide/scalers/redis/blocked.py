@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import asyncio
 import re
-import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
 
 from jobtide.net import NetError
+from jobtide.runtime.clock import monotonic
+from jobtide.runtime.retry import Retry
 from jobtide.scalers.redis.resp import command
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.holders import ASK_AGAIN_S
@@ -75,7 +76,8 @@ class BlockedClients:
         self._ask, self._database = ask, database
         self._waiting: dict[str, list[Judge]] = {}
         self._task: asyncio.Task[None] | None = None
-        self._written_at = self._next_at = 0.0
+        self._retry = Retry()
+        self._written_at = 0.0
         self._failure = ""
         self._overlapped = False
         self._counted: set[bytes] = set()
@@ -85,18 +87,18 @@ class BlockedClients:
 
     def note_pops(self, count: int) -> None:
         """Their workers may look just like those that a write has served."""
-        second = int(time.monotonic())
+        second = int(monotonic())
         if second not in self._pops:
             self._pops = {at: n for at, n in self._pops.items() if at >= second - _JUST_NOW_S}
         self._pops[second] = self._pops.get(second, 0) + count
 
     def inquire(self, key: str, judge: Judge) -> None:
         """The empty list `key` was just written to. `judge` is called once, now or soon."""
-        if self._failure and time.monotonic() < self._next_at:
+        if self._failure and not self._retry.due:
             judge(Aftermath(unknown=self._failure))
             return
         if not self._waiting:
-            self._written_at = time.monotonic()
+            self._written_at = monotonic()
         self._waiting.setdefault(key, []).append(judge)
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._serve())
@@ -107,9 +109,9 @@ class BlockedClients:
 
     async def _serve(self) -> None:
         while self._waiting:
-            await asyncio.sleep(max(_SETTLE_S, self._next_at - time.monotonic()))
+            await asyncio.sleep(max(_SETTLE_S, self._retry.at - monotonic()))
             asked, self._waiting = self._waiting, {}
-            found = await self._look(self._written_at)
+            found = await self._list_clients(self._written_at)
             # A list that was written meanwhile shares this reply, and lacks its part in the next.
             shared = len(asked.keys() | self._waiting.keys()) > 1
             if self._failure:
@@ -123,17 +125,17 @@ class BlockedClients:
                 for judge in judges:
                     judge(found)
 
-    async def _look(self, written_at: float) -> Aftermath:
+    async def _list_clients(self, written_at: float) -> Aftermath:
         try:
             reply = await self._ask(_CLIENT_LIST)
             self._failure = "" if isinstance(reply, bytes) else _REFUSED
         except (TriggerError, NetError):
             self._failure = _FAILED
-        now = time.monotonic()
         if self._failure:
-            self._next_at = now + ASK_AGAIN_S
+            self._retry.postpone(ASK_AGAIN_S)
             return Aftermath(unknown=self._failure)
-        self._next_at = now + len(reply) * _PAUSE_PER_BYTE_S
+        self._retry.postpone(len(reply) * _PAUSE_PER_BYTE_S)
+        now = monotonic()
         return self._read(reply, now, longest_idle=int(now - written_at) + 1)
 
     def _read(self, reply: bytes, now: float, *, longest_idle: int) -> Aftermath:
