@@ -65,7 +65,7 @@ _EVERYTHING = Grant(
 
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
-    """The defaults grant nothing of the operator's own."""
+    """The defaults lend nothing of the operator's own."""
 
     timeout_s: Annotated[float, msgspec.Meta(gt=0)] = msgspec.field(
         default=3, name="timeoutSeconds"
