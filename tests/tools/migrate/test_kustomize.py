@@ -300,6 +300,13 @@ def test_authentication_stays_while_an_overlays_own_object_uses_it(project):
     assert project.build() == moved(before) | {"TriggerAuthentication": LOGIN}
 
 
+def test_a_link_to_a_named_file_is_not_another_user_of_its_authentication(project):
+    project.write({}, {"../../jobs/job.yaml": JOB}, base=[LOGIN])
+    (project.root / "link.yaml").symlink_to("jobs/job.yaml")
+    result = jobtide("migrate", "--write", project.root / "base", project.root / "jobs")
+    assert (result.exit_code, login_group(project)) == (0, "jobtide.sh")
+
+
 def web_using(name, **metadata):
     trigger = redis_trigger() | {"authenticationRef": {"name": name}}
     return merged(WEB, {"metadata": metadata, "spec": {"triggers": [trigger]}})
