@@ -8,9 +8,10 @@ import pytest
 import yaml
 
 from jobtide.api.ref import Ref
+from jobtide.api.status import NotReady
 from jobtide.scaledjob.planner.decision import Limit, Plan
 from jobtide.scaledjob.planner.snapshot import Stuck
-from jobtide.scaledjob.report import Obstacle, Report, Totals
+from jobtide.scaledjob.report import Report, Totals
 from jobtide.scaledjob.status import status_of
 from tests.support.chart import ROOT
 from tests.support.programs import program
@@ -37,14 +38,14 @@ def health(status, generation=1):
     return tuple(printed.split("\n"))
 
 
-def status(*, obstacle=None, paused=False, triggers=(), **plan):
+def status(*, not_ready=None, paused=False, triggers=(), **plan):
     report = Report(
         ref=Ref("jobtide.sh", "ScaledJob", "media", "work"),
         generation=1,
         at=0,
         scaled_job=None,
         paused=paused,
-        obstacle=obstacle,
+        not_ready=not_ready,
         warnings=(),
         triggers=triggers,
         plan=Plan(**plan),
@@ -55,8 +56,8 @@ def status(*, obstacle=None, paused=False, triggers=(), **plan):
 
 
 def trigger(error=""):
-    reading = None if error else SimpleNamespace(active=True)
-    return SimpleNamespace(name="a", metric="a", error=error, reading=reading, setup_failed=False)
+    seen = None if error else SimpleNamespace(active=True)
+    return SimpleNamespace(name="a", metric="a", error=error, observation=seen, setup_failed=False)
 
 
 @pytest.mark.parametrize(
@@ -65,10 +66,10 @@ def trigger(error=""):
         ({}, "Healthy", "ready to scale"),
         ({"limit": Limit("MaxReplicaCount", "full")}, "Healthy", "ready to scale"),
         ({"paused": True}, "Suspended", "no Job is created"),
-        ({"obstacle": Obstacle("ScaledJobCheckFailed", "bad"), "paused": True}, "Degraded", "bad"),
-        ({"obstacle": Obstacle("RolloutHeld", "refused")}, "Degraded", "refused"),
-        ({"obstacle": Obstacle("TemplateNotTried", "later", False)}, "Progressing", "later"),
-        ({"obstacle": Obstacle("WaitingForNamesake", "pause it")}, "Progressing", "pause it"),
+        ({"not_ready": NotReady("ScaledJobCheckFailed", "bad"), "paused": True}, "Degraded", "bad"),
+        ({"not_ready": NotReady("RolloutHeld", "refused")}, "Degraded", "refused"),
+        ({"not_ready": NotReady("TemplateNotTried", "later", False)}, "Progressing", "later"),
+        ({"not_ready": NotReady("WaitingForNamesake", "pause it")}, "Progressing", "pause it"),
         ({"triggers": (trigger("down"),)}, "Degraded", "down"),
         ({"triggers": (trigger("down"), trigger())}, "Degraded", "down"),
         ({"backoff": "5 Jobs failed"}, "Degraded", "5 Jobs failed"),

@@ -53,7 +53,7 @@ class Queue:
         )
 
 
-class Source:
+class OpenTrigger:
     endpoint = "queue.test:6379"
     scaler_name = wakeup = ""
     warnings = ()

@@ -304,10 +304,10 @@ class Scenario:
     def _what_is_left(self):
         world, queue, status = self._world, self._queue, self._scaled_job["status"]
         if queue.waiting or queue.held or world.unfinished():
-            report = world.operators[0].engine.report(ref_of(self._scaled_job))
+            report = world.operators[0].controller.report(ref_of(self._scaled_job))
             return f"{queue.waiting} waiting, {queue.held} held: {report and report.plan}"
         for operator in world.operators:
-            report = operator.engine.report(ref_of(self._scaled_job))
+            report = operator.controller.report(ref_of(self._scaled_job))
             if not report or report.plan.slots.total:
                 return f"an operator counts slots that are free: {report and report.jobs}"
         true = [c["type"] for c in status.get("conditions", ()) if c["status"] == "True"]

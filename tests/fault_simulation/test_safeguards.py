@@ -4,13 +4,12 @@ import itertools
 
 import pytest
 
-from jobtide.controller import controller as engine
 from jobtide.kube import informer
 from jobtide.scaledjob.backend import Verdict
-from jobtide.scaledjob.creator import Creator
+from jobtide.scaledjob.creator import JobCreator
 from jobtide.scaledjob.kube import backend, cache, dry_run
 from jobtide.scaledjob.names import JobNames
-from jobtide.scaledjob.planner import edits, rollout, snapshot
+from jobtide.scaledjob.planner import rollout, snapshot
 from tests.fault_simulation.scenario import play
 
 _MOST_SEEDS = 40
@@ -33,17 +32,17 @@ def forgetful(creator, jobs):
     return jobs
 
 
-def any_edit_ends(job, scaled_job, edits):
+def any_edit_ends(known, job, scaled_job):
     return scaled_job.rollout == "immediate" and job.generation < scaled_job.generation
 
 
-def as_asked_now(job, scaled_job, edits):
+def as_asked_now(known, job, scaled_job):
     unmarked = rollout.is_outdated(job, scaled_job) and not job.spared_by
     return unmarked and scaled_job.rollout == "immediate"
 
 
-def always_watched(known, before, after, *, watched):
-    return edits.after_edit(known, before, after, watched=True)
+def always_watched(known, before, after, *, watched, after_edit=rollout.Rollout.after_edit):
+    return after_edit(known, before, after, watched=True)
 
 
 SAFEGUARDS = {
@@ -53,7 +52,7 @@ SAFEGUARDS = {
         "promise 2",
     ),
     "a create whose outcome is unknown keeps its slot and its name": (
-        (Creator, "with_unconfirmed", forgetful),
+        (JobCreator, "with_unconfirmed", forgetful),
         {"only": ["break_requests", "silence_watch"], "rivals": False},
         "promise 2",
     ),
@@ -83,17 +82,17 @@ SAFEGUARDS = {
         "promise 1",
     ),
     "only a new template ends a Job": (
-        (rollout, "is_ended", any_edit_ends),
+        (rollout.Rollout, "ends", any_edit_ends),
         {"only": ["edit"]},
         "promise 1",
     ),
     "a rollout is the one that was asked for when the template changed": (
-        (rollout, "is_ended", as_asked_now),
+        (rollout.Rollout, "ends", as_asked_now),
         {"only": ["deploy_then_switch"], "rivals": False},
         "promise 1",
     ),
     "a list may hide several edits": (
-        (engine, "after_edit", always_watched),
+        (rollout.Rollout, "after_edit", always_watched),
         {"only": ["deploy_then_switch", "expire_watches", "silence_watch"], "rivals": False},
         "promise 1",
     ),

@@ -50,7 +50,7 @@ def later(delay_s, action, *args):
 def run(coroutine, seed=0):
     """Also fails on an exception that a task or a callback let slip."""
     slipped = []
-    # The engine's jitter comes from the shared generator.
+    # The controller's jitter comes from the shared generator.
     state = random.getstate()
     random.seed(seed)
     try:

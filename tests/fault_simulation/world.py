@@ -1,4 +1,4 @@
-"""A cluster in memory, with the real engine and Kubernetes backend running against it."""
+"""A cluster in memory, with the real controller and Kubernetes backend running against it."""
 
 import asyncio
 import collections
@@ -6,13 +6,15 @@ import random
 
 from jobtide.api.groups import GROUPS
 from jobtide.api.ref import ref_of
-from jobtide.controller.controller import ScaledJobController
+from jobtide.controller.context import ControllerContext
 from jobtide.kube.client import path_of
 from jobtide.kube.informer import Informer
+from jobtide.kube.writer import KubeWriter
+from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.kube.backend import KubeBackend
 from tests.fault_simulation.controllers import Controllers, Pace
 from tests.fault_simulation.link import Link
-from tests.fault_simulation.queues import Queue, Source
+from tests.fault_simulation.queues import OpenTrigger, Queue
 from tests.fault_simulation.server import Server
 from tests.fault_simulation.store import Store, is_deleting, is_finished, uid_of
 from tests.fault_simulation.virtual_time import clock, elapsed
@@ -59,14 +61,16 @@ class World:
 
 
 class Operator:
-    def __init__(self, world, *, shadow=False, default_rollout=None):
+    def __init__(self, world, *, dry_run=False, default_rollout=None):
         self._world, self.default_rollout = world, default_rollout
         self.link = Link(world.store, world.server, world.rng)
         self.started_at = elapsed()
-        backend = KubeBackend(self.link, clock=clock, silent=shadow)
-        self.engine = ScaledJobController(
-            backend, self._open, clock=clock, shadow=shadow, default_rollout=default_rollout
+        backend = KubeBackend(self.link, clock=clock)
+        writer = None if dry_run else KubeWriter(self.link)
+        context = ControllerContext(
+            open_trigger=self._open, writer=writer, clock=clock, dry_run=dry_run
         )
+        self.controller = ScaledJobController(backend, context, default_rollout)
         self._uids = {}
         path = path_of(GROUPS[world.group].api_version, "scaledjobs")
         scaled_jobs = Informer(self.link, path, dict, self)
@@ -89,18 +93,20 @@ class Operator:
             if task.done():
                 task.result()
             task.cancel()
-        await self.engine.aclose()
+        await self.controller.aclose()
 
     def _apply(self, item, *, watched):
         ref = ref_of(item)
         if self._uids.get(ref) != uid_of(item):
             self._uids[ref] = uid_of(item)
             self.link.listed_at.append(elapsed())
-        self.engine.apply(item, watched=watched)
+        self.controller.apply(item, watched=watched)
 
     def _remove(self, ref):
         del self._uids[ref]
-        self.engine.remove(ref)
+        self.controller.remove(ref)
 
-    def _open(self, owner, spec, *, signal, changed):
-        return Source(self._world.queues[spec.metadata["listName"]], spec.label, signal, changed)
+    def _open(self, owner, spec, usage, signal, changed):
+        return OpenTrigger(
+            self._world.queues[spec.metadata["listName"]], spec.label, signal, changed
+        )

@@ -17,7 +17,7 @@ def test_jobs_that_fail_are_tried_in_twos_until_a_new_revision(kube, kubelet, qu
     assert work.wait_for("Backoff", saying="keep failing")["reason"] == "JobsKeepEnding"
 
     def doublings():
-        delay_s = re.search(r"(\S+) s apart", work.wait_for("Backoff")["message"])[1]
+        delay_s = re.search(r"is now (\S+) s", work.wait_for("Backoff")["message"])[1]
         return ["1", "2", "4", "8", "16", "32"].index(delay_s)
 
     eventually(lambda: doublings() >= 1)

@@ -6,7 +6,7 @@ import types
 import pytest
 
 from jobtide.kube.connect import connect
-from jobtide.operator.dispatcher import Roster
+from jobtide.operator.dispatcher import Dispatcher
 from jobtide.scaledjob.kube.events import POD_REFUSALS, Events
 from tests.support.manifests import redis_trigger, scaled_job
 from tests.support.waiting import aeventually
@@ -23,7 +23,7 @@ async def test_listed_scaled_jobs_start_over_several_turns_of_the_event_loop(api
     names = {f"work-{number}" for number in range(120)}
     for name in names:
         kube.create(scaled_job(redis_trigger(), name=name))
-    roster, turns = Roster(api, [namespace], ["jobtide.sh"]), [[]]
+    dispatcher, turns = Dispatcher(api, [namespace], ["jobtide.sh"]), [[]]
 
     def apply(manifest, hold, watched):
         if not turns[-1]:
@@ -34,8 +34,8 @@ async def test_listed_scaled_jobs_start_over_several_turns_of_the_event_loop(api
         return {name for turn in turns for name in turn}
 
     async with asyncio.TaskGroup() as group:
-        serving = roster.serve(types.SimpleNamespace(apply=apply), None)
-        tasks = list(map(group.create_task, [serving, *(i.run() for i in roster.informers)]))
+        serving = dispatcher.serve(types.SimpleNamespace(apply=apply), None)
+        tasks = list(map(group.create_task, [serving, *(i.run() for i in dispatcher.informers)]))
         await aeventually(started, names)
         for task in tasks:
             task.cancel()
@@ -45,7 +45,7 @@ async def test_listed_scaled_jobs_start_over_several_turns_of_the_event_loop(api
 async def test_each_job_gets_its_own_refusal_from_every_page_of_events(
     api, kube, namespace, monkeypatch
 ):
-    monkeypatch.setattr("jobtide.scaledjob.kube.events._PAGE", 2)
+    monkeypatch.setattr("jobtide.kube.reading._PAGE", 2)
     told = [(f"job-{number}", "Job", "FailedCreate") for number in range(5)]
     told += [("made", "Job", "SuccessfulCreate"), ("replicas", "ReplicaSet", "FailedCreate")]
     for uid, kind, reason in told:

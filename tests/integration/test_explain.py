@@ -33,7 +33,9 @@ def test_the_operators_decision_is_shown_through_a_rollout(kube, kubelet, queue,
     eventually(lambda: "cannot pull worker:2" in explain())
     [told] = json.loads(explain("-o", "json"))["items"]
     assert (told["source"], told["state"]) == ("operator", "Stuck")
-    assert told["decision"]["arithmetic"] == "5 / 1 per Job needs 5 - 3 in use"
+    assert told["decision"]["arithmetic"] == (
+        "5 items are counted, which at 1 per Job needs 5 Jobs; 3 slots are in use"
+    )
     assert [finding["reason"] for finding in told["findings"]] == ["ImagePull"]
     assert {each["role"]: each["slots"] for each in told["revisions"]} == {
         "current": {"starting": 1, "running": 0, "terminating": 0},

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import re
+import zlib
 from collections.abc import Mapping
 from typing import Literal
 
@@ -25,9 +28,23 @@ class TriggerSpec(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
-        """What status, logs and the trigger label on Jobs call this trigger."""
+        """What status and logs call this trigger."""
         return self.name or f"s{self.index}-{self.type}"
+
+    @property
+    def label_value(self) -> str:
+        """What the trigger label on Jobs calls it."""
+        return label_value(self.label)
 
     @property
     def field(self) -> str:
         return f"spec.triggers[{self.index}]"
+
+
+@functools.lru_cache(1024)
+def label_value(text: str) -> str:
+    """A trigger's name can be any text; a label's value cannot. Different names stay different."""
+    value = re.sub(r"[^A-Za-z0-9_.-]+", "-", text)[:63].strip("_.-")
+    if value == text:
+        return text
+    return f"{value[:54]}-{zlib.crc32(text.encode()):08x}".lstrip("-")

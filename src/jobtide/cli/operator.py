@@ -113,7 +113,7 @@ def operator(
                 groups=served,
                 default_rollout=default_rollout,
                 lease=(home, leader_election_id) if leader_elect else None,
-                shadow=dry_run,
+                dry_run=dry_run,
             )
             await _operate(api, options, ports)
 
@@ -160,7 +160,7 @@ async def _operate(api: ApiClient, options: Options, ports: _Ports) -> None:
     log, running = structlog.get_logger(), Operator(api, options)
     tls = None if ports.secure == "0" else server_context(ports.cert_dir)
     access = Access(Reviews(api), open_metrics=tls is None)
-    readings = routes(running, dry_run=options.shadow, access=access)
+    readings = routes(running, dry_run=options.dry_run, access=access)
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -173,9 +173,9 @@ async def _operate(api: ApiClient, options: Options, ports: _Ports) -> None:
         log.info(
             "started",
             version=__version__,
-            groups=",".join(sorted(running.roster.served)),
+            groups=",".join(sorted(running.dispatcher.served)),
             namespaces=",".join(options.namespaces) or "all",
-            dry_run=options.shadow,
+            dry_run=options.dry_run,
         )
         task = tasks.create_task(running.run())
         await stop.wait()

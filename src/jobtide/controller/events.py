@@ -1,4 +1,4 @@
-"""Log one ScaledJob's events at once, and store them in the background, in order."""
+"""Log one object's events at once, and store them in the background, in order."""
 
 from __future__ import annotations
 
@@ -7,47 +7,57 @@ import asyncio
 import structlog
 
 from jobtide.api.ref import Ref
+from jobtide.api.status import Event
+from jobtide.controller.context import Writer
 from jobtide.runtime.errors import BackendError
 from jobtide.runtime.failures import FailureLog
-from jobtide.scaledjob.backend import Event, JobSet
+from jobtide.runtime.tasks import Background
 
 log = structlog.get_logger()
 
 _MOST_WAITING = 20
+_SUM_GAP_S = 10
 
 
-class Announcer:
-    """Its task exists only while it has work."""
-
-    __slots__ = ("_failures", "_job_set", "_ref", "_task", "_waiting")
-
-    def __init__(self, ref: Ref, job_set: JobSet) -> None:
-        self._ref, self._job_set = ref, job_set
-        self._failures = FailureLog("cannot record events", "scaledjob")
+class EventRecorder:
+    def __init__(self, ref: Ref, uid: str, writer: Writer | None) -> None:
+        self._ref, self._uid, self._writer = ref, uid, writer
+        self._failures = FailureLog("cannot record events", ref.log_key)
         self._waiting: list[Event] = []
-        self._task: asyncio.Task[None] | None = None
+        self._count = 0
+        self._storing, self._summing = Background(), Background()
 
-    def announce(self, event: Event) -> None:
-        if event.reason != "KEDAJobsCreated":
-            tell = log.warning if event.type == "Warning" else log.info
-            tell(event.reason, scaledjob=str(self._ref), message=event.message)
-        self._waiting = [*self._waiting, event][-_MOST_WAITING:]
-        if not self._task:
-            self._task = asyncio.create_task(self._run())
+    def record(self, event: Event) -> None:
+        tell = log.warning if event.type == "Warning" else log.info
+        tell(event.reason, **{self._ref.log_key: str(self._ref)}, message=event.message)
+        self._store(event)
+
+    def count(self, reason: str, message: str, amount: int) -> None:
+        """For the one thing that happens all the time. Its sum fills the `{}` in `message`."""
+
+        async def sum_up() -> None:
+            while count := self._count:
+                self._count = 0
+                self._store(Event("Normal", reason, message.format(count)))
+                await asyncio.sleep(_SUM_GAP_S)
+
+        self._count += amount
+        self._summing.start(sum_up)
 
     async def aclose(self) -> None:
-        if task := self._task:
-            task.cancel()
-            await asyncio.wait([task])
+        await self._summing.aclose()
+        await self._storing.aclose()
 
-    async def _run(self) -> None:
-        try:
-            while self._waiting:
-                try:
-                    await self._job_set.record(self._waiting.pop(0))
-                    self._failures.worked(str(self._ref))
-                except BackendError as error:
-                    # An event is not worth a retry: the log has it too.
-                    self._failures.failed(str(self._ref), error)
-        finally:
-            self._task = None
+    def _store(self, event: Event) -> None:
+        if writer := self._writer:
+            self._waiting = [*self._waiting, event][-_MOST_WAITING:]
+            self._storing.start(lambda: self._store_all(writer))
+
+    async def _store_all(self, writer: Writer) -> None:
+        while self._waiting:
+            try:
+                await writer.record_event(self._ref, self._uid, self._waiting.pop(0))
+                self._failures.worked(str(self._ref))
+            except BackendError as error:
+                # An event is not worth a retry: the log has it too.
+                self._failures.failed(str(self._ref), error)

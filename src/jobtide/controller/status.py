@@ -1,4 +1,4 @@
-"""Write status in the background when there is something new to say, and announce what changed."""
+"""Write one object's status in the background, when there is something new to say."""
 
 from __future__ import annotations
 
@@ -9,130 +9,118 @@ from collections.abc import Callable
 import msgspec
 import structlog
 
-from jobtide.controller.polls import Retry
+from jobtide.api.ref import Ref
+from jobtide.api.status import stated
+from jobtide.controller.context import ControllerContext
 from jobtide.manifests.values import Manifest
+from jobtide.runtime.clock import monotonic
 from jobtide.runtime.errors import BackendError
-from jobtide.scaledjob.backend import Event, JobSet
-from jobtide.scaledjob.desired import Setting
-from jobtide.scaledjob.report import Report
-from jobtide.scaledjob.status import departs, events_between, status_of
+from jobtide.runtime.retry import Retry
+from jobtide.runtime.tasks import Background
 
 log = structlog.get_logger()
 
 _GAP_S = 0.5
-# For what changes all the time on a busy queue: the backlog, and the count of Jobs created.
+# For the backlog, which changes all the time on a busy queue.
 _SLOW_GAP_S = 10
 _LONGEST_RETRY_S = 5
 
 
-class Publisher:
-    """Its task exists only while it has work."""
-
+class StatusWriter:
     def __init__(
         self,
-        job_set: JobSet,
-        setting: Setting,
-        report: Callable[[], Report | None],
-        announce: Callable[[Event], None],
+        ref: Ref,
+        uid: str,
         stored: Manifest,
+        context: ControllerContext,
+        status_after: Callable[[Manifest], Manifest | None],
+        written: Callable[[Manifest, Manifest], None],
     ) -> None:
-        self._job_set = job_set
-        self._clock, self._writers = setting.clock, setting.status_writers
-        self._report, self._announce = report, announce
+        """`status_after` gives the status that follows the last, or None if it cannot tell yet.
+
+        `written` is given the old and the new one after each write.
+        """
+        self._ref, self._uid, self._context = ref, uid, context
+        self._status_after, self._written = status_after, written
         # Bytes, because a fleet of decoded statuses is large.
         self._sent = msgspec.json.encode(stored)
-        self._overwritten = False
+        self._overwritten = self._again = False
         self._shown_meanwhile: list[Manifest] | None = None
         """The statuses that the backend has shown while a write awaits its answer."""
-        self._written_at = self._counted_at = -math.inf
-        self._created = 0
-        self._task: asyncio.Task[None] | None = None
+        self._written_at = -math.inf
+        self._writing = Background()
         self._timer: asyncio.TimerHandle | None = None
-        self._again = False
         self._retry = Retry(1)
         self.put_off = False
-        """There was no report to be had when one was last wanted."""
+        """There was no status to be had when one was last wanted."""
 
     def changed(self) -> None:
-        """The report may differ from the last one."""
+        """The status may differ from the last one."""
         self._again = True
-        if not self._task:
-            self._task = asyncio.create_task(self._run())
-
-    def created(self, count: int) -> None:
-        self._created += count
-        self.changed()
+        self._writing.start(self._run)
 
     def stored(self, status: Manifest) -> None:
         """Take in the status as the backend shows it, which another writer may have changed."""
         if self._shown_meanwhile is not None:
             self._shown_meanwhile.append(status)
-        self._overwritten = departs(status, msgspec.json.decode(self._sent))
+        self._overwritten = _departs(status, msgspec.json.decode(self._sent))
         if self._overwritten:
             self.changed()
 
     async def aclose(self) -> None:
-        if task := self._task:
-            task.cancel()
-            await asyncio.wait([task])
         if self._timer:
             self._timer.cancel()
+        await self._writing.aclose()
 
     async def _run(self) -> None:
-        try:
-            while self._again:
-                wait_s = max(self._written_at + _GAP_S, self._retry.at) - self._clock()
-                await asyncio.sleep(min(wait_s, _LONGEST_RETRY_S))
-                await self._publish()
-        finally:
-            self._task = None
+        while self._again:
+            await asyncio.sleep(max(self._written_at + _GAP_S, self._retry.at) - monotonic())
+            # The status is made after the wait, so that a crowd of objects writes nothing stale.
+            async with self._context.status_writes.turn():
+                self._again = False
+                before = msgspec.json.decode(self._sent)
+                status = self._status_after(before)
+                self.put_off = status is None
+                if status is not None and self._is_due(before, status):
+                    await self._write(before, status)
 
-    async def _publish(self) -> None:
-        # The report is taken after the wait, so that a crowd of ScaledJobs writes nothing stale.
-        async with self._writers.turn():
-            self._again = False
-            report, now = self._report(), self._clock()
-            self.put_off = report is None
-            if report is None:
-                return
-            later = await self._write_status(report, now)
-        if self._created and now < self._counted_at + _SLOW_GAP_S:
-            later = min(later, self._counted_at + _SLOW_GAP_S)
-        elif self._created:
-            self._announce(Event("Normal", "KEDAJobsCreated", f"Created {self._created} jobs"))
-            self._created, self._counted_at = 0, now
+    def _is_due(self, before: Manifest, status: Manifest) -> bool:
         if self._timer:
             self._timer.cancel()
-        if later < math.inf:
-            self._timer = asyncio.get_running_loop().call_later(later - now, self.changed)
-
-    async def _write_status(self, report: Report, now: float) -> float:
-        """Returns when to come back."""
-        before = msgspec.json.decode(self._sent)
-        status = status_of(report, before, now)
-        failed = self._retry.at > -math.inf
         # A write that failed may have been stored all the same.
-        if status == before and not self._overwritten and not failed:
-            return math.inf
+        if self._retry.at > -math.inf:
+            return True
+        if status == before and not self._overwritten:
+            return False
         minor = status == before | {"backlog": status.get("backlog")} or status == before
-        if minor and not failed and now < self._written_at + _SLOW_GAP_S:
-            return self._written_at + _SLOW_GAP_S
+        if minor and monotonic() < (due_at := self._written_at + _SLOW_GAP_S):
+            self._timer = asyncio.get_running_loop().call_at(due_at, self.changed)
+            return False
+        return True
+
+    async def _write(self, before: Manifest, status: Manifest) -> None:
+        ref, began = self._ref, monotonic()
         shown: list[Manifest] = []
         self._shown_meanwhile = shown
         try:
-            await self._job_set.publish(status)
+            if writer := self._context.writer:
+                await writer.write_status(ref, self._uid, status)
         except BackendError as error:
-            if not failed:
-                log.warning("cannot write status", scaledjob=str(report.ref), error=str(error))
-            self._retry.failed(self._clock(), _LONGEST_RETRY_S)
+            if self._retry.at == -math.inf:
+                log.warning("cannot write status", **{ref.log_key: str(ref)}, error=str(error))
+            self._retry.failed(_LONGEST_RETRY_S)
             self._again = True
-            return math.inf
+            return
         finally:
             self._shown_meanwhile = None
         self._retry.reset()
-        self._sent, self._written_at = msgspec.json.encode(status), now
+        self._sent, self._written_at = msgspec.json.encode(status), began
         # What was shown last may have been stored after this write.
-        self._overwritten = bool(shown) and departs(shown[-1], status)
-        for event in events_between(before, status):
-            self._announce(event)
-        return math.inf
+        self._overwritten = bool(shown) and _departs(shown[-1], status)
+        self._written(before, status)
+
+
+def _departs(stored: Manifest, sent: Manifest) -> bool:
+    """Whether something else has been stored since. A field that a CRD prunes does not count."""
+    changed = any(value != sent.get(key) for key, value in stored.items() if isinstance(value, int))
+    return changed or stated(stored) != stated(sent)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,7 +14,9 @@ from jobtide.api.policy import Policy
 from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.endpoints import Slices, ready_pods
 from jobtide.kube.informer import Informer
+from jobtide.kube.reading import decoded, get
 from jobtide.manifests.values import Manifest
+from jobtide.runtime.tasks import Background
 
 T = TypeVar("T")
 
@@ -69,21 +71,16 @@ class KubeCluster:
         policy: Policy,
         namespaces: Sequence[str] = (),
         *,
-        shadow: bool = False,
+        dry_run: bool = False,
     ) -> None:
         self._api, self._policy, self._everywhere = api, policy, not namespaces
-        self._shadow = shadow
+        self._dry_run = dry_run
         self._audiences: Sequence[str] = ()
         self._watches: dict[str, _Watch] = {}
 
     async def get(self, key: ObjectKey) -> Manifest | None:
-        try:
-            reply = await self._api.request("GET", _path(key, key.namespace, key.name))
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise ClusterError(f"cannot read {key}: {error}") from None
-        return _decoded(reply.body, dict[str, Any])
+        with _failing_to(f"read {key}"):
+            return await get(self._api, _path(key, key.namespace, key.name), dict[str, Any])
 
     def on_change(self, key: ObjectKey, changed: Callable[[], None]) -> Callable[[], None]:
         restricted = key.kind == "Secret" and self._policy.restrict_secret_access
@@ -118,10 +115,8 @@ class KubeCluster:
         return ready_pods(await self._ask(what, Slices, "GET", path, query=query))
 
     async def aclose(self) -> None:
-        tasks = [watch.task for watch in self._watches.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        for watch in self._watches.values():
+            await watch.task.aclose()
 
     async def _token(
         self, namespace: str, account: str, lifetime_s: int, audiences: Sequence[str]
@@ -129,16 +124,13 @@ class KubeCluster:
         spec = {"expirationSeconds": lifetime_s, "audiences": audiences}
         path = f"{path_of('v1', 'serviceaccounts', namespace, account)}/token"
         what = f"get a token for ServiceAccount {namespace}/{account}"
-        if self._shadow:
+        if self._dry_run:
             raise ClusterError(f"cannot {what}: under --dry-run no token is requested")
         return await self._ask(what, _TokenRequest, "POST", path, {"spec": spec})
 
     async def _ask(self, what: str, shape: type[T], *request: Any, **options: Any) -> T:
-        try:
-            reply = await self._api.request(*request, **options)
-        except ApiError as error:
-            raise ClusterError(f"cannot {what}: {error}") from None
-        return _decoded(reply.body, shape)
+        with _failing_to(what):
+            return decoded((await self._api.request(*request, **options)).body, shape)
 
 
 class _Watch:
@@ -156,7 +148,8 @@ class _Watch:
             optional=custom,
             custom=custom,
         )
-        self.task = asyncio.create_task(informer.run())
+        self.task = Background()
+        self.task.start(informer.run)
 
     def subscribe(self, name: tuple[str, str], changed: Callable[[], None]) -> Callable[[], None]:
         self._listeners.setdefault(name, []).append(changed)
@@ -182,8 +175,9 @@ def _path(key: ObjectKey, namespace: str, name: str = "") -> str:
     return path_of(api_version, f"{key.kind.lower()}s", namespace, name)
 
 
-def _decoded(body: bytes, shape: type[T]) -> T:
+@contextlib.contextmanager
+def _failing_to(what: str) -> Iterator[None]:
     try:
-        return msgspec.json.decode(body, type=shape)
-    except msgspec.DecodeError:
-        raise ClusterError("the API server's reply cannot be read") from None
+        yield
+    except ApiError as error:
+        raise ClusterError(f"cannot {what}: {error}") from None

@@ -17,7 +17,7 @@ import msgspec
 import structlog
 
 from jobtide.kube.client import JSON, METADATA, METADATA_LIST, ApiClient, ApiError
-from jobtide.kube.pages import Page, Place, is_older
+from jobtide.kube.reading import ListMeta, is_older, pages
 from jobtide.runtime.retry import Retry
 
 log = structlog.get_logger()
@@ -25,7 +25,6 @@ log = structlog.get_logger()
 T = TypeVar("T")
 T_contra = TypeVar("T_contra", contravariant=True)
 
-_PAGE = 500
 # A watch can go silent without closing, and this bounds how long that goes unnoticed.
 _WATCH_S = (20, 30)
 _WATCH_SLACK_S = 3
@@ -34,8 +33,8 @@ _LONGEST_RETRY_S = 4
 _REFUSALS_TO_BELIEVE = 3
 
 
-class _Placed(msgspec.Struct):
-    metadata: Place
+class _Versioned(msgspec.Struct):
+    metadata: ListMeta
 
 
 class _Event(msgspec.Struct):
@@ -44,7 +43,7 @@ class _Event(msgspec.Struct):
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
-_decode_place = msgspec.json.Decoder(_Placed).decode
+_decode_place = msgspec.json.Decoder(_Versioned).decode
 
 
 class Store(Protocol[T_contra]):
@@ -76,7 +75,7 @@ class Informer(Generic[T]):
         """
         self._api, self._path, self._store, self._query = api, path, store, dict(query or {})
         self._decode_item = msgspec.json.Decoder(shape).decode
-        self._decode_page = msgspec.json.Decoder(Page[shape]).decode  # type: ignore[valid-type]
+        self._shape = shape
         self._accepts = (METADATA_LIST, METADATA) if metadata_only else (JSON, JSON)
         self._changes_only, self._optional, self._on_settled = changes_only, optional, on_settled
         self._custom = custom
@@ -136,16 +135,15 @@ class Informer(Generic[T]):
 
     async def _list(self, asked_at: float) -> None:
         items: list[T] = []
-        query = self._query | {"limit": "1" if self._changes_only else str(_PAGE)}
-        while True:
-            reply = await self._api.request(
-                "GET", self._path, query=query, accept=self._accepts[0], timeout_s=60
-            )
-            page = self._decode_page(reply.body)
-            items += page.items or ()
-            if self._changes_only or not page.metadata.more:
-                break
-            query["continue"] = page.metadata.more
+        query = self._query | ({"limit": "1"} if self._changes_only else {})
+        listing: Any = pages(
+            self._api, self._path, self._shape, query, accept=self._accepts[0], timeout_s=60
+        )
+        async with contextlib.aclosing(listing):
+            async for page in listing:
+                items += page.items or ()
+                if self._changes_only:
+                    break
         self._notice_rewind(page.metadata.version)
         self._version, self._must_list = page.metadata.version, False
         self._working()

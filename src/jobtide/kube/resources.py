@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from jobtide.api.groups import Group
+from jobtide.api.ref import Ref
 from jobtide.kube.client import ApiClient, path_of
 from jobtide.kube.informer import Informer
 from jobtide.manifests.values import Manifest
@@ -42,6 +43,14 @@ class Resource(msgspec.Struct, gc=False):
         return self.metadata.namespace, self.metadata.name
 
 
+def path_to(ref: Ref) -> str:
+    return path_of(ref.api_version, f"{ref.kind.lower()}s", ref.namespace, ref.name)
+
+
+def reference_to(ref: Ref, uid: str) -> Manifest:
+    return {"apiVersion": ref.api_version, "kind": ref.kind, "name": ref.name, "uid": uid}
+
+
 class Resources:
     """`changed` is given the old and the new object, and whether a list brought the news."""
 
@@ -74,6 +83,9 @@ class Resources:
     @property
     def settled(self) -> bool:
         return all(informer.settled for informer in self.informers)
+
+    def ref(self, name: Name) -> Ref:
+        return Ref(self.group.name, self.kind, *name)
 
     def path(self, name: Name) -> str:
         return path_of(self.group.api_version, f"{self.kind.lower()}s", *name)

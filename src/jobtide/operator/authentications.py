@@ -9,7 +9,7 @@ from collections import defaultdict
 import msgspec
 
 from jobtide.kube.resources import Resource, Resources
-from jobtide.operator.write_queue import Errands
+from jobtide.operator.write_queue import WriteQueue
 
 KINDS = ("TriggerAuthentication", "ClusterTriggerAuthentication")
 
@@ -45,7 +45,7 @@ class UserLists:
         self._ours: dict[str, set[str]] = {}
         """By uid, the names in a shared list that we may take out again."""
 
-    async def update(self, errands: Errands) -> None:
+    async def update(self, writes: WriteQueue) -> None:
         if not self._scaled_jobs.settled or not any(kind.objects for kind in self._kinds):
             return
         users = await _users(list(self._scaled_jobs.objects.values()))
@@ -60,7 +60,7 @@ class UserLists:
                     names = names | (listed - ours)
                 if (named := ",".join(sorted(names)[:_MOST_NAMED])) != stored:
                     changes = {"status": {"scaledjobs": named}}
-                    errands.patch(f"{resources.path(name)}/status", resource, changes)
+                    writes.patch(f"{resources.path(name)}/status", resource, changes)
 
 
 async def _users(scaled_jobs: list[Resource]) -> _Users:

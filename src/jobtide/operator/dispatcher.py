@@ -1,4 +1,4 @@
-"""Which ScaledJobs this operator serves, and handing them to the engine as they change."""
+"""Which ScaledJobs this operator serves, and handing them to the controller as they change."""
 
 from __future__ import annotations
 
@@ -10,14 +10,13 @@ import structlog
 
 from jobtide.api.crds import OWN_CRD_LABEL
 from jobtide.api.groups import GROUPS, JOBTIDE, KEDA
-from jobtide.api.ref import Ref
-from jobtide.controller.controller import ScaledJobController
+from jobtide.api.status import Event
 from jobtide.kube.client import ApiClient, path_of
 from jobtide.kube.informer import Informer
 from jobtide.kube.resources import Name, Resource, Resources
 from jobtide.operator import authentications
-from jobtide.operator.write_queue import Errands
-from jobtide.scaledjob.backend import Event
+from jobtide.operator.write_queue import WriteQueue
+from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.kube.namesakes import Namesakes
 
 log = structlog.get_logger()
@@ -26,16 +25,16 @@ log = structlog.get_logger()
 _STARTS_PER_TURN = 50
 
 
-class Roster:
+class Dispatcher:
     """With no `groups` it serves `jobtide.sh`, and `keda.sh` while that CRD is jobtide's own."""
 
     def __init__(self, api: ApiClient, namespaces: Sequence[str], groups: Collection[str]) -> None:
         self.served = set(groups or [JOBTIDE.name])
-        self._engine: ScaledJobController | None = None
-        self._errands: Errands | None = None
-        self._namesakes = Namesakes(lambda name: self._hand_over(JOBTIDE.name, name))
+        self._controller: ScaledJobController | None = None
+        self._writes: WriteQueue | None = None
+        self._namesakes = Namesakes(lambda name: self._dispatch(JOBTIDE.name, name))
         self._users_changed = asyncio.Event()
-        self._crowd: asyncio.Queue[tuple[str, Name]] = asyncio.Queue()
+        self._queued: asyncio.Queue[tuple[str, Name]] = asyncio.Queue()
         self._scaled_jobs = {
             name: Resources(
                 api,
@@ -44,7 +43,7 @@ class Roster:
                 namespaces,
                 self._on_scaled_job,
                 optional=name not in self.served,
-                on_settled=self._hand_over_all,
+                on_settled=self._dispatch_all,
             )
             for name, group in GROUPS.items()
         }
@@ -78,17 +77,17 @@ class Roster:
         served = (part for part in self._authentications if part.group.name in self.served)
         return [(part.kind, namespace) for part in served for namespace, _ in part.objects]
 
-    async def serve(self, engine: ScaledJobController, errands: Errands | None) -> None:
-        """Feed the engine until cancelled. With no `errands`, nothing is written."""
-        self._engine, self._errands = engine, errands
+    async def serve(self, controller: ScaledJobController, writes: WriteQueue | None) -> None:
+        """Feed the controller until cancelled. With no `writes`, nothing is written."""
+        self._controller, self._writes = controller, writes
         try:
-            self._hand_over_all()
+            self._dispatch_all()
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._hand_over_crowd())
-                if errands:
-                    tasks.create_task(self._list_users(errands))
+                tasks.create_task(self._dispatch_queued())
+                if writes:
+                    tasks.create_task(self._list_users(writes))
         finally:
-            self._engine = self._errands = None
+            self._controller = self._writes = None
 
     def listed(self, items: list[Resource], asked_at: float) -> None:
         self._own_keda_crd(bool(items))
@@ -96,18 +95,18 @@ class Roster:
     def changed(self, item: Resource, *, deleted: bool) -> None:
         self._own_keda_crd(not deleted)
 
-    async def _list_users(self, errands: Errands) -> None:
+    async def _list_users(self, writes: WriteQueue) -> None:
         while await self._users_changed.wait():
             await asyncio.sleep(authentications.GATHER_S)
             self._users_changed.clear()
             for group in sorted(self.served):
-                await self._user_lists[group].update(errands)
+                await self._user_lists[group].update(writes)
 
     def _own_keda_crd(self, own: bool) -> None:
         if own != (KEDA.name in self.served):
             self.served ^= {KEDA.name}
             log.info("serving", groups=",".join(sorted(self.served)))
-            self._hand_over_all()
+            self._dispatch_all()
 
     def _on_scaled_job(
         self, resources: Resources, old: Resource | None, new: Resource | None, listed: bool
@@ -115,67 +114,67 @@ class Roster:
         if not (resource := new or old):
             return
         if listed and not old:
-            self._hand_over_soon(resources.group.name, resource.name)
+            self._dispatch_soon(resources.group.name, resource.name)
         else:
-            self._hand_over(resources.group.name, resource.name, watched=not listed)
+            self._dispatch(resources.group.name, resource.name, watched=not listed)
         if resources.group is KEDA and resource.name in self._scaled_jobs[JOBTIDE.name].objects:
-            self._hand_over(JOBTIDE.name, resource.name)
+            self._dispatch(JOBTIDE.name, resource.name)
         if not old or not new or old.spec != new.spec:
             self._users_changed.set()
-        if not new and not listed and self._errands and resources.group.name in self.served:
+        if not new and not listed and self._writes and resources.group.name in self.served:
             event = Event("Warning", "ScaledJobDeleted", "the ScaledJob was deleted")
-            self._errands.announce(resources, resource, event)
+            self._writes.record(resources, resource, event)
 
     def _on_authentication(
         self, resources: Resources, old: Resource | None, new: Resource | None, listed: bool
     ) -> None:
         resource = new or old
-        if not resource or not self._errands or resources.group.name not in self.served:
+        if not resource or not self._writes or resources.group.name not in self.served:
             return
         self._users_changed.set()
         if new:
-            self._errands.free(resources, new)
+            self._writes.remove_finalizer(resources, new)
         # A list shows what was there before, which a restart must not announce again.
         if not listed and not (old and new):
             kind, what = resources.kind, "Added" if new else "Deleted"
             event = Event("Normal", kind + what, f"the {kind} was {what.lower()}")
-            self._errands.announce(resources, resource, event)
+            self._writes.record(resources, resource, event)
 
-    def _hand_over_all(self) -> None:
+    def _dispatch_all(self) -> None:
         for group, resources in self._scaled_jobs.items():
             for name in resources.objects:
-                self._hand_over_soon(group, name)
+                self._dispatch_soon(group, name)
         for resources in self._authentications:
             for resource in resources.objects.values():
                 self._on_authentication(resources, resource, resource, True)
         self._users_changed.set()
 
-    def _hand_over_soon(self, group: str, name: Name) -> None:
-        if self._engine:
-            self._crowd.put_nowait((group, name))
+    def _dispatch_soon(self, group: str, name: Name) -> None:
+        if self._controller:
+            self._queued.put_nowait((group, name))
 
-    async def _hand_over_crowd(self) -> None:
+    async def _dispatch_queued(self) -> None:
         while True:
             for _ in range(_STARTS_PER_TURN):
-                self._hand_over(*await self._crowd.get())
+                self._dispatch(*await self._queued.get())
             await asyncio.sleep(0)
 
-    def _hand_over(self, group: str, name: Name, *, watched: bool = False) -> None:
-        if (engine := self._engine) is None:
+    def _dispatch(self, group: str, name: Name, *, watched: bool = False) -> None:
+        if (controller := self._controller) is None:
             return
         resources, keda = self._scaled_jobs[group], self._scaled_jobs[KEDA.name]
         resource = resources.objects.get(name) if group in self.served else None
-        if resource and self._errands:
-            self._errands.free(resources, resource)
+        if resource and self._writes:
+            self._writes.remove_finalizer(resources, resource)
         if resource is None or resource.metadata.deletion_timestamp:
-            engine.remove(Ref(group, resources.kind, *name))
+            controller.remove(resources.ref(name))
             if group == JOBTIDE.name:
                 self._namesakes.forget(name)
         elif keda.settled:
             try:
                 ours = group == JOBTIDE.name
                 hold = self._namesakes.hold(name, keda.objects.get(name)) if ours else None
-                engine.apply(resources.manifest(resource), hold=hold, watched=watched)
+                controller.apply(resources.manifest(resource), hold=hold, watched=watched)
             except Exception:  # One object must not end the watch that all of them share.
                 log.exception("cannot take in the ScaledJob", scaledjob="/".join(name))
-                engine.remove(Ref(group, resources.kind, *name))
+                controller.remove(resources.ref(name))

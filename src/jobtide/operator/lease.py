@@ -13,7 +13,7 @@ import msgspec
 import structlog
 
 from jobtide.kube.client import ApiClient, ApiError, path_of
-from jobtide.kube.pages import is_older
+from jobtide.kube.reading import is_older
 from jobtide.manifests.values import Manifest
 
 log = structlog.get_logger()

@@ -1,4 +1,4 @@
-"""The operator's life: fill the caches, win the Lease, run the engine, and hand the Lease on."""
+"""The operator's life: fill the caches, win the Lease, run the controller, and hand over."""
 
 from __future__ import annotations
 
@@ -13,15 +13,18 @@ import structlog
 from jobtide.api.groups import GROUPS, Rollout
 from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
-from jobtide.controller.controller import ScaledJobController, real_sources
+from jobtide.controller.context import ControllerContext
 from jobtide.kube.client import ApiClient
 from jobtide.kube.cluster import KubeCluster
 from jobtide.kube.informer import Informer
-from jobtide.operator.dispatcher import Roster
+from jobtide.kube.writer import KubeWriter
+from jobtide.operator.dispatcher import Dispatcher
 from jobtide.operator.lease import Lease
-from jobtide.operator.write_queue import Errands
+from jobtide.operator.write_queue import WriteQueue
+from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.kube.backend import KubeBackend
 from jobtide.scaledjob.report import Report
+from jobtide.triggers.trigger_set import opening
 
 log = structlog.get_logger()
 
@@ -33,16 +36,16 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     default_rollout: Rollout | None = None
     lease: tuple[str, str] | None = None
     """Namespace and name."""
-    shadow: bool = False
+    dry_run: bool = False
 
 
 class Operator:
     def __init__(self, api: ApiClient, options: Options) -> None:
         self._api, self._options = api, options
-        self._backend, self.roster = self._empty_caches()
-        self._engine: ScaledJobController | None = None
+        self._backend, self.dispatcher = self._empty_caches()
+        self._controller: ScaledJobController | None = None
         self._lease = None
-        if options.shadow:
+        if options.dry_run:
             api.may_write = lambda: False
         elif options.lease:
             self._lease = Lease(api, *options.lease)
@@ -50,7 +53,7 @@ class Operator:
 
     @property
     def leading(self) -> bool:
-        return self._engine is not None
+        return self._controller is not None
 
     @property
     def ready(self) -> bool:
@@ -58,18 +61,18 @@ class Operator:
 
     def waiting_for(self) -> list[str]:
         """What keeps it from being ready. A standby is ready, or an upgrade could never finish."""
-        parts: list[Informer[Any] | Lease] = [*self._backend.informers, *self.roster.informers]
+        parts: list[Informer[Any] | Lease] = [*self._backend.informers, *self.dispatcher.informers]
         parts += [self._lease] if self._lease else []
         return sorted({part.error or "the first list" for part in parts if not part.settled})
 
     def report(self, ref: Ref) -> Report | None:
-        return self._engine.report(ref) if self._engine else None
+        return self._controller.report(ref) if self._controller else None
 
     def reports(self) -> list[Report]:
-        return self._engine.reports() if self._engine else []
+        return self._controller.reports() if self._controller else []
 
     def authentications(self) -> list[tuple[str, str]]:
-        return self.roster.authentications() if self._engine else []
+        return self.dispatcher.authentications() if self._controller else []
 
     async def run(self) -> None:
         """Runs until cancelled. A standby keeps its caches full, to take over at once."""
@@ -78,25 +81,29 @@ class Operator:
                 await self._run_until_rewind()
                 # Otherwise a loop could judge the restored Jobs by an edit that is gone.
                 log.warning("starting over, since the cluster was restored to an older state")
-                self._backend, self.roster = self._empty_caches()
+                self._backend, self.dispatcher = self._empty_caches()
         finally:
             if self._lease:
                 await self._lease.release()
 
-    def _empty_caches(self) -> tuple[KubeBackend, Roster]:
+    def _empty_caches(self) -> tuple[KubeBackend, Dispatcher]:
         api, options = self._api, self._options
-        groups = options.groups or (tuple(GROUPS) if options.shadow else ())
-        backend = KubeBackend(api, options.namespaces, silent=options.shadow)
-        return backend, Roster(api, options.namespaces, groups)
+        groups = options.groups or (tuple(GROUPS) if options.dry_run else ())
+        backend = KubeBackend(api, options.namespaces)
+        return backend, Dispatcher(api, options.namespaces, groups)
 
     async def _run_until_rewind(self) -> None:
         rewound = asyncio.Event()
-        for informer in (*self._backend.informers, *self.roster.informers):
+        for informer in (*self._backend.informers, *self.dispatcher.informers):
             informer.on_rewind = rewound.set
         if self._lease:
             self._lease.on_rewind = rewound.set
         lead = _while_held(self._lease, self._lead) if self._lease else self._lead()
-        parts = self._backend.run(), *(informer.run() for informer in self.roster.informers), lead
+        parts = (
+            self._backend.run(),
+            *(informer.run() for informer in self.dispatcher.informers),
+            lead,
+        )
         async with asyncio.TaskGroup() as tasks:
             running = [tasks.create_task(part) for part in parts]
             await rewound.wait()
@@ -105,26 +112,29 @@ class Operator:
 
     async def _lead(self) -> None:
         options = self._options
-        errands = None if options.shadow else Errands(self._api)
-        cluster = KubeCluster(self._api, options.policy, options.namespaces, shadow=options.shadow)
+        writes = None if options.dry_run else WriteQueue(self._api)
+        cluster = KubeCluster(
+            self._api, options.policy, options.namespaces, dry_run=options.dry_run
+        )
         async with (
             aclosing(cluster),
-            real_sources(cluster, options.policy) as open_source,
+            opening(cluster, options.policy) as open_trigger,
         ):
-            self._engine = engine = ScaledJobController(
-                self._backend,
-                open_source,
-                default_rollout=options.default_rollout,
-                shadow=options.shadow,
+            context = ControllerContext(
+                open_trigger=open_trigger,
+                writer=None if options.dry_run else KubeWriter(self._api),
+                dry_run=options.dry_run,
             )
+            controller = ScaledJobController(self._backend, context, options.default_rollout)
+            self._controller = controller
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    if errands:
-                        tasks.create_task(errands.run())
-                    await self.roster.serve(engine, errands)
+                    if writes:
+                        tasks.create_task(writes.run())
+                    await self.dispatcher.serve(controller, writes)
             finally:
-                self._engine = None
-                await engine.aclose()
+                self._controller = None
+                await controller.aclose()
 
 
 async def _while_held(lease: Lease, work: Callable[[], Coroutine[None, None, None]]) -> None:

@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from jobtide import __version__
-from jobtide.operator.series import KEDAS, OWN, Family, Labels
+from jobtide.operator.series import KEDAS, OWN, Labels, MetricFamily
 from jobtide.runtime.redaction import CONTROLS
 from jobtide.scaledjob.report import LATENCY_BOUNDS_S, Report, Totals
 
@@ -120,7 +120,7 @@ def _registered(reports: Sequence[Report], others: Sequence[tuple[str, str]]) ->
     yield triggers
 
 
-def _metric(family: Family, reports: Iterable[Report]) -> Metric:
+def _metric(family: MetricFamily, reports: Iterable[Report]) -> Metric:
     metric = Metric(family.name, family.help, family.kind)
     name = f"{family.name}_total" if family.kind == "counter" else family.name
     for report in reports:

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from jobtide.scaledjob.explanation.facts import waiting_of
-from jobtide.scaledjob.report import Report, TriggerReport
+from jobtide.scaledjob.report import Report
 from jobtide.scaledjob.status import conditions
+from jobtide.triggers.observation import Observation
+from jobtide.triggers.reader import TriggerStatus
 
 Labels = dict[str, str]
 Kind = Literal["gauge", "counter"]
 Samples = Iterable[tuple[Labels, float | None]]
 
 
-class Family(NamedTuple):
+class MetricFamily(NamedTuple):
     name: str
     """A counter's name gains `_total`."""
     kind: Kind
@@ -35,13 +36,11 @@ def _by(label: str, values: Callable[[Report], dict[str, int]]) -> Callable[[Rep
     return lambda report: [(_labels(report, **{label: k}), v) for k, v in values(report).items()]
 
 
-def _each_trigger(
-    value: Callable[[Report, TriggerReport], float | None],
-) -> Callable[[Report], Samples]:
-    return lambda r: [(_labels(r, trigger=t.name), value(r, t)) for t in r.triggers]
+def _each_trigger(value: Callable[[TriggerStatus], float | None]) -> Callable[[Report], Samples]:
+    return lambda r: [(_labels(r, trigger=t.name), value(t)) for t in r.triggers]
 
 
-def _each_scaler(value: Callable[[TriggerReport], float | None]) -> Callable[[Report], Samples]:
+def _each_scaler(value: Callable[[TriggerStatus], float | None]) -> Callable[[Report], Samples]:
     def samples(report: Report) -> Iterator[tuple[Labels, float | None]]:
         for trigger in report.triggers:
             labels = {
@@ -62,9 +61,8 @@ def _slots(report: Report) -> dict[str, int]:
     return {"starting": slots.starting, "running": slots.running, "terminating": slots.terminating}
 
 
-def _backlog(report: Report, trigger: TriggerReport) -> float | None:
-    waiting = waiting_of(report, trigger)
-    return trigger.reading.count if waiting is None and trigger.reading else waiting
+def _each_observed(value: Callable[[Observation], float | None]) -> Callable[[Report], Samples]:
+    return _each_trigger(lambda t: value(t.observation) if t.observation else None)
 
 
 def _poll_lag(report: Report) -> Samples:
@@ -73,124 +71,126 @@ def _poll_lag(report: Report) -> Samples:
 
 
 OWN = (
-    Family("jobtide_jobs", "gauge", "Slots in use, by state.", _by("state", _slots)),
-    Family(
+    MetricFamily("jobtide_jobs", "gauge", "Slots in use, by state.", _by("state", _slots)),
+    MetricFamily(
         "jobtide_jobs_max",
         "gauge",
         "maxReplicaCount.",
         _one(lambda r: r.scaled_job.scaling.max_replicas if r.scaled_job else None),
     ),
-    Family(
+    MetricFamily(
         "jobtide_jobs_wanted",
         "gauge",
         "How many more Jobs the strategy last asked for, before any limit.",
         _one(lambda r: None if r.plan.backlog is None else r.plan.wanted),
     ),
-    Family(
+    MetricFamily(
         "jobtide_jobs_stuck",
         "gauge",
         "Jobs that cannot start, keep crashing, cannot end or take no work.",
         _one(
             lambda r: (
-                len(r.plan.stuck) if r.triggers and (r.plan.stuck or not r.plan.doubt) else None
+                len(r.plan.stuck)
+                if r.triggers and (r.plan.stuck or not r.plan.lookup_error)
+                else None
             )
         ),
     ),
-    Family(
+    MetricFamily(
         "jobtide_jobs_created",
         "counter",
         "Jobs that the API server stored.",
         _one(lambda r: r.totals.created),
     ),
-    Family(
+    MetricFamily(
         "jobtide_jobs_refused",
         "counter",
         "Creates that the API server refused.",
         _one(lambda r: r.totals.refused),
     ),
-    Family(
+    MetricFamily(
         "jobtide_jobs_finished",
         "counter",
         "Jobs seen to finish, by outcome.",
         _by("outcome", lambda r: {"succeeded": r.totals.succeeded, "failed": r.totals.failed}),
     ),
-    Family(
+    MetricFamily(
         "jobtide_scaledjob_ready",
         "gauge",
         "1 if the Ready condition is True, else 0.",
         _one(lambda r: conditions(r)["Ready"][0] == "True"),
     ),
-    Family("jobtide_scaledjob_paused", "gauge", "1 while paused.", _one(lambda r: r.paused)),
-    Family(
+    MetricFamily("jobtide_scaledjob_paused", "gauge", "1 while paused.", _one(lambda r: r.paused)),
+    MetricFamily(
         "jobtide_scaledjob_backoff",
         "gauge",
         "1 while Jobs are tried one at a time, because they keep coming to nothing.",
         _one(lambda r: bool(r.plan.backoff)),
     ),
-    Family(
+    MetricFamily(
         "jobtide_scaledjob_limited",
         "gauge",
         "1, with the reason, while fewer Jobs are created than are wanted.",
-        _by("reason", lambda r: {r.plan.limit.reason: 1} if r.plan.limit else {}),
+        _by("reason", lambda r: {r.limit.reason: 1} if r.limit else {}),
     ),
-    Family(
+    MetricFamily(
         "jobtide_trigger_up",
         "gauge",
         "1 if the last read gave a count, 0 if it failed.",
-        _each_trigger(lambda _, t: 1 if t.reading else 0 if t.error else None),
+        _each_trigger(lambda t: 1 if t.observation else 0 if t.error else None),
     ),
-    Family(
+    MetricFamily(
         "jobtide_trigger_backlog",
         "gauge",
         "Work that is waiting, where that is known, else the trigger's whole count.",
-        _each_trigger(_backlog),
+        _each_observed(lambda o: o.count if o.waiting is None else o.waiting),
     ),
-    Family(
+    MetricFamily(
         "jobtide_trigger_waiting",
         "gauge",
         "Work that no worker has taken.",
-        _each_trigger(waiting_of),
+        _each_observed(lambda o: o.waiting),
     ),
-    Family(
+    MetricFamily(
         "jobtide_trigger_held",
         "gauge",
         "Work that a worker has taken and not finished.",
-        _each_trigger(lambda _, t: t.reading.held if t.reading else None),
+        _each_observed(lambda o: o.held),
     ),
 )
 
 KEDAS = (
-    Family(
+    MetricFamily(
         "keda_scaler_metrics_value",
         "gauge",
         "The trigger's count.",
-        _each_scaler(lambda t: t.reading.count if t.reading else None),
+        _each_scaler(lambda t: t.observation.count if t.observation else None),
     ),
-    Family(
+    MetricFamily(
         "keda_scaler_active",
         "gauge",
         "1 if the trigger's count is above its activation value.",
-        _each_scaler(lambda t: t.reading.active if t.reading else None),
+        _each_scaler(lambda t: t.observation.active if t.observation else None),
     ),
-    Family(
+    MetricFamily(
         "keda_scaler_metrics_latency_seconds",
         "gauge",
         "How long the trigger's last read took.",
         _each_scaler(lambda t: None if t.read_at is None else t.latency_s),
     ),
-    Family(
+    MetricFamily(
         "keda_scaler_detail_errors",
         "counter",
         "Reads of the trigger that failed.",
         _each_scaler(lambda t: t.errors),
     ),
-    Family(
+    MetricFamily(
         "keda_scaled_job_errors",
         "counter",
         "Passes in which the spec, the template or a trigger was at fault.",
         lambda r: [({"namespace": r.ref.namespace, "scaledJob": r.ref.name}, r.totals.errors)],
     ),
-    Family(
+    MetricFamily(
         "keda_internal_scale_loop_latency_seconds",
         "gauge",
         "How late the last poll was.",

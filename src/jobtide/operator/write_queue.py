@@ -1,27 +1,27 @@
-"""Small writes to our own kinds that no ScaledJob's loop makes, retried until they are done."""
+"""Small writes to our own kinds that no reconciler makes, retried until they are done."""
 
 from __future__ import annotations
 
 import asyncio
-import time
 
 from jobtide.api.groups import KEDA_FINALIZER
+from jobtide.api.ref import Ref
+from jobtide.api.status import Event
 from jobtide.kube.client import MERGE, ApiClient, ApiError
 from jobtide.kube.resources import Resource, Resources
+from jobtide.kube.writer import KubeWriter
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.failures import FailureLog
 from jobtide.runtime.retry import Retry
-from jobtide.scaledjob.backend import Event
-from jobtide.scaledjob.kube.backend import record_event
 
 _MOST_EVENTS = 1000
 
 
-class Errands:
+class WriteQueue:
     def __init__(self, api: ApiClient) -> None:
         self._api = api
         self._patches: dict[str, Manifest] = {}
-        self._events: list[tuple[dict[str, str], Event]] = []
+        self._events: list[tuple[Ref, str, Event]] = []
         self._waiting = asyncio.Event()
         self._patch_failures = FailureLog("cannot patch", "path")
         self._event_failures = FailureLog("cannot record events", "namespace")
@@ -32,7 +32,7 @@ class Errands:
         self._patches[path] = changes | {"metadata": changes.get("metadata", {}) | seen}
         self._waiting.set()
 
-    def free(self, resources: Resources, resource: Resource) -> None:
+    def remove_finalizer(self, resources: Resources, resource: Resource) -> None:
         """With KEDA gone, nothing else would let an object with its finalizer be deleted."""
         metadata = resource.metadata
         if metadata.deletion_timestamp and KEDA_FINALIZER in metadata.finalizers:
@@ -40,16 +40,9 @@ class Errands:
             changes = {"metadata": {"finalizers": others}}
             self.patch(resources.path(resource.name), resource, changes)
 
-    def announce(self, resources: Resources, resource: Resource, event: Event) -> None:
-        subject = {
-            "apiVersion": resources.group.api_version,
-            "kind": resources.kind,
-            "namespace": resource.metadata.namespace,
-            "name": resource.metadata.name,
-            "uid": resource.metadata.uid,
-        }
+    def record(self, resources: Resources, resource: Resource, event: Event) -> None:
         if len(self._events) < _MOST_EVENTS:
-            self._events.append((subject, event))
+            self._events.append((resources.ref(resource.name), resource.metadata.uid, event))
             self._waiting.set()
 
     async def run(self) -> None:
@@ -67,12 +60,12 @@ class Errands:
             else:
                 retry.reset()
 
-    async def _record(self, subject: dict[str, str], event: Event) -> None:
+    async def _record(self, ref: Ref, uid: str, event: Event) -> None:
         try:
-            await record_event(self._api, subject, event, time.time())
-            self._event_failures.worked(subject["namespace"])
+            await KubeWriter(self._api).record_event(ref, uid, event)
+            self._event_failures.worked(ref.namespace)
         except ApiError as error:
-            self._event_failures.failed(subject["namespace"], error)
+            self._event_failures.failed(ref.namespace, error)
 
     async def _send(self, path: str, changes: Manifest) -> bool:
         try:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections import deque
 from collections.abc import AsyncIterator, Iterator
 
-_PASSES_PER_TURN = 32
 _WRITERS = 8
 _LONGEST_TURN_S = 1
 # More for one batch gains nothing from an API server.
@@ -16,31 +14,7 @@ _WIDEST_BATCH = 32
 _CREATES_IN_FLIGHT = 64
 
 
-class Turnstile:
-    """Lets only so many loops begin a pass in one turn of the event loop.
-
-    Sockets are served between turns. Thousands of passes in one would starve the watches and the
-    Lease, and time out servers that had answered.
-    """
-
-    def __init__(self) -> None:
-        self._queue: deque[asyncio.Future[None]] = deque()
-
-    def admit(self, sleeper: asyncio.Future[None]) -> None:
-        """Wakes it when its turn comes."""
-        if not self._queue:
-            sleeper.get_loop().call_soon(self._turn)
-        self._queue.append(sleeper)
-
-    def _turn(self) -> None:
-        for _ in range(min(len(self._queue), _PASSES_PER_TURN)):
-            if not (sleeper := self._queue.popleft()).cancelled():
-                sleeper.set_result(None)
-        if self._queue:
-            asyncio.get_running_loop().call_soon(self._turn)
-
-
-class Batches:
+class BatchLimiter:
     """Shares the creates that may be in flight evenly among the loops that are creating Jobs."""
 
     def __init__(self) -> None:
@@ -60,7 +34,7 @@ class Batches:
             self._count -= 1
 
 
-class Writers:
+class WriteLimiter:
     """Lets a few loops write status at once. One that overstays goes on, and holds up no other."""
 
     def __init__(self) -> None:

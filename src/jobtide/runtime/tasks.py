@@ -1,4 +1,4 @@
-"""An owner for work that runs in the background."""
+"""Owning work that runs in the background, and calling work off."""
 
 from __future__ import annotations
 
@@ -19,11 +19,23 @@ class Background:
     def running(self) -> bool:
         return self._task is not None and not self._task.done()
 
-    def start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def start(self, work: Callable[[], Coroutine[Any, Any, None]], name: str | None = None) -> None:
         """Does nothing while earlier work is running."""
         if not self.running:
-            self._task = asyncio.create_task(work())
+            self._task = asyncio.create_task(work(), name=name)
             self._task.add_done_callback(self._ended)
+
+    def restart(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Cancel earlier work, and begin this once that has ended."""
+        self.cancel()
+        earlier, self._task = self._task, None
+
+        async def afterwards() -> None:
+            if earlier:
+                await asyncio.wait([earlier])
+            await work()
+
+        self.start(afterwards)
 
     def cancel(self) -> None:
         if self._task:
@@ -41,3 +53,12 @@ class Background:
         if not task.cancelled():
             # The event loop logs what a callback raises.
             task.result()
+
+
+class Cancellation:
+    """Tells work to stop at its next safe point, where cancelling its task could lose a reply."""
+
+    __slots__ = ("requested",)
+
+    def __init__(self) -> None:
+        self.requested = False

@@ -1,9 +1,9 @@
-"""What the engine needs from a place where Jobs run."""
+"""What the reconciler needs from a place where Jobs run."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Literal, Protocol
+from typing import Protocol
 
 import msgspec
 
@@ -17,12 +17,6 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
 
     errors: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()
-
-
-class Event(msgspec.Struct, frozen=True):
-    type: Literal["Normal", "Warning"]
-    reason: str
-    message: str
 
 
 def worker_named_by(scaled_job: Manifest) -> str:
@@ -46,10 +40,10 @@ class JobSet(Protocol):
     def unused_names(self) -> Iterator[str]:
         """Names for new Jobs, as of this call; see `JobNames`."""
 
-    async def check(self, job: Manifest, *, strict: bool) -> Verdict:
+    async def dry_run(self, job: Manifest, *, strict: bool) -> Verdict:
         """Try a Job without storing it. With `strict`, an unknown field is an error."""
 
-    async def check_pod(self, job: Manifest) -> Verdict:
+    async def dry_run_pod(self, job: Manifest) -> Verdict:
         """Try the Job's pod without storing it."""
 
     async def create(self, job: Manifest) -> bool:
@@ -64,13 +58,10 @@ class JobSet(Protocol):
     async def annotate(self, job: Job, values: Mapping[str, str | None]) -> None:
         """Set annotations on exactly this Job, if it is still there. None removes one."""
 
-    async def publish(self, status: Manifest) -> None:
-        """Store the ScaledJob's status."""
+    async def adopt(self, job: Job) -> None:
+        """Make the ScaledJob a second owner of exactly this Job, which `needs_owner`."""
 
-    async def record(self, event: Event) -> None:
-        """Store an event about the ScaledJob."""
-
-    def close(self) -> None:
+    async def aclose(self) -> None:
         """Stop following the Jobs. They go on running."""
 
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 import asyncio
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.controller.polls import Retry
-from jobtide.runtime.clock import Clock
+from jobtide.runtime.clock import Clock, monotonic
 from jobtide.runtime.errors import BackendError, Refused
 from jobtide.runtime.failures import FailureLog
-from jobtide.runtime.limits import Batches
+from jobtide.runtime.limits import BatchLimiter
+from jobtide.runtime.retry import Retry
+from jobtide.runtime.tasks import Cancellation
 from jobtide.scaledjob.backend import JobSet
 from jobtide.scaledjob.planner.creates import Creates
 from jobtide.scaledjob.planner.decision import Limit
@@ -24,17 +25,17 @@ from jobtide.scaledjob.template import expected, render
 _SHORTEST_BATCH_S = 10
 
 
-class Creator:
-    def __init__(self, job_set: JobSet, clock: Clock, batches: Batches) -> None:
+class JobCreator:
+    def __init__(self, job_set: JobSet, clock: Clock, batches: BatchLimiter) -> None:
         self._job_set = job_set
         self._clock = clock
         self._batches = batches
         self._unconfirmed: dict[str, Job] = {}
-        self._doubted: list[str] = []
+        self._reusable: list[str] = []
         """Names whose retry was refused. The first request may yet land, so they are used first."""
         self._retry = Retry()
         self._failures = FailureLog("cannot confirm a new Job", "scaledjob")
-        self._setback: Limit | None = None
+        self._last_failure: Limit | None = None
         self.limit: Limit | None = None
         """Why Jobs that are wanted now have not been stored."""
         self.refusals = 0
@@ -49,17 +50,17 @@ class Creator:
         return bool(self._unconfirmed)
 
     def with_unconfirmed(self, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
-        if not self._unconfirmed and not self._doubted:
+        if not self._unconfirmed and not self._reusable:
             return jobs
         shown = {job.name for job in jobs}
-        self._doubted = [name for name in self._doubted if name not in shown]
+        self._reusable = [name for name in self._reusable if name not in shown]
         self._unconfirmed = {n: job for n, job in self._unconfirmed.items() if n not in shown}
         if not self._unconfirmed and self.limit and self.limit.reason == "CreateUnconfirmed":
             self.limit = None
             self._retry.reset()
         return (*jobs, *self._unconfirmed.values())
 
-    def forgive(self) -> None:
+    def reset_backoff(self) -> None:
         """Try again at once, as after an edit."""
         self._retry.reset()
 
@@ -68,31 +69,31 @@ class Creator:
         scaled_job: ScaledJob,
         triggers: Creates,
         names: Iterator[str],
-        current: Callable[[], bool],
+        cancellation: Cancellation,
     ) -> int:
         """Settle the unconfirmed, then make a Job for each trigger. Returns how many were stored.
 
         `names` must be as of the snapshot that the plan was made from. Sending stops at the first
-        failure, when the plan is no longer `current`, or when it is time for a new one.
+        failure, when the plan is called off, or when it is time for a new one.
         """
         if not triggers and not self._unconfirmed:
             self.limit = None
             return 0
-        if self._clock() < self._retry.at:
-            self.limit = self._setback
+        if not self._retry.due:
+            self.limit = self._last_failure
             return 0
-        taken = {*self._unconfirmed, *self._doubted}
-        fresh = itertools.chain(tuple(self._doubted), (n for n in names if n not in taken))
+        taken = {*self._unconfirmed, *self._reusable}
+        fresh = itertools.chain(tuple(self._reusable), (n for n in names if n not in taken))
         again = [(job.trigger, job.name) for job in self._unconfirmed.values()]
         queue = itertools.chain(again, zip(triggers, fresh, strict=False))
-        ends_at = self._clock() + max(scaled_job.scaling.polling_interval_s, _SHORTEST_BATCH_S)
+        ends_at = monotonic() + max(scaled_job.scaling.polling_interval_s, _SHORTEST_BATCH_S)
         self.limit = None
         stored, senders, total = 0, 1, len(again) + len(triggers)
 
         async def send(group: asyncio.TaskGroup) -> None:
             nonlocal stored, senders
             for trigger, name in queue:
-                if self.limit or not current() or self._clock() > ends_at:
+                if self.limit or cancellation.requested or monotonic() > ends_at:
                     return
                 created = await self._send(scaled_job, name, trigger)
                 stored += created
@@ -112,15 +113,15 @@ class Creator:
         if stored or not self.limit:
             self._retry.reset()
         if self.limit:
-            self._setback = self.limit
-            self._retry.failed(self._clock(), 15 if self.limit.reason == "CreateRefused" else 5)
+            self._last_failure = self.limit
+            self._retry.failed(15 if self.limit.reason == "CreateRefused" else 5)
         return stored
 
     async def _send(self, scaled_job: ScaledJob, name: str, trigger: str) -> bool:
         job = render(scaled_job, name, trigger)
-        retried = name in self._unconfirmed or name in self._doubted
-        if name in self._doubted:
-            self._doubted.remove(name)
+        retried = name in self._unconfirmed or name in self._reusable
+        if name in self._reusable:
+            self._reusable.remove(name)
         # Recorded first: whatever ends this call early, the Job may have been stored.
         self._unconfirmed.setdefault(name, expected(job, self._clock()))
         try:
@@ -129,7 +130,7 @@ class Creator:
             stored = False
             self.refusals += 1
             if retried:
-                self._doubted.append(name)
+                self._reusable.append(name)
             self.limit = Limit("CreateRefused", f"the server refuses new Jobs: {refusal}")
         except BackendError as error:
             self._failures.failed(str(scaled_job.ref), error)

@@ -1,35 +1,48 @@
-"""What a loop is given: the setting that all loops share, and its own orders."""
+"""What a ScaledJob asks for, whether or not it is valid."""
 
 from __future__ import annotations
 
 import msgspec
+from msgspec.structs import replace
 
+from jobtide.api import groups
 from jobtide.api.scaledjob.model import ScaledJob, Version
-from jobtide.runtime.clock import Clock
-from jobtide.runtime.limits import Batches, Turnstile, Writers
-from jobtide.scaledjob.backend import Backend
-from jobtide.scaledjob.planner.edits import Edits
-from jobtide.scaledjob.report import Obstacle
-from jobtide.triggers.reader import OpenSource
+from jobtide.api.scaledjob.parse import is_paused, parse_scaled_job, version_of
+from jobtide.api.status import NotReady
+from jobtide.manifests.problems import SpecError
+from jobtide.manifests.values import Manifest
+from jobtide.scaledjob.planner.rollout import Rollout
 
 
-class Setting(msgspec.Struct, frozen=True, kw_only=True):
-    backend: Backend
-    open_source: OpenSource
-    clock: Clock
-    shadow: bool
-    """Log what would be created and deleted, in place of doing it."""
-    turnstile: Turnstile = msgspec.field(default_factory=Turnstile)
-    batches: Batches = msgspec.field(default_factory=Batches)
-    status_writers: Writers = msgspec.field(default_factory=Writers)
-
-
-class Orders(msgspec.Struct, frozen=True, kw_only=True):
-    """A plan is carried out only while its orders are the current ones."""
-
+class DesiredState(msgspec.Struct, frozen=True, kw_only=True):
     version: Version
-    edits: Edits
+    rollout: Rollout
+    default_rollout: groups.Rollout | None
     paused: bool
     scaled_job: ScaledJob | None
-    obstacle: Obstacle | None
+    not_ready: NotReady | None
     """Set when the spec is invalid or the ScaledJob is held back."""
+
+    def edited(self, manifest: Manifest, hold: NotReady | None, *, watched: bool) -> DesiredState:
+        new = desired_state(manifest, hold, self.default_rollout)
+        rollout = self.rollout.after_edit(self.version, new.version, watched=watched)
+        return replace(new, rollout=rollout)
+
+
+def desired_state(
+    manifest: Manifest, hold: NotReady | None, default_rollout: groups.Rollout | None
+) -> DesiredState:
+    try:
+        scaled_job = parse_scaled_job(manifest, default_rollout=default_rollout)
+        version = scaled_job.version
+    except SpecError as error:
+        scaled_job, hold = None, NotReady("ScaledJobCheckFailed", str(error))
+        version = version_of(manifest, default_rollout=default_rollout)
+    return DesiredState(
+        version=version,
+        rollout=Rollout.first_seen(version),
+        default_rollout=default_rollout,
+        paused=is_paused(manifest["metadata"].get("annotations")),
+        scaled_job=scaled_job,
+        not_ready=hold,
+    )

@@ -1,4 +1,4 @@
-"""Have the backend try each revision before anything is created or deleted for it."""
+"""Have the backend dry-run each revision before anything is created or deleted for it."""
 
 from __future__ import annotations
 
@@ -7,31 +7,31 @@ from collections.abc import Awaitable
 
 from jobtide.api.ref import Ref
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.controller.polls import Retry
+from jobtide.api.status import NotReady
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.clock import Clock
 from jobtide.runtime.errors import BackendError, Refused
 from jobtide.runtime.failures import FailureLog
+from jobtide.runtime.retry import Retry
 from jobtide.scaledjob.backend import JobSet, Verdict
-from jobtide.scaledjob.report import Obstacle
+from jobtide.scaledjob.planner.plan import sample_trigger
 from jobtide.scaledjob.template import render
 
 # A policy or a missing PriorityClass can be put right with no edit of the ScaledJob.
 _LONGEST_REFUSAL_S = 30
 _LONGEST_OUTAGE_S = 5
-# An operator that only watches may well lack the right to try a Job.
-_LONGEST_IN_SHADOW_S = 600
+# An operator under --dry-run may well lack the right to create a Job, which a dry run needs.
+_LONGEST_OPTIONAL_S = 600
 
 
-class Trial:
-    """One dry run, repeated with backoff until it passes."""
+class DryRun:
+    """It is repeated with backoff until it passes."""
 
-    __slots__ = ("_failures", "doubt", "retry", "verdict")
+    __slots__ = ("_failures", "error", "retry", "verdict")
 
     def __init__(self) -> None:
         self.verdict: Verdict | None = None
-        self.doubt = ""
+        self.error = ""
         """Why there is no verdict."""
         self.retry = Retry()
         self._failures = FailureLog("cannot try jobTargetRef", "scaledjob")
@@ -44,73 +44,74 @@ class Trial:
     def due_at(self) -> float:
         return math.inf if self.passed else self.retry.at
 
-    async def run(
-        self, ref: Ref, attempt: Awaitable[Verdict], clock: Clock, *, shadow: bool = False
-    ) -> None:
+    async def run(self, ref: Ref, attempt: Awaitable[Verdict], *, optional: bool = False) -> None:
         try:
-            self.verdict, self.doubt = await attempt, ""
+            self.verdict, self.error = await attempt, ""
             self._failures.worked(str(ref))
             longest_s = _LONGEST_REFUSAL_S
         except BackendError as error:
-            if not shadow:
+            if not optional:
                 self._failures.failed(str(ref), error)
-            self.doubt = "" if self.verdict else str(error)
+            self.error = "" if self.verdict else str(error)
             longest_s = _LONGEST_REFUSAL_S if isinstance(error, Refused) else _LONGEST_OUTAGE_S
-        self.retry.failed(clock(), _LONGEST_IN_SHADOW_S if shadow else longest_s)
+        self.retry.failed(_LONGEST_OPTIONAL_S if optional else longest_s)
 
 
-def _trial_job(scaled_job: ScaledJob, job_set: JobSet) -> Manifest:
-    """With every label that a real Job has, since admission may ask for any of them."""
-    exact = scaled_job.scaling.strategy == "exact"
-    trigger = scaled_job.triggers[0].label if exact and scaled_job.triggers else ""
-    return render(scaled_job, next(job_set.unused_names()), trigger)
-
-
-class Proof:
+class TemplateDryRuns:
     """What the backend has said of one revision: as a Job, and, before a rollout, as a Pod."""
 
-    __slots__ = ("as_job", "as_pod", "revision")
+    __slots__ = ("_optional", "as_job", "as_pod", "revision")
 
-    def __init__(self, revision: str = "") -> None:
-        self.revision = revision
-        self.as_job = Trial()
-        self.as_pod = Trial()
+    def __init__(self, revision: str = "", *, optional: bool = False) -> None:
+        """If they are `optional`, only a refusal holds anything back."""
+        self.revision, self._optional = revision, optional
+        self.as_job, self.as_pod = DryRun(), DryRun()
+
+    @property
+    def may_create(self) -> bool:
+        return self.as_job.passed or (self._optional and self.as_job.verdict is None)
+
+    @property
+    def may_roll_out(self) -> bool:
+        return self.as_pod.passed or self._optional
 
     @property
     def warnings(self) -> tuple[Problem, ...]:
         return self.as_job.verdict.warnings if self.as_job.verdict else ()
 
     @property
-    def refusal(self) -> Obstacle | None:
+    def refusal(self) -> NotReady | None:
         if (verdict := self.as_job.verdict) and verdict.errors:
-            return Obstacle("ScaledJobCheckFailed", "; ".join(map(str, verdict.errors)))
+            return NotReady("ScaledJobCheckFailed", "; ".join(map(str, verdict.errors)))
         return None
 
-    def forgive(self) -> None:
-        """Try again at once: an edit of the ScaledJob's labels can change the verdict too."""
+    def reset_backoff(self) -> None:
+        """An edit of the ScaledJob's labels can change the verdict too."""
         self.as_job.retry.reset()
         self.as_pod.retry.reset()
 
-    async def try_job(
-        self, scaled_job: ScaledJob, job_set: JobSet, clock: Clock, *, shadow: bool
-    ) -> None:
-        job = _trial_job(scaled_job, job_set)
-        attempt = job_set.check(job, strict=scaled_job.group.strict_template)
-        await self.as_job.run(scaled_job.ref, attempt, clock, shadow=shadow)
+    async def run_as_job(self, scaled_job: ScaledJob, job_set: JobSet) -> None:
+        job, strict = _sample(scaled_job, job_set), scaled_job.group.strict_template
+        attempt = job_set.dry_run(job, strict=strict)
+        await self.as_job.run(scaled_job.ref, attempt, optional=self._optional)
 
-    async def try_pod(self, scaled_job: ScaledJob, job_set: JobSet, clock: Clock) -> None:
-        attempt = job_set.check_pod(_trial_job(scaled_job, job_set))
-        await self.as_pod.run(scaled_job.ref, attempt, clock)
+    async def run_as_pod(self, scaled_job: ScaledJob, job_set: JobSet) -> None:
+        await self.as_pod.run(scaled_job.ref, job_set.dry_run_pod(_sample(scaled_job, job_set)))
 
-    def obstacle(self, *, rollout_due: bool, shadow: bool) -> Obstacle | None:
+    def not_ready(self, *, rollout_due: bool) -> NotReady | None:
         job, pod = self.as_job, self.as_pod
         if refusal := self.refusal:
             return refusal
-        if job.doubt and not shadow:
-            message = f"no Job is created until jobTargetRef can be tried: {job.doubt}"
-            return Obstacle("TemplateNotTried", message, certain=False)
-        faults = "; ".join(map(str, pod.verdict.errors)) if pod.verdict else pod.doubt
+        if job.error and not self._optional:
+            message = f"no Job is created until jobTargetRef can be tried: {job.error}"
+            return NotReady("TemplateNotTried", message, certain=False)
+        faults = "; ".join(map(str, pod.verdict.errors)) if pod.verdict else pod.error
         if rollout_due and faults:
             message = f"outdated Jobs are left running, as the new pod is not accepted: {faults}"
-            return Obstacle("RolloutHeld", message, certain=pod.verdict is not None)
+            return NotReady("RolloutHeld", message, certain=pod.verdict is not None)
         return None
+
+
+def _sample(scaled_job: ScaledJob, job_set: JobSet) -> Manifest:
+    """With every label that a real Job has, since admission may ask for any of them."""
+    return render(scaled_job, next(job_set.unused_names()), sample_trigger(scaled_job))

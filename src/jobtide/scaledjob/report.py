@@ -1,4 +1,4 @@
-"""All that one loop knows: the one source for status, metrics, `explain` and `top`."""
+"""All that one reconciler knows: the one source for status, metrics, `explain` and `top`."""
 
 from __future__ import annotations
 
@@ -8,33 +8,17 @@ import msgspec
 
 from jobtide.api.ref import Ref
 from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.status import NotReady
 from jobtide.manifests.problems import Problem
-from jobtide.scaledjob.planner.decision import Plan
+from jobtide.scaledjob.planner.decision import Limit, Plan
 from jobtide.scaledjob.planner.snapshot import Job
-from jobtide.triggers.reading import Reading
+from jobtide.triggers.reader import TriggerStatus
 
 LATENCY_BOUNDS_S = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
-class TriggerReport(msgspec.Struct, frozen=True, kw_only=True):
-    name: str
-    type: str
-    index: int
-    endpoint: str
-    metric: str
-    scaler: str
-    """`metric` and `scaler` are the values of KEDA's labels of those names."""
-    wakeup: str
-    read_at: float | None
-    latency_s: float
-    reading: Reading | None
-    error: str
-    setup_failed: bool
-    errors: int
-
-
 class Totals(msgspec.Struct, kw_only=True):
-    """Counted since the loop started."""
+    """Counted since the reconciler started."""
 
     created: int = 0
     refused: int = 0
@@ -56,14 +40,6 @@ class Totals(msgspec.Struct, kw_only=True):
         self.latency_sum_s += latency_s
 
 
-class Obstacle(msgspec.Struct, frozen=True):
-    """Why a ScaledJob is not ready, its triggers aside."""
-
-    reason: str
-    message: str
-    certain: bool = True
-
-
 class Report(msgspec.Struct, frozen=True, kw_only=True):
     ref: Ref
     generation: int
@@ -72,11 +48,17 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     scaled_job: ScaledJob | None
     """None if the spec is invalid. Its triggers and template can hold secrets."""
     paused: bool
-    obstacle: Obstacle | None
+    not_ready: NotReady | None
     warnings: tuple[Problem, ...]
-    triggers: tuple[TriggerReport, ...]
+    triggers: tuple[TriggerStatus, ...]
     plan: Plan
     jobs: tuple[Job, ...]
     outdated: int | None = None
     """The slots whose Jobs run an old template. None if the current one cannot be read."""
+    create_failure: Limit | None = None
+    """Why the plan's Jobs have not all been stored."""
     totals: Totals
+
+    @property
+    def limit(self) -> Limit | None:
+        return self.create_failure or self.plan.limit

@@ -1,103 +1,122 @@
-"""What one loop last decided, as a report, and whether that is news."""
+"""What one reconciler last decided, as a report, and whether that is news."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from jobtide.api.ref import Ref
+from jobtide.api.status import NotReady
 from jobtide.controller.polls import spread
 from jobtide.manifests.problems import Problem
-from jobtide.scaledjob.desired import Orders
-from jobtide.scaledjob.planner.decision import Plan
+from jobtide.scaledjob.desired import DesiredState
+from jobtide.scaledjob.planner.decision import Limit, Plan
 from jobtide.scaledjob.planner.rollout import count_outdated
 from jobtide.scaledjob.planner.snapshot import Job
-from jobtide.scaledjob.report import Obstacle, Report, Totals
+from jobtide.scaledjob.report import Report, Totals
 from jobtide.scaledjob.status import last_refresh
-from jobtide.scaledjob.updater import Chores
-from jobtide.triggers.readers import Observer
+from jobtide.scaledjob.updater import JobUpdater
+from jobtide.triggers.trigger_set import TriggerSet
 
 
-class Journal:
-    def __init__(self, ref: Ref, observer: Observer, chores: Chores) -> None:
+class Reporter:
+    def __init__(self, ref: Ref, triggers: TriggerSet, updater: JobUpdater) -> None:
         self._ref, self._phase = ref, spread(str(ref))
-        self._observer = observer
-        self._chores = chores
+        self._triggers = triggers
+        self._updater = updater
         self._at = 0.0
-        self._obstacle: Obstacle | None = None
+        self._not_ready: NotReady | None = None
         self._template_warnings: tuple[Problem, ...] = ()
+        self._create_failure: Limit | None = None
+        self._counted: tuple[Job, ...] | None = None
         self._gist: object = None
         self._outdated: int | None = None
-        self.orders: Orders | None = None
+        self.desired: DesiredState | None = None
         self.plan = Plan()
         self.jobs: tuple[Job, ...] = ()
         self.totals = Totals()
 
-    def enter(
+    def record(
         self,
-        orders: Orders,
+        desired: DesiredState,
         decided: Plan,
         jobs: tuple[Job, ...],
         now: float,
-        obstacle: Obstacle | None,
-        template_warnings: tuple[Problem, ...] = (),
+        not_ready: NotReady | None,
+        template_warnings: tuple[Problem, ...],
+        create_failure: Limit | None,
     ) -> bool:
         """Record a pass. True if status may have changed, which is far cheaper to tell here."""
-        at_fault = obstacle is not None
+        at_fault, edited = not_ready is not None, desired != self.desired
         triggers = []
-        for reader in self._observer.readers:
-            reading, error = reader.seen.reading, reader.seen.error
-            triggers.append((error, reading and reading.active, reader.source.warnings))
+        for reader in self._triggers.readers:
+            seen, error = reader.observation, reader.error
+            triggers.append((error, seen and seen.active, reader.trigger.warnings))
             at_fault = at_fault or bool(error)
         self.totals.errors += at_fault
-        if orders is not self.orders or jobs is not self.jobs:
-            version = orders.version
+        if edited or jobs is not self.jobs:
+            version = desired.version
             self._outdated = count_outdated(jobs, version) if version.revision else None
         gist = (
-            obstacle,
+            not_ready,
             triggers,
             decided.slots,
             self._outdated,
             decided.backlog,
-            decided.limit,
+            create_failure or decided.limit,
+            decided.only_spares,
             decided.backoff,
             decided.stuck,
-            decided.doubt,
+            decided.lookup_error,
             decided.unproven,
             decided.unstarted,
             decided.warnings,
-            self._chores.error,
+            self._updater.error,
             decided.active and last_refresh(self._phase, now),
         )
-        news = orders is not self.orders or gist != self._gist
-        self.orders, self.plan, self.jobs, self._at, self._gist = orders, decided, jobs, now, gist
-        self._obstacle, self._template_warnings = obstacle, template_warnings
+        news = edited or gist != self._gist
+        self.desired, self.plan, self.jobs, self._at, self._gist = desired, decided, jobs, now, gist
+        self._not_ready, self._template_warnings = not_ready, template_warnings
+        self._create_failure = create_failure
         return news
+
+    def count_outcomes(self, jobs: tuple[Job, ...]) -> None:
+        """Jobs that had ended by the first call are not counted: another operator may have."""
+        before, self._counted = self._counted, jobs
+        if before is None or before is jobs:
+            return
+        outcomes = {job.uid: job.outcome for job in before}
+        for job in jobs:
+            # A quick Job can come and go between two calls, but a namesake's history is not news.
+            if job.outcome and not outcomes.get(job.uid, job.inherited):
+                self.totals.succeeded += job.outcome == "succeeded"
+                self.totals.failed += job.outcome == "failed"
 
     def report(self) -> Report | None:
         """None until the first pass."""
-        if (orders := self.orders) is None:
+        if (desired := self.desired) is None:
             return None
         return Report(
             ref=self._ref,
-            generation=orders.version.generation,
+            generation=desired.version.generation,
             at=self._at,
-            scaled_job=orders.scaled_job,
-            paused=orders.paused,
-            obstacle=self._obstacle,
-            warnings=tuple(self._warnings(orders)),
-            triggers=tuple(reader.report() for reader in self._observer.readers),
+            scaled_job=desired.scaled_job,
+            paused=desired.paused,
+            not_ready=self._not_ready,
+            warnings=tuple(self._warnings(desired)),
+            triggers=tuple(reader.status() for reader in self._triggers.readers),
             plan=self.plan,
             jobs=self.jobs,
             outdated=self._outdated,
+            create_failure=self._create_failure,
             totals=self.totals,
         )
 
-    def _warnings(self, orders: Orders) -> Iterator[Problem]:
-        if orders.scaled_job:
-            yield from orders.scaled_job.warnings
+    def _warnings(self, desired: DesiredState) -> Iterator[Problem]:
+        if desired.scaled_job:
+            yield from desired.scaled_job.warnings
         yield from self._template_warnings
-        for reader in self._observer.readers:
-            yield from reader.source.warnings
+        for reader in self._triggers.readers:
+            yield from reader.trigger.warnings
         yield from self.plan.warnings
-        if self._chores.error and self._observer.readers:
-            yield Problem("", self._chores.error)
+        if self._updater.error and self._triggers.readers:
+            yield Problem("", self._updater.error)

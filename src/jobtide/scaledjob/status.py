@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 
 from jobtide.api.groups import KEDA
+from jobtide.api.status import Condition, Event, listed, stated, timestamp
 from jobtide.controller.polls import spread
 from jobtide.manifests.values import Manifest
-from jobtide.scaledjob.backend import Event
-from jobtide.scaledjob.planner.evidence import within
+from jobtide.runtime.redaction import printable
+from jobtide.scaledjob.planner.arithmetic import within
 from jobtide.scaledjob.report import Report
-
-Condition = tuple[str, str, str]
-"""Status, reason and message."""
 
 _LONGEST_MESSAGE = 2000
 _MOST_NAMED = 5
@@ -21,6 +18,8 @@ _MOST_NAMED = 5
 _ACTIVE_REFRESH_S = 600
 # unless it is still younger than this when its time comes.
 _ACTIVE_FRESH_S = 540
+
+ONLY_SPARES = "no trigger shows work, and minReplicaCount keeps spare Jobs"
 
 _EVENTS = {
     ("Ready", "ScaledJobReady"): ("Normal", "ScaledJobReady"),
@@ -45,7 +44,8 @@ def conditions(report: Report) -> dict[str, Condition]:
     plan = report.plan
     only_silent = all(why.reason == "Silent" for _, why in plan.stuck)
     unproven = plan.unproven and f"nothing shows whether Job {plan.unproven} has taken any"
-    active = "there is work to do", plan.unstarted, unproven
+    why_active = ONLY_SPARES if plan.only_spares else "there is work to do"
+    active = why_active, plan.unstarted, unproven
     found = {
         "Ready": _ready(report),
         "Active": {
@@ -56,8 +56,8 @@ def conditions(report: Report) -> dict[str, Condition]:
         "Paused": ("True", "ScaledJobPaused", "no Job is created or deleted")
         if report.paused
         else ("False", "ScaledJobUnpaused", "not paused"),
-        "Limited": _when(plan.limit.reason, plan.limit.message)
-        if plan.limit
+        "Limited": _when(report.limit.reason, report.limit.message)
+        if report.limit
         else ("False", "NotLimited", ""),
         "Backoff": _when("JobsKeepEnding", plan.backoff),
         "Stuck": _when(
@@ -66,42 +66,28 @@ def conditions(report: Report) -> dict[str, Condition]:
         ),
         "Warning": _when("CheckSettings", _some(map(str, report.warnings))),
     }
-    if plan.doubt and not plan.stuck:
-        found["Stuck"] = ("Unknown", "LookUpFailed", plan.doubt)
+    if plan.lookup_error and not plan.stuck:
+        found["Stuck"] = ("Unknown", "LookUpFailed", plan.lookup_error)
     if report.ref.group == KEDA.name:
         found["Fallback"] = ("Unknown", "", "")
-    return {kind: (status, reason, _fit(text)) for kind, (status, reason, text) in found.items()}
+    # Messages quote manifests and servers, and end up in terminals.
+    return {kind: (*c[:2], printable(c[2], _LONGEST_MESSAGE)) for kind, c in found.items()}
 
 
 def status_of(report: Report, before: Manifest, now: float) -> Manifest:
     """Equal to `before` unless something changed."""
-    old = _by_type(before)
-    listed = []
-    for kind, (value, reason, message) in conditions(report).items():
-        was = old.get(kind, {})
-        since = was.get("lastTransitionTime") if was.get("status") == value else None
-        listed.append(
-            {
-                "type": kind,
-                "status": value,
-                "reason": reason,
-                "message": message,
-                "observedGeneration": report.generation,
-                "lastTransitionTime": since or timestamp(now),
-            }
-        )
     plan = report.plan
     specs = report.scaled_job.triggers if report.scaled_job else ()
     status: Manifest = {
         "observedGeneration": report.generation,
-        "conditions": listed,
+        "conditions": listed(conditions(report), before, report.generation, now),
         "starting": plan.slots.starting,
         "running": plan.slots.running,
         "terminating": plan.slots.terminating,
         "triggersTypes": ",".join(dict.fromkeys(spec.type for spec in specs)),
         "authenticationsTypes": ",".join(dict.fromkeys(s.auth.name for s in specs if s.auth)),
         "triggersActivity": {
-            t.metric: {"isActive": t.reading.active} for t in report.triggers if t.reading
+            t.metric: {"isActive": t.observation.active} for t in report.triggers if t.observation
         },
     }
     if report.outdated is not None:
@@ -109,7 +95,7 @@ def status_of(report: Report, before: Manifest, now: float) -> Manifest:
     if plan.backlog is not None:
         status["backlog"] = round(within(plan.backlog, 2**53))
     last_active = str(before.get("lastActiveTime") or "")
-    was_active = old.get("Active", {}).get("status") == "True"
+    was_active = stated(before).get("Active", ("",))[0] == "True"
     stale_at = last_refresh(spread(str(report.ref)), now) - _ACTIVE_FRESH_S
     overdue = plan.active and last_active < timestamp(stale_at)
     if bool(plan.active) != was_active or overdue:
@@ -120,21 +106,6 @@ def status_of(report: Report, before: Manifest, now: float) -> Manifest:
 def last_refresh(phase: float, now: float) -> int:
     """When `lastActiveTime` last fell due. Phases differ, so a fleet's writes do not bunch."""
     return int(now) - (int(now) + int(phase * _ACTIVE_REFRESH_S)) % _ACTIVE_REFRESH_S
-
-
-def stated(status: Manifest) -> dict[str, Condition]:
-    """The conditions in a stored status, without what KEDA's CRD would prune."""
-    return {
-        kind: (c.get("status", ""), c.get("reason", ""), c.get("message", ""))
-        for kind, c in _by_type(status).items()
-    }
-
-
-def departs(stored: Manifest, sent: Manifest) -> bool:
-    """Whether something else has been stored since. A field that a CRD prunes does not count."""
-    numbers = ("observedGeneration", "starting", "running", "terminating", "outdated", "backlog")
-    changed = any(stored[key] != sent.get(key) for key in numbers if key in stored)
-    return changed or stated(stored) != stated(sent)
 
 
 def events_between(before: Manifest, after: Manifest) -> Iterator[Event]:
@@ -148,17 +119,13 @@ def events_between(before: Manifest, after: Manifest) -> Iterator[Event]:
         if severity == "Normal" and value == "False":
             fresh = old_value == "True" or (kind == "Ready" and reason != old_reason)
         else:
-            retold = severity == "Warning" and kind in ("Ready", "Warning")
+            retold = severity == "Warning" and kind in ("Ready", "Backoff", "Warning")
             fresh = reason != old_reason or (retold and message != old_message)
         if fresh:
             yield Event("Normal" if severity == "Normal" else "Warning", name, message)
     if _polling(new) != _polling(old):
         verb = "Started" if _polling(new) else "Stopped"
         yield Event("Normal", f"KEDAScalers{verb}", f"{verb} reading the triggers")
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(max(seconds, 0), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _polling(stored: dict[str, Condition]) -> bool:
@@ -168,13 +135,13 @@ def _polling(stored: dict[str, Condition]) -> bool:
 
 
 def _ready(report: Report) -> Condition:
-    if obstacle := report.obstacle:
-        return "False" if obstacle.certain else "Unknown", obstacle.reason, obstacle.message
+    if why := report.not_ready:
+        return "False" if why.certain else "Unknown", why.reason, why.message
     failing = [trigger for trigger in report.triggers if trigger.error]
     if not failing:
         return "True", "ScaledJobReady", "the ScaledJob is valid and ready to scale"
     message = _some(f"trigger {trigger.name}: {trigger.error}" for trigger in failing)
-    if any(trigger.reading and trigger.reading.active for trigger in report.triggers):
+    if any(trigger.observation and trigger.observation.active for trigger in report.triggers):
         return "Unknown", "PartialTriggerError", message
     setup = any(trigger.setup_failed for trigger in failing)
     return "False", "ScaledJobCheckFailed" if setup else "TriggerError", message
@@ -188,17 +155,3 @@ def _some(items: Iterable[str]) -> str:
     listed = list(items)
     more = [f"and {len(listed) - _MOST_NAMED} more"] if len(listed) > _MOST_NAMED else []
     return "; ".join(listed[:_MOST_NAMED] + more)
-
-
-def _fit(text: str) -> str:
-    """Messages quote manifests and servers, and end up in terminals."""
-    if len(text) > _LONGEST_MESSAGE:
-        text = text[: _LONGEST_MESSAGE - 1] + "…"
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
-
-
-def _by_type(status: Manifest) -> dict[str, Manifest]:
-    listed = status.get("conditions")
-    if not isinstance(listed, list):
-        return {}
-    return {str(c.get("type")): c for c in listed if isinstance(c, dict)}

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import zlib
-
 from jobtide import __version__
 from jobtide.api.groups import (
     EXCLUDED_LABELS_ANNOTATION,
@@ -14,9 +11,10 @@ from jobtide.api.groups import (
     TRIGGER_LABEL,
 )
 from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.triggers import label_value
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.names import stem_of
-from jobtide.scaledjob.planner.edits import standing
+from jobtide.scaledjob.planner.rollout import standing
 from jobtide.scaledjob.planner.snapshot import Job
 
 
@@ -84,11 +82,3 @@ def expected(job: Manifest, now: float) -> Job:
         parallelism=spec.get("parallelism") or 1,
         completions=spec.get("completions"),
     )
-
-
-def label_value(text: str) -> str:
-    """A trigger's name can be any text; a label's value cannot. Different names stay different."""
-    value = re.sub(r"[^A-Za-z0-9_.-]+", "-", text)[:63].strip("_.-")
-    if value == text:
-        return text
-    return f"{value[:54]}-{zlib.crc32(text.encode()):08x}".lstrip("-")

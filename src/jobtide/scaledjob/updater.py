@@ -1,4 +1,4 @@
-"""Carry out a plan's deletions and annotations in the background, so that creates never wait."""
+"""Change and delete the Jobs that a plan names, in the background, so that creates never wait."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from collections.abc import Callable
 
 import structlog
 
-from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.controller.polls import Retry
-from jobtide.runtime.clock import Clock
+from jobtide.api.ref import Ref
+from jobtide.api.status import Event
+from jobtide.controller.events import EventRecorder
 from jobtide.runtime.errors import BackendError
-from jobtide.scaledjob.backend import Event, JobSet
-from jobtide.scaledjob.planner.decision import Annotation, Deletion, Plan
+from jobtide.runtime.retry import Retry
+from jobtide.runtime.tasks import Background, Cancellation
+from jobtide.scaledjob.backend import JobSet
+from jobtide.scaledjob.planner.decision import Adoption, Annotation, Deletion, Plan
 from jobtide.scaledjob.planner.stuck import still_warranted
 
 log = structlog.get_logger()
@@ -26,123 +28,113 @@ _WARNINGS = {
     "lost": ("LostJobsDeleted", "Jobs whose pods were on a dead node"),
 }
 
-Chore = Deletion | Annotation
+Update = Deletion | Annotation | Adoption
+
+_VERBS = {Deletion: "delete", Annotation: "annotate", Adoption: "become an owner of"}
 
 
-class Chores:
-    __slots__ = ("_announce", "_clock", "_done", "_job_set", "_retry", "_task", "_wake", "error")
+class JobUpdater:
+    __slots__ = ("_done", "_events", "_job_set", "_ref", "_retry", "_wake", "_work", "error")
 
     def __init__(
-        self,
-        job_set: JobSet,
-        clock: Clock,
-        wake: Callable[[], None],
-        announce: Callable[[Event], None],
+        self, ref: Ref, job_set: JobSet, events: EventRecorder, wake: Callable[[], None]
     ) -> None:
-        self._job_set = job_set
-        self._clock = clock
-        self._wake = wake
-        self._announce = announce
+        self._ref, self._job_set, self._events, self._wake = ref, job_set, events, wake
         self._done: dict[str, object] = {}
-        """The gist of each, by Job uid. Plans repeat a chore until the watch shows its effect."""
-        self._task: asyncio.Task[None] | None = None
+        """The gist of each, by Job uid. Plans repeat an update until the watch shows its effect."""
+        self._work = Background()
         self._retry = Retry()
         self.error = ""
 
     @property
     def due_at(self) -> float:
-        return self._retry.at if self.error and not self._task else math.inf
+        return self._retry.at if self.error and not self._work.running else math.inf
 
-    def start(self, scaled_job: ScaledJob, plan: Plan, current: Callable[[], bool]) -> None:
-        """Chores stop when the plan is no longer `current`."""
-        if self._task or not (plan.delete or plan.annotate or self._done or self.error):
+    def start(self, plan: Plan, cancellation: Cancellation) -> None:
+        asked: list[Update] = [*plan.adopt, *plan.annotate, *plan.delete]
+        if not (asked or self._done or self.error) or self._work.running:
             return
-        asked: list[Chore] = [*plan.annotate, *plan.delete]
         done = self._done
-        self._done = {c.job.uid: _gist(c) for c in asked if done.get(c.job.uid) == _gist(c)}
-        chores = [chore for chore in asked if chore.job.uid not in self._done]
-        if not chores:
+        self._done = {u.job.uid: _gist(u) for u in asked if done.get(u.job.uid) == _gist(u)}
+        updates = [update for update in asked if update.job.uid not in self._done]
+        if not updates:
             self.error = ""
             self._retry.reset()
-        elif self._clock() >= self._retry.at:
+        elif self._retry.due:
             if self.error:
                 # A few that always fail must not keep the rest from their turn.
-                random.shuffle(chores)
-            self._task = asyncio.create_task(self._run(scaled_job, chores, current))
+                random.shuffle(updates)
+            self._work.start(lambda: self._run(updates, cancellation))
 
     async def aclose(self) -> None:
-        if task := self._task:
-            task.cancel()
-            await asyncio.wait([task])
+        await self._work.aclose()
 
-    async def _run(
-        self, scaled_job: ScaledJob, chores: list[Chore], current: Callable[[], bool]
-    ) -> None:
-        queue = iter(chores)
+    async def _run(self, updates: list[Update], cancellation: Cancellation) -> None:
+        queue = iter(updates)
         deleted: list[Deletion] = []
         errors: list[str] = []
 
         async def work() -> None:
-            for chore in queue:
-                if not current():
+            for update in queue:
+                if cancellation.requested:
                     return
                 try:
-                    if isinstance(chore, Annotation):
-                        await self._job_set.annotate(chore.job, chore.values)
-                    elif await self._delete(scaled_job, chore):
-                        deleted.append(chore)
+                    if isinstance(update, Annotation):
+                        await self._job_set.annotate(update.job, update.values)
+                    elif isinstance(update, Adoption):
+                        await self._job_set.adopt(update.job)
+                    elif await self._delete(update):
+                        deleted.append(update)
                 except BackendError as error:
-                    verb = "annotate" if isinstance(chore, Annotation) else "delete"
-                    errors.append(f"cannot {verb} Job {chore.job.name}: {error}")
+                    verb = _VERBS[type(update)]
+                    errors.append(f"cannot {verb} Job {update.job.name}: {error}")
                     return
-                self._done[chore.job.uid] = _gist(chore)
+                self._done[update.job.uid] = _gist(update)
 
-        outdated = sum(isinstance(c, Deletion) and c.reason == "rollout" for c in chores)
+        outdated = sum(isinstance(u, Deletion) and u.reason == "rollout" for u in updates)
         if outdated and not self.error:
             message = f"jobTargetRef changed; ending {outdated} outdated Jobs"
-            self._announce(Event("Normal", "ScaledJobRolloutCleanupStarted", message))
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in chores[:_MOST_IN_FLIGHT]:
-                    group.create_task(work())
-        finally:
-            self._task = None
+            self._events.record(Event("Normal", "ScaledJobRolloutCleanupStarted", message))
+        async with asyncio.TaskGroup() as group:
+            for _ in updates[:_MOST_IN_FLIGHT]:
+                group.create_task(work())
         error = min(errors, default="")
         if error and not self.error:
-            log.warning("upkeep failed", scaledjob=str(scaled_job.ref), error=error)
+            log.warning("cannot update Jobs", scaledjob=str(self._ref), error=error)
             if outdated:
-                self._announce(Event("Warning", "ScaledJobRolloutCleanupFailed", error))
+                self._events.record(Event("Warning", "ScaledJobRolloutCleanupFailed", error))
         self.error = error
         if error:
-            self._retry.failed(self._clock())
+            self._retry.failed()
         else:
             self._retry.reset()
-        self._tell(deleted)
+        self._record(deleted)
         self._wake()
 
-    async def _delete(self, scaled_job: ScaledJob, deletion: Deletion) -> bool:
+    async def _delete(self, deletion: Deletion) -> bool:
         if deletion.needs_fresh_pods:
             pods = await self._job_set.fresh_pods(deletion.job)
             if not still_warranted(deletion, pods):
                 return False
-        foreground = deletion.reason == "rollout" and scaled_job.propagation == "foreground"
-        return await self._job_set.delete(deletion.job, foreground=foreground)
+        return await self._job_set.delete(deletion.job, foreground=deletion.foreground)
 
-    def _tell(self, deleted: list[Deletion]) -> None:
+    def _record(self, deleted: list[Deletion]) -> None:
         if count := sum(deletion.reason == "rollout" for deletion in deleted):
             message = f"Deleted {count} outdated Jobs; their pods hold slots until they end"
-            self._announce(Event("Normal", "ScaledJobRolloutCleanupCompleted", message))
+            self._events.record(Event("Normal", "ScaledJobRolloutCleanupCompleted", message))
         for reason, (name, which) in _WARNINGS.items():
             if jobs := [deletion.job.name for deletion in deleted if deletion.reason == reason]:
                 message = f"Deleted {len(jobs)} {which}, such as {jobs[0]}"
-                self._announce(Event("Warning", name, message))
+                self._events.record(Event("Warning", name, message))
 
 
-def _gist(chore: Chore) -> object:
+def _gist(update: Update) -> object:
     """A backend declines to delete a Job that is not as it was seen, so a new view is a new try."""
-    if isinstance(chore, Annotation):
-        return chore.values
-    if chore.needs_fresh_pods:
-        return chore
-    job = chore.job
-    return chore.reason, job.generation, job.spared_by, job.suspended, job.started
+    if isinstance(update, Annotation):
+        return update.values
+    if isinstance(update, Adoption):
+        return Adoption
+    if update.needs_fresh_pods:
+        return update
+    job = update.job
+    return update.reason, job.generation, job.spared_by, job.suspended, job.started

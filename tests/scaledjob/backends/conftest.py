@@ -11,7 +11,7 @@ from tests.support.workshop import Workshop
 
 
 class Follower:
-    """A `JobSet`, and what an engine that looks only when told of a change knows of it."""
+    """A `JobSet`, and what an controller that looks only when told of a change knows of it."""
 
     def __init__(self, backend, manifest):
         self.manifest = manifest
@@ -65,7 +65,7 @@ def following(place):
     async def follow(manifest):
         async with place.backend() as backend:
             follower = Follower(backend, manifest)
-            with contextlib.closing(follower.set):
+            async with contextlib.aclosing(follower.set):
                 await aeventually(lambda: follower.jobs() is not None)
                 yield follower
 

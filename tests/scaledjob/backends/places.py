@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 
 from jobtide.kube.client import ApiClient
-from jobtide.kube.config import Login
+from jobtide.kube.config import RestConfig
 from jobtide.scaledjob.kube.backend import KubeBackend
 from jobtide.scaledjob.local.backend import LocalBackend
 from jobtide.scaledjob.local.cluster import FileCluster
@@ -48,7 +48,7 @@ class Kubernetes:
     def __init__(self, control_plane, kube, kubelet):
         self._kube, self._kubelet = kube, kubelet
         token = operator_account(control_plane, kube.namespace).token
-        self._login = Login(
+        self._login = RestConfig(
             server=control_plane.url, ca=control_plane.authority.ca, authorization=f"Bearer {token}"
         )
         kubelet.ignore_sigterm = True

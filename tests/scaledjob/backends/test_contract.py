@@ -1,4 +1,4 @@
-"""What the engine relies on from every backend: real processes, and a real control plane."""
+"""What the controller relies on from every backend: real processes, and a real control plane."""
 
 import time
 
@@ -165,8 +165,8 @@ async def test_each_scaled_job_sees_only_its_own_jobs(place, stored, following):
 async def test_a_trial_runs_nothing_and_names_a_field_that_has_no_effect(place, stored, following):
     async with following(stored(job={"madeUp": 1})) as follower:
         manifest = follower.next_job()
-        verdict = await follower.set.check(manifest, strict=False)
-        assert verdict.errors == (await follower.set.check_pod(manifest)).errors == ()
+        verdict = await follower.set.dry_run(manifest, strict=False)
+        assert verdict.errors == (await follower.set.dry_run_pod(manifest)).errors == ()
         assert "madeUp" in "".join(map(str, verdict.warnings))
         await aconsistently(lambda: (follower.jobs(), place.running()), ((), []), seconds=0.5)
         assert follower.next_job() == manifest
@@ -175,7 +175,7 @@ async def test_a_trial_runs_nothing_and_names_a_field_that_has_no_effect(place, 
 async def test_a_template_that_cannot_run_is_named_and_refused(stored, following):
     async with following(stored(job={"completionMode": "Sideways"})) as follower:
         manifest = follower.next_job()
-        verdict = await follower.set.check(manifest, strict=False)
+        verdict = await follower.set.dry_run(manifest, strict=False)
         assert [error.field for error in verdict.errors] == ["spec.jobTargetRef.completionMode"]
         with pytest.raises(Refused, match="Sideways"):
             await follower.set.create(manifest)

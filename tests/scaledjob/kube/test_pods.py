@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from jobtide.scaledjob.kube.job_group import Family
+from jobtide.api.status import timestamp
+from jobtide.scaledjob.kube.job_group import JobGroup
 from jobtide.scaledjob.kube.sandboxes import awaits_sandbox
 from jobtide.scaledjob.planner.crashes import loop_of_pods
-from jobtide.scaledjob.status import timestamp
 from tests.scaledjob.kube.kit import JOB, Watched, containers, put_job
 
 NATIVE_SIDECAR = containers("mesh", restartPolicy="Always")
@@ -40,13 +40,13 @@ def test_a_running_pod_has_a_name_and_its_own_address(host_network, address):
 )
 def test_a_running_sidecar_does_not_start_a_worker(template, in_pod, named, job_first):
     watched = Watched(*in_pod)
-    watched.family.set_worker(named)
+    watched.job_group.set_worker(named)
     watched.status.running(only="aid")
     watched.status.waiting("ImagePullBackOff", only="worker")
     if job_first:
-        put_job(watched.family, *template)
+        put_job(watched.job_group, *template)
     watched.seen()
-    put_job(watched.family, *template)
+    put_job(watched.job_group, *template)
     pod = watched.cached
     assert (pod.started, pod.running_since) == (False, None)
     assert (pod.stuck.reason, pod.stuck.message) == ("ImagePull", "cannot pull worker:1")
@@ -56,7 +56,7 @@ def test_naming_another_worker_judges_the_pods_again():
     watched = Watched("first", "second")
     watched.status.running(only="second")
     assert not watched.seen().started
-    watched.family.set_worker("second")
+    watched.job_group.set_worker("second")
     assert watched.cached.started
 
 
@@ -202,18 +202,18 @@ def test_a_pod_that_ended_and_is_kept_by_a_finalizer_is_not_lost():
 
 
 def retried(*exit_codes, evicted=False, **spec):
-    """The family of a Job whose pods ended so, one after another. None is one that runs."""
-    family = Family("default", "work")
-    put_job(family, spec=spec, failed=sum(map(bool, exit_codes)))
+    """The group of a Job whose pods ended so, one after another. None is one that runs."""
+    job_group = JobGroup("default", "work")
+    put_job(job_group, spec=spec, failed=sum(map(bool, exit_codes)))
     for age, code in zip(range(len(exit_codes) * 10, 0, -10), exit_codes, strict=True):
-        watched = Watched(family=family, restartPolicy="Never")
+        watched = Watched(job_group=job_group, restartPolicy="Never")
         watched.status.running(age)
         if evicted:
             watched.status.disrupted("EvictionByEvictionAPI")
         if code is not None:
             watched.status.exited(code, ago=age - 2)
         watched.seen()
-    return family.members[JOB].job
+    return job_group.jobs[JOB].job
 
 
 @pytest.mark.parametrize(

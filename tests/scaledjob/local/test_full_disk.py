@@ -73,7 +73,7 @@ def test_a_save_is_rolled_out_and_the_old_job_makes_room_for_the_new(shop, runne
     eventually(shop.signalled, workers)
     shop.release(*workers)
     eventually(shop.versions, ["v2"])
-    assert "upkeep failed" not in runner.log
+    assert "cannot update Jobs" not in runner.log
 
 
 @pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="needs prlimit")

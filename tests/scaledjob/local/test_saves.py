@@ -13,7 +13,7 @@ def generation(runner):
 
 
 def obstacle(runner):
-    return "".join(report.obstacle.message for report in runner.reports() if report.obstacle)
+    return "".join(report.not_ready.message for report in runner.reports() if report.not_ready)
 
 
 async def test_an_immediate_rollout_replaces_each_worker_as_it_ends(shop, running):

@@ -5,8 +5,10 @@ import itertools
 from msgspec.structs import replace
 
 from jobtide.api.scaledjob.parse import parse_scaled_job
+from jobtide.scaledjob.planner.inputs import Snapshot
 from jobtide.scaledjob.planner.plan import Memory, plan
-from jobtide.scaledjob.planner.snapshot import Job, Observation, Pod, Snapshot
+from jobtide.scaledjob.planner.snapshot import Job, Pod
+from jobtide.triggers.observation import observe
 from jobtide.triggers.reading import Reading
 from tests.support import manifests
 
@@ -68,10 +70,9 @@ class Planner:
         """A reading of None is a trigger that failed."""
         now = NOW + after
         observations = tuple(
-            Observation(
-                trigger=spec.label, at=now, reading=reading, error="" if reading else "down"
-            )
+            observe(spec, reading, now)
             for spec, reading in zip(self.subject.triggers, readings, strict=True)
+            if reading
         )
         snapshot = Snapshot(jobs=tuple(jobs), jobs_at=now, observations=observations, **flags)
         decided, self.memory = plan(self.subject, snapshot, self.memory, now)

@@ -105,7 +105,10 @@ def test_a_reading_that_may_predate_a_jobs_end_does_not_replace_it(restart):
     if not restart:
         planner(total(1), jobs=[replace(done, outcome=None, pods=(pod(),))], after=-1)
     decided = planner(total(1), jobs=[done])
-    assert decided.reason == "1 / 1 per Job needs 1 - 0 in use - 1 ended but maybe still counted"
+    assert decided.reason == (
+        "1 item is counted, which at 1 per Job needs 1 Job;"
+        " 1 Job that has ended may be in the count"
+    )
     assert (tuple(decided.create), decided.recheck_at) == ((), NOW + 60)
     assert len(planner(total(1), jobs=[done], after=60).create) == 1
 
@@ -232,7 +235,7 @@ def test_a_write_to_an_empty_list_replaces_a_spare(age):
     planner(waiting(0, taken=0, hints=0), jobs=jobs)
     decided = planner(waiting(0, taken=0, hints=1), jobs=jobs, after=1)
     # Until it has booted, that is only a hint.
-    assert (len(decided.create), "to probe" in decided.reason) == (1, age < 30)
+    assert (len(decided.create), "as a probe" in decided.reason) == (1, age < 30)
 
 
 def test_a_silent_mark_shares_a_write_with_the_marks_of_a_rollout():

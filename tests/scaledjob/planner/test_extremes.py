@@ -37,7 +37,7 @@ def test_work_beyond_all_numbers_gives_the_maximum(strategy, calculation, kind, 
     decided = decide(subject(strategy, calculation, maxReplicaCount=7), reading, reading)
     assert (len(decided.create), decided.limit.reason) == (7, "MaxReplicaCount")
     assert decided.backlog == min(2 * count, LARGEST)
-    assert f"/ {target:.12g} per Job" in decided.reason
+    assert f"at {target:.12g} per Job" in decided.reason
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

@@ -118,4 +118,7 @@ def test_a_job_is_pending_until_a_pod_meets_all_pending_pod_conditions(condition
 
 def test_the_reason_shows_the_arithmetic():
     decided = decide(scaled_job("default", triggers=2), total(10, 4), total(5), jobs=running(2))
-    assert decided.reason == "max(10 / 4 per Job, 5 / 1 per Job) needs 5; 5 - 2 in use"
+    assert decided.reason == (
+        "the triggers have 10 counted (at 4 per Job) and 5 counted (at 1 per Job),"
+        " and the largest needs 5 Jobs; 2 slots are in use"
+    )

@@ -2,7 +2,9 @@
 
 import pytest
 
-from jobtide.scaledjob.planner.decision import Slots
+from jobtide.scaledjob.planner.decision import Adoption, Slots
+from jobtide.scaledjob.planner.plan import plan_on_hold
+from jobtide.scaledjob.planner.rollout import Rollout
 from tests.scaledjob.planner.kit import (
     Planner,
     decide,
@@ -13,6 +15,7 @@ from tests.scaledjob.planner.kit import (
     running,
     scaled_job,
     total,
+    waiting,
 )
 
 every_strategy = pytest.mark.parametrize("strategy", ["default", "accurate", "eager", "exact"])
@@ -102,5 +105,26 @@ def test_each_outcome_is_noted_once_and_none_from_before_a_restart():
     noted = []
     for jobs in ([old], [old, new], [old, new]):
         planner(total(0), jobs=jobs)
-        noted.append(planner.memory.census.finished)
+        noted.append(planner.memory.usage.finished)
     assert noted == [(), (new,), ()]
+
+
+def test_the_reason_for_spares_on_an_empty_queue_is_a_sentence():
+    decided = decide(scaled_job(minReplicaCount=2), waiting(0), jobs=pending(2))
+    assert decided.reason == (
+        "no trigger is active; minReplicaCount asks for 2 spare Jobs; 2 Jobs have yet to take work"
+    )
+
+
+def test_a_keda_strategy_stands_by_its_last_poll_until_the_next():
+    planner = Planner(scaled_job("default", maxReplicaCount=2))
+    polled, between = planner(total(5)), planner(total(9), jobs=pending(2), poll=False)
+    assert (polled.decides, polled.spends_poll, len(polled.create)) == (True, True, 2)
+    assert (between.decides, between.spends_poll, len(between.create)) == (False, False, 0)
+    assert (between.wanted, between.reason, between.limit) == (2, polled.reason, polled.limit)
+
+
+def test_a_namesakes_job_is_adopted_whether_or_not_the_scaled_job_is_on_hold():
+    jobs = [*running(inherited=True, needs_owner=True), *running(inherited=True)]
+    held = plan_on_hold(None, jobs, Rollout(), "invalid")
+    assert decide(scaled_job(), total(0), jobs=jobs).adopt == held.adopt == (Adoption(jobs[0]),)

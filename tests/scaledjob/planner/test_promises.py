@@ -13,8 +13,8 @@ from jobtide.api.groups import (
     REVISION_ANNOTATION,
     SPARED_ANNOTATION,
 )
-from jobtide.scaledjob.planner.edits import after_edit, first_seen, standing
 from jobtide.scaledjob.planner.plan import Memory
+from jobtide.scaledjob.planner.rollout import Rollout, standing
 from jobtide.scaledjob.planner.snapshot import Stuck
 from tests.scaledjob.planner.kit import NOW, Planner, job, pod, scaled_job, total, waiting
 
@@ -40,7 +40,7 @@ class History:
         self.made_from = {}
         self.warranted = set()
         """The Jobs whose template changed while an immediate rollout was asked for."""
-        self.edits = first_seen(self.planner.subject.version)
+        self.rollout = Rollout.first_seen(self.planner.subject.version)
         self.undrifted = set()
         self.seen = Counter()
         self.edit_settings()
@@ -90,11 +90,13 @@ class History:
         fields = {"image": self.image + self.drift, "group": self.group, **self.settings}
         self.planner.subject = scaled_job(triggers=2, generation=generation, **fields)
         watched = self.chance.random() < 0.8
-        self.edits = after_edit(self.edits, before, self.planner.subject.version, watched=watched)
+        self.rollout = self.rollout.after_edit(
+            before, self.planner.subject.version, watched=watched
+        )
 
     def restart(self):
         self.planner.memory = Memory()
-        self.edits = first_seen(self.planner.subject.version)
+        self.rollout = Rollout.first_seen(self.planner.subject.version)
         self.settle(retry=False)
 
     def settle(self, retry=True):
@@ -158,7 +160,7 @@ class History:
             poll=self.chance.random() < 0.7,
             may_create=self.valid,
             may_roll_out=proved,
-            edits=self.edits,
+            rollout=self.rollout,
         )
         room = max(self.settings["maxReplicaCount"] - self.slots(), 0)
         assert len(decided.create) <= (room if self.valid else 0)

@@ -28,7 +28,7 @@ async def test_a_failed_search_for_events_leaves_it_unknown_whether_jobs_are_stu
         assert len(bench.sent("GET events")) > 2
         assert warnings(logs, "cannot search events") == ["API server: 503"]
         assert state(work, "Stuck") == ("Unknown", "LookUpFailed")
-        (report,) = bench.operator.engine.reports()
+        (report,) = bench.operator.controller.reports()
         why = "cannot search events for why pods do not start: API server: 503"
         for explained in (live.explain(report, clock()), stored.explain(work, report.jobs)):
             assert (explained.state, explained.why) == ("Unknown", why)
@@ -54,11 +54,11 @@ async def test_a_pod_is_not_called_stuck_while_its_pulls_cannot_be_looked_up():
     create_task(sandboxes.follow(lambda: [waiting]))  # noqa: RUF006 - it ends with the loop.
     await sleep(1)
     shown = sandboxes.explained(waiting)
-    assert (shown.doubt, shown.pods[0].stuck) == ("no answer", None)
+    assert (shown.lookup_error, shown.pods[0].stuck) == ("no answer", None)
     events.error = None
     await sleep(60)
     shown = sandboxes.explained(waiting)
-    assert (shown.doubt, shown.pods[0].stuck.message) == ("", "no such volume")
+    assert (shown.lookup_error, shown.pods[0].stuck.message) == ("", "no such volume")
 
 
 @virtual

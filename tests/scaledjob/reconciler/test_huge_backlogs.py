@@ -8,8 +8,9 @@ import msgspec
 import pytest
 
 from jobtide.operator import series
-from jobtide.runtime.limits import Batches
-from jobtide.scaledjob.creator import Creator
+from jobtide.runtime.limits import BatchLimiter
+from jobtide.runtime.tasks import Cancellation
+from jobtide.scaledjob.creator import JobCreator
 from jobtide.scaledjob.explanation import live
 from jobtide.scaledjob.planner.creates import Creates
 from tests.fault_simulation.store import name_of
@@ -38,7 +39,7 @@ class Calls:
 
 
 def shown(bench):
-    (report,) = bench.operator.engine.reports()
+    (report,) = bench.operator.controller.reports()
     explained = msgspec.json.decode(msgspec.json.encode(live.explain(report, clock())))
     samples = {f.name: [value for _, value in f.samples(report)] for f in series.OWN}
     return explained, samples
@@ -85,9 +86,9 @@ async def test_a_backend_that_never_waits_still_lets_a_neighbour_create():
             made.append(name_of(job))
             return True
 
-    def batch(name, count, batches=Batches()):  # noqa: B008 - shared on purpose.
-        creator, names = Creator(Instant(), clock, batches), (name for _ in range(count))
-        return create_task(creator.create(scaled_job(), Creates(count), names, lambda: True))
+    def batch(name, count, batches=BatchLimiter()):  # noqa: B008 - shared on purpose.
+        creator, names = JobCreator(Instant(), clock, batches), (name for _ in range(count))
+        return create_task(creator.create(scaled_job(), Creates(count), names, Cancellation()))
 
     big, small = batch("big", 500), batch("small", 1)
     assert (await big, await small, made.index("small")) == (500, 1, 1)

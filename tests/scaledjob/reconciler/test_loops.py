@@ -5,12 +5,14 @@ from asyncio import sleep
 
 import pytest
 
+from jobtide.api.status import NotReady
 from jobtide.scaledjob import reconciler as loop
-from jobtide.scaledjob.report import Obstacle
 from tests.fault_simulation.store import name_of
 from tests.fault_simulation.virtual_time import elapsed, virtual
 from tests.scaledjob.reconciler.kit import condition, running, state
-from tests.support.manifests import IMMEDIATE, redis_trigger
+from tests.support.manifests import IMAGE, IMMEDIATE, redis_trigger
+
+WORKER = {"name": "worker", "image": IMAGE}
 
 
 def loops():
@@ -44,7 +46,7 @@ async def test_a_deleted_scaled_job_leaves_no_task_and_no_open_trigger():
         await sleep(60)
         assert asyncio.all_tasks() == before
         assert bench.queue.sources == bench.queues["hung"].sources == []
-        assert bench.operator.engine.reports() == []
+        assert bench.operator.controller.reports() == []
 
 
 @virtual
@@ -228,10 +230,10 @@ async def test_a_hold_is_lifted_with_no_edit():
     async with running() as bench:
         bench.link.silent_until["scaledjobs"] = 1000
         work = bench.add(waiting=1)
-        bench.operator.engine.apply(work, hold=Obstacle("WaitingForNamesake", "waiting"))
+        bench.operator.controller.apply(work, hold=NotReady("WaitingForNamesake", "waiting"))
         await sleep(10)
         assert (bench.unfinished(), state(work, "Ready")[1]) == ([], "WaitingForNamesake")
-        bench.operator.engine.apply(work)
+        bench.operator.controller.apply(work)
         await sleep(1)
         assert len(bench.unfinished()) == 1
 
@@ -243,7 +245,7 @@ async def test_a_shadow_says_what_it_would_do_and_writes_nothing(logs):
         await sleep(5)
         bench.controllers.end(bench.pods()[0])
         await sleep(5)
-        await bench.restart(shadow=True)
+        await bench.restart(dry_run=True)
         await sleep(1)
         bench.deploy(work, "v2")
         bench.edit(work, successfulJobsHistoryLimit=0)
@@ -253,3 +255,24 @@ async def test_a_shadow_says_what_it_would_do_and_writes_nothing(logs):
     deletions = [log["why"] for log in logs if log["event"] == "would delete a Job"]
     assert sorted(deletions) == ["history", "rollout", "rollout"]
     assert {log["count"] for log in logs if log["event"] == "would create Jobs"} == {4}
+
+
+@pytest.mark.parametrize(
+    ("pod", "reconnects"),
+    [
+        pytest.param({"containers": [WORKER | {"image": "v2"}]}, False, id="a new image"),
+        pytest.param({"nodeSelector": {"gpu": "a100"}}, False, id="another node"),
+        pytest.param({"containers": [WORKER | {"env": [{"name": "A"}]}]}, True, id="a variable"),
+        pytest.param({"serviceAccountName": "other"}, True, id="another account"),
+    ],
+)
+@virtual
+async def test_triggers_reconnect_only_for_what_their_credentials_depend_on(pod, reconnects):
+    async with running() as bench:
+        work = bench.add()
+        await sleep(5)
+        [before] = bench.queue.sources
+        bench.edit(work, jobTargetRef={"template": {"spec": pod}})
+        await sleep(5)
+        [after] = bench.queue.sources
+        assert (work["status"]["observedGeneration"], after is not before) == (2, reconnects)

@@ -5,7 +5,7 @@ from asyncio import sleep
 import pytest
 
 from jobtide.api.ref import ref_of
-from jobtide.scaledjob.report import Obstacle
+from jobtide.api.status import NotReady
 from tests.fault_simulation.virtual_time import virtual
 from tests.scaledjob.reconciler.kit import running, state
 
@@ -172,7 +172,7 @@ def stand_by(bench, work, why):
         bench.edit(work, triggers=[])
     elif why == "held":
         bench.link.silent_until["scaledjobs"] = 1000
-        bench.operator.engine.apply(work, hold=Obstacle("WaitingForNamesake", "waiting"))
+        bench.operator.controller.apply(work, hold=NotReady("WaitingForNamesake", "waiting"))
 
 
 @pytest.mark.parametrize("why", ["scaling", "paused", "invalid"])
@@ -199,7 +199,7 @@ async def test_the_count_of_outdated_jobs_is_kept_current(why):
 @virtual
 async def test_a_job_that_ends_while_its_loop_stands_by_is_counted_once(why):
     def ended():
-        totals = bench.operator.engine.report(ref_of(work)).totals
+        totals = bench.operator.controller.report(ref_of(work)).totals
         return totals.succeeded + totals.failed
 
     async def end_one():
@@ -217,7 +217,7 @@ async def test_a_job_that_ends_while_its_loop_stands_by_is_counted_once(why):
         assert await end_one() == 2
         bench.pause(work, None)
         bench.edit(work, triggers=triggers)
-        bench.operator.engine.apply(work)
+        bench.operator.controller.apply(work)
         await sleep(2)
         assert (state(work, "Ready")[0], await end_one()) == ("True", 3)
         await bench.restart()

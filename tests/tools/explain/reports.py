@@ -5,9 +5,12 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 
 from jobtide.api.scaledjob.parse import parse_scaled_job
+from jobtide.scaledjob.planner.inputs import Snapshot
 from jobtide.scaledjob.planner.plan import Memory, plan
-from jobtide.scaledjob.planner.snapshot import Job, Observation, Pod, Snapshot
-from jobtide.scaledjob.report import Report, Totals, TriggerReport
+from jobtide.scaledjob.planner.snapshot import Job, Pod
+from jobtide.scaledjob.report import Report, Totals
+from jobtide.triggers.observation import observe
+from jobtide.triggers.reader import TriggerStatus
 from jobtide.triggers.reading import Reading
 from tests.support.manifests import scaled_job
 
@@ -31,15 +34,11 @@ def job(name="work-1", *, phase="Running", stuck=None, **fields):
 def report(*readings, manifest=None, jobs=(), wakeup="client tracking", decided=None, **fields):
     """Each reading is a Reading, or the text of an error. With none, no trigger is open."""
     parsed = parse_scaled_job(manifest or scaled_job())
-    seen = tuple(
-        Observation(trigger=spec.label, at=NOW - 2, error=read)
-        if isinstance(read, str)
-        else Observation(trigger=spec.label, at=NOW - 2, reading=read)
-        for spec, read in zip(parsed.triggers, readings, strict=False)
-    )
-    snapshot = Snapshot(jobs=tuple(jobs), jobs_at=NOW - 2, observations=seen)
+    pairs = list(zip(parsed.triggers, readings, strict=False))
+    seen = [None if isinstance(read, str) else observe(spec, read, NOW - 2) for spec, read in pairs]
+    snapshot = Snapshot(jobs=tuple(jobs), jobs_at=NOW - 2, observations=tuple(filter(None, seen)))
     triggers = tuple(
-        TriggerReport(
+        TriggerStatus(
             name=spec.label,
             type=spec.type,
             index=spec.index,
@@ -47,14 +46,14 @@ def report(*readings, manifest=None, jobs=(), wakeup="client tracking", decided=
             metric=f"s{spec.index}-redis-work",
             scaler="redisScaler",
             wakeup=wakeup,
-            read_at=observation.at,
+            read_at=NOW - 2,
             latency_s=0.25,
-            reading=observation.reading,
-            error=observation.error,
+            observation=observation,
+            error="" if observation else read,
             setup_failed=False,
-            errors=bool(observation.error),
+            errors=not observation,
         )
-        for spec, observation in zip(parsed.triggers, seen, strict=False)
+        for (spec, read), observation in zip(pairs, seen, strict=True)
     )
     defaults = {
         "ref": parsed.ref,
@@ -62,7 +61,7 @@ def report(*readings, manifest=None, jobs=(), wakeup="client tracking", decided=
         "at": NOW - 1,
         "scaled_job": parsed,
         "paused": parsed.paused,
-        "obstacle": None,
+        "not_ready": None,
         "warnings": (),
         "triggers": triggers,
         "plan": replace(plan(parsed, snapshot, Memory(), NOW - 1)[0], **decided or {}),

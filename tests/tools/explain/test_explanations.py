@@ -1,16 +1,19 @@
 import json
+import re
 import typing
 
 import pytest
 
 from jobtide.api.scaledjob.parse import parse_scaled_job
+from jobtide.api.status import NotReady
 from jobtide.cli.explain_view import show
 from jobtide.scaledjob.explanation import live, stored
 from jobtide.scaledjob.explanation.model import Listing
 from jobtide.scaledjob.planner.decision import Limit, Slots
 from jobtide.scaledjob.planner.snapshot import Stuck, StuckReason
-from jobtide.scaledjob.report import Obstacle
-from jobtide.scaledjob.status import status_of
+from jobtide.scaledjob.status import events_between, status_of
+from tests.scaledjob.planner.kit import Planner, finished, waiting
+from tests.scaledjob.planner.kit import scaled_job as planned
 from tests.support.manifests import redis_trigger, scaled_job
 from tests.tools.explain.reports import NOW, job, listed, report
 
@@ -20,7 +23,8 @@ TWO = scaled_job(redis_trigger(), redis_trigger(list_name="other"))
 STATES = [
     ("Idle", scaled_job(), [listed(0)], {}, None),
     ("Active", scaled_job(), [listed(3)], {}, None),
-    ("Finishing", scaled_job(), [listed(0)], {"jobs": [job()]}, None),
+    ("Running", scaled_job(), [listed(0)], {"jobs": [job()]}, None),
+    ("Finishing", scaled_job(), [listed(0)], {"jobs": [job(deleted=True)]}, None),
     ("AtMaximum", scaled_job(maxReplicaCount=2), [listed(3)], {}, "Raise maxReplicaCount"),
     ("TriggerError", scaled_job(), ["refused"], {}, "can reach the server"),
     ("TriggerError", TWO, [listed(1), "refused"], {}, "can reach the server"),
@@ -38,17 +42,31 @@ STATES = [
         "NotReady",
         scaled_job(),
         [],
-        {"obstacle": Obstacle("ScaledJobCheckFailed", "spec.x: bad")},
+        {"not_ready": NotReady("ScaledJobCheckFailed", "spec.x: bad")},
         "jobtide validate",
     ),
     (
         "Waiting",
         scaled_job(),
         [],
-        {"obstacle": Obstacle("WaitingForNamesake", "the namesake is not paused")},
+        {"not_ready": NotReady("WaitingForNamesake", "the namesake is not paused")},
         "scaledjobs.keda.sh work -n default",
     ),
 ]
+
+
+@pytest.mark.parametrize(
+    ("count", "why"),
+    [
+        (0, "no trigger shows work, and minReplicaCount keeps spare Jobs"),
+        (1, "there is work, and nothing holds Jobs back"),
+    ],
+)
+def test_spare_workers_are_not_called_work(count, why):
+    manifest = scaled_job(minReplicaCount=2)
+    made = report(listed(count), manifest=manifest)
+    read = stored.explain(manifest | {"status": status_of(made, {}, NOW)}, made.jobs)
+    assert live.explain(made, NOW).why == read.why == why
 
 
 def reasons(explanation):
@@ -228,3 +246,16 @@ def test_explain_shows_which_jobs_are_known_to_be_busy(holders, line, capsys):
     show(Listing([live.explain(report(reading, jobs=[job("work-1"), job("work-2")]), NOW)]))
     printed = capsys.readouterr().out
     assert line in printed if line else "Busy" not in printed
+
+
+def test_each_longer_backoff_gets_an_event_that_gives_its_delay():
+    planner, events, status = Planner(planned()), [], {}
+    jobs = [finished("failed") for _ in range(3)]
+    planner(waiting(1))
+    for after in range(1, 300):
+        decided = planner(waiting(1), jobs=jobs, after=after)
+        jobs += [finished("failed", ago=-after, ran=0) for _ in decided.create]
+        before, status = status, status_of(report(listed(1), plan=decided), status, NOW)
+        events += [e.message for e in events_between(before, status) if "Backoff" in e.reason]
+    delays = [int(re.search(r"is now (\d+) s", message)[1]) for message in events]
+    assert delays == [1, 2, 4, 8, 16, 32, 64, 128, 256]

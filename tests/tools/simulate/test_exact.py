@@ -273,5 +273,5 @@ def test_using_a_quiet_plan_again_changes_no_decision(evidence, lag_s, monkeypat
         return [(at, plan.create, plan.delete, plan.reason) for at, plan in trial.plans]
 
     with_reuse = decisions()
-    monkeypatch.setattr("jobtide.scaledjob.planner.quiet._REUSED_FOR_S", 0)
+    monkeypatch.setattr("jobtide.scaledjob.planner.cache._REUSED_FOR_S", 0)
     assert with_reuse == decisions()

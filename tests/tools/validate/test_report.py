@@ -5,8 +5,8 @@ import yaml
 from hypothesis import given, settings
 
 from jobtide.manifests.files import SourceFile, read_sources
-from jobtide.scaledjob.planner.evidence import NEEDS_INCLUDES_HELD
 from jobtide.tools.validate.report import lint
+from jobtide.triggers.observation import NEEDS_INCLUDES_HELD
 from tests.support.damage import damaged
 from tests.support.examples import ROOT
 from tests.support.manifests import merged, redis_trigger, scaled_job

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from jobtide.api.groups import PAUSED_ANNOTATION
 from jobtide.api.ref import Ref
+from jobtide.api.status import Condition
 from jobtide.scaledjob.explanation.model import Finding
 from jobtide.scaledjob.planner.decision import Slots
 from jobtide.scaledjob.planner.snapshot import Stuck
-from jobtide.scaledjob.status import Condition
+from jobtide.scaledjob.status import ONLY_SPARES
 
-HEALTHY = ("Active", "Finishing", "Idle")
+HEALTHY = ("Active", "Running", "Finishing", "Idle")
 EXPECTED = ("AtMaximum", "Paused", "Waiting", "Unknown")
 """States that hold work back with nothing known to be broken. Any other state is a fault."""
 
@@ -82,7 +83,7 @@ _STUCK_VERBS = {
 }
 
 
-def obstacles(
+def blockers(
     ref: Ref, conditions: Mapping[str, Condition], stuck: Sequence[tuple[str, Stuck]]
 ) -> list[Finding]:
     """All that holds Jobs back, the most pressing first."""
@@ -115,17 +116,20 @@ def obstacles(
 def verdict(
     found: Sequence[Finding], conditions: Mapping[str, Condition], slots: Slots | None
 ) -> tuple[str, str]:
-    """A word for the state, and the reason for it. `found` are the obstacles."""
+    """A word for the state, and the reason for it. `found` are the blockers."""
     if found:
         reason, message = found[0].reason, found[0].message
         return "Stuck" if reason in _STUCK_ADVICE else _STATES.get(reason, "NotReady"), message
-    active = conditions.get("Active", _ABSENT)[0]
+    active, _, message = conditions.get("Active", _ABSENT)
     if active == "True":
-        return "Active", "there is work, and nothing holds Jobs back"
+        work = "there is work, and nothing holds Jobs back"
+        return "Active", ONLY_SPARES if message.startswith(ONLY_SPARES) else work
     if active != "False":
         return "Unknown", "the backlog is not known"
+    if slots and slots.total > slots.terminating:
+        return "Running", "no trigger is active, and Jobs are still running"
     if slots and slots.total:
-        return "Finishing", "no trigger is active, and the last Jobs have yet to end"
+        return "Finishing", "no trigger is active, and the last pods are terminating"
     return "Idle", "no trigger is active"
 
 

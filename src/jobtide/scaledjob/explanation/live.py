@@ -1,4 +1,4 @@
-"""A running loop's report as a summary or an explanation.
+"""A reconciler's report as a summary or an explanation.
 
 Fields are copied one by one: the spec in a report can hold secrets.
 """
@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from jobtide.scaledjob.explanation.diagnosis import obstacles, verdict
-from jobtide.scaledjob.explanation.facts import revisions_of, settings_of, waiting_of
+from jobtide.scaledjob.explanation.diagnosis import blockers, verdict
+from jobtide.scaledjob.explanation.facts import revisions_of, settings_of
 from jobtide.scaledjob.explanation.model import (
     Counts,
     Decision,
@@ -19,16 +19,17 @@ from jobtide.scaledjob.explanation.model import (
     Summary,
     Trigger,
 )
-from jobtide.scaledjob.planner.evidence import number
-from jobtide.scaledjob.report import Report, TriggerReport
+from jobtide.scaledjob.planner.wording import number
+from jobtide.scaledjob.report import Report
 from jobtide.scaledjob.status import conditions
+from jobtide.triggers.reader import TriggerStatus
 
 _POLLING = "polling only"
 
 
 def summarize(report: Report) -> Summary:
     stated, plan = conditions(report), report.plan
-    state, why = verdict(obstacles(report.ref, stated, plan.stuck), stated, plan.slots)
+    state, why = verdict(blockers(report.ref, stated, plan.stuck), stated, plan.slots)
     return Summary(
         group=report.ref.group,
         namespace=report.ref.namespace,
@@ -51,7 +52,7 @@ def explain(report: Report, now: float) -> Explanation:
         **asdict(summarize(report)),
         **settings_of(report.scaled_job),
         generation=report.generation,
-        triggers=tuple(_trigger(report, trigger, now) for trigger in report.triggers),
+        triggers=tuple(_trigger(trigger, now) for trigger in report.triggers),
         revisions=revisions_of(report.scaled_job, report.jobs),
         busy_jobs=plan.busy,
         decision=decision if report.triggers else None,
@@ -62,7 +63,7 @@ def explain(report: Report, now: float) -> Explanation:
             refused=totals.refused,
         ),
         findings=(
-            *obstacles(report.ref, conditions(report), plan.stuck),
+            *blockers(report.ref, conditions(report), plan.stuck),
             *_unproven(report, now),
             *(hint for trigger in report.triggers for hint in _hints(report, trigger)),
             *(Finding("CheckSettings", str(warning)) for warning in report.warnings),
@@ -83,31 +84,31 @@ def _unproven(report: Report, now: float) -> Iterator[Finding]:
         )
 
 
-def _trigger(report: Report, trigger: TriggerReport, now: float) -> Trigger:
-    reading = trigger.reading
+def _trigger(trigger: TriggerStatus, now: float) -> Trigger:
+    seen = trigger.observation
     return Trigger(
         name=trigger.name,
         type=trigger.type,
         endpoint=trigger.endpoint,
-        active=reading.active if reading else None,
-        count=reading.count if reading else None,
-        waiting=waiting_of(report, trigger),
-        held=reading.held if reading else None,
-        target=reading.target if reading else None,
+        active=seen.active if seen else None,
+        count=seen.count if seen else None,
+        waiting=seen.waiting if seen else None,
+        held=seen.held if seen else None,
+        target=seen.target if seen else None,
         age_seconds=None if trigger.read_at is None else _age(trigger.read_at, now),
         wakeup=trigger.wakeup,
         error=trigger.error,
     )
 
 
-def _hints(report: Report, trigger: TriggerReport) -> Iterator[Finding]:
+def _hints(report: Report, trigger: TriggerStatus) -> Iterator[Finding]:
     """Causes of missing, late or surplus Jobs that are nobody's error."""
-    reading = trigger.reading
-    if not (reading and report.scaled_job):
+    seen = trigger.observation
+    if not (seen and report.scaled_job):
         return
     scaling, name = report.scaled_job.scaling, f"trigger {trigger.name}"
-    if reading.count > 0 and not reading.active:
-        message = f"{name} counts {number(reading.count)}, which is not above its activation value"
+    if seen.count > 0 and not seen.active:
+        message = f"{name} counts {number(seen.count)}, which is not above its activation value"
         yield Finding("BelowActivation", message, "Lower that value to start Jobs sooner.")
     if cause := trigger.wakeup.startswith(_POLLING) and trigger.wakeup[len(_POLLING) :].strip(
         ":, "
@@ -118,8 +119,8 @@ def _hints(report: Report, trigger: TriggerReport) -> Iterator[Finding]:
             f"{name} gets no wake-ups ({cause}), so it polls instead: new work can wait {every}",
             "Mend that, or lower pollingInterval.",
         )
-    if reading.blind_spot:
-        message, _, advice = reading.blind_spot.partition(". ")
+    if seen.blind_spot:
+        message, _, advice = seen.blind_spot.partition(". ")
         yield Finding("BlindSpot", f"{name}: {message}", advice)
 
 

@@ -9,17 +9,17 @@ import msgspec
 from jobtide.api.ref import ref_of
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.scaledjob.parse import parse_scaled_job
+from jobtide.api.status import Condition, stated
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
-from jobtide.scaledjob.explanation.diagnosis import obstacles, verdict
+from jobtide.scaledjob.explanation.diagnosis import blockers, verdict
 from jobtide.scaledjob.explanation.facts import revisions_of, settings_of
 from jobtide.scaledjob.explanation.model import Explanation, Finding, Trigger
-from jobtide.scaledjob.planner.census import count_slots
 from jobtide.scaledjob.planner.decision import Slots
+from jobtide.scaledjob.planner.slots import count_slots
 from jobtide.scaledjob.planner.snapshot import Job
 from jobtide.scaledjob.planner.stuck import stuck_reason
-from jobtide.scaledjob.status import Condition, stated
 
 
 class _Activity(msgspec.Struct, rename="camel"):
@@ -64,8 +64,8 @@ def explain(manifest: Manifest, jobs: Sequence[Job] | None) -> Explanation:
     elif status.starting is not None:
         slots = Slots(status.starting, status.running, status.terminating)
     stuck = [(job.name, cause) for job in jobs or () if (cause := stuck_reason(job))]
-    found = obstacles(ref, conditions, stuck)
-    doubts = list(_doubts(manifest, conditions, status))
+    found = blockers(ref, conditions, stuck)
+    caveats = list(_caveats(manifest, conditions, status))
     state, why = verdict(found, conditions, slots)
     specs = scaled_job.triggers if scaled_job else ()
     settings = settings_of(scaled_job)
@@ -78,14 +78,14 @@ def explain(manifest: Manifest, jobs: Sequence[Job] | None) -> Explanation:
         **settings,
         source="status",
         state=state,
-        why=why if conditions or found else doubts[0].message,
+        why=why if conditions or found else caveats[0].message,
         backlog=status.backlog,
         slots=slots,
         max_replica_count=scaled_job.scaling.max_replicas if scaled_job else None,
         generation=generation,
         triggers=tuple(_trigger(spec, status) for spec in specs),
         revisions=revisions_of(scaled_job, jobs or ()),
-        findings=(*found, *doubts),
+        findings=(*found, *caveats),
     )
 
 
@@ -95,7 +95,7 @@ def _trigger(spec: TriggerSpec, status: _Status) -> Trigger:
     return Trigger(name=spec.label, type=spec.type, active=next(active, None))
 
 
-def _doubts(
+def _caveats(
     manifest: Manifest, conditions: Mapping[str, Condition], status: _Status
 ) -> Iterator[Finding]:
     metadata, group = manifest["metadata"], ref_of(manifest).group

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import time
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,36 +11,27 @@ from jobtide.api.groups import GROUPS, JOBTIDE, KEDA
 from jobtide.api.ref import ref_of
 from jobtide.kube.client import STRATEGIC, ApiClient, ApiError, path_of
 from jobtide.kube.informer import Informer
-from jobtide.kube.owners import exists, reference_to
-from jobtide.kube.pages import decoded
+from jobtide.kube.reading import decoded, get
+from jobtide.kube.resources import Resource, path_to, reference_to
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.clock import Clock
+from jobtide.runtime.clock import Clock, monotonic
 from jobtide.runtime.errors import Refused
-from jobtide.scaledjob.backend import Event, Verdict, worker_named_by
+from jobtide.scaledjob.backend import Verdict, worker_named_by
 from jobtide.scaledjob.kube import dry_run
 from jobtide.scaledjob.kube.cache import JobCache, fresh_job, fresh_pods
 from jobtide.scaledjob.kube.objects import JobObject
 from jobtide.scaledjob.kube.pods import choose
-from jobtide.scaledjob.kube.view import View
+from jobtide.scaledjob.kube.view import JobView
 from jobtide.scaledjob.planner.snapshot import Job, Pod
-from jobtide.scaledjob.status import stated, timestamp
-
-_LONGEST_EVENT = 1024
 
 
 class KubeBackend:
     """`run` keeps its caches filled. With no `namespaces` it covers them all."""
 
     def __init__(
-        self,
-        api: ApiClient,
-        namespaces: Sequence[str] = (),
-        *,
-        clock: Clock = time.time,
-        silent: bool = False,
+        self, api: ApiClient, namespaces: Sequence[str] = (), *, clock: Clock = time.time
     ) -> None:
-        """A `silent` backend stores no status and no event."""
-        self._api, self._clock, self._silent = api, clock, silent
+        self._api, self._clock = api, clock
         self._caches = {
             (group.name, namespace): JobCache(api, group, namespace, clock)
             for group in GROUPS.values()
@@ -53,7 +43,9 @@ class KubeBackend:
         return [informer for cache in self._caches.values() for informer in cache.informers]
 
     async def run(self) -> None:
-        await asyncio.gather(*(cache.run() for cache in self._caches.values()))
+        async with asyncio.TaskGroup() as tasks:
+            for cache in self._caches.values():
+                tasks.create_task(cache.run())
 
     def follow(self, scaled_job: Manifest, changed: Callable[[], None]) -> KubeJobs:
         ref = ref_of(scaled_job)
@@ -61,16 +53,16 @@ class KubeBackend:
         namesake = self._caches[KEDA.name, scope] if ref.group == JOBTIDE.name else None
         uid = scaled_job["metadata"]["uid"]
         own = self._caches[ref.group, scope]
-        view = View(self._api, ref, uid, own, namesake, changed, silent=self._silent)
+        view = JobView(self._api, ref, uid, own, namesake, changed)
         view.set_worker(worker_named_by(scaled_job))
-        return KubeJobs(view, self._clock, silent=self._silent)
+        return KubeJobs(view, self._clock)
 
 
 class KubeJobs:
-    __slots__ = ("_api", "_clock", "_silent", "_view")
+    __slots__ = ("_api", "_clock", "_view")
 
-    def __init__(self, view: View, clock: Clock, *, silent: bool) -> None:
-        self._view, self._api, self._clock, self._silent = view, view.api, clock, silent
+    def __init__(self, view: JobView, clock: Clock) -> None:
+        self._view, self._api, self._clock = view, view.api, clock
 
     def jobs(self) -> tuple[Job, ...] | None:
         return self._view.jobs()
@@ -81,27 +73,27 @@ class KubeJobs:
     def unused_names(self) -> Iterator[str]:
         return self._view.names.unused()
 
-    async def check(self, job: Manifest, *, strict: bool) -> Verdict:
+    async def dry_run(self, job: Manifest, *, strict: bool) -> Verdict:
         return await dry_run.check_job(self._api, job, strict=strict)
 
-    async def check_pod(self, job: Manifest) -> Verdict:
+    async def dry_run_pod(self, job: Manifest) -> Verdict:
         return await dry_run.check_pod(self._api, job)
 
     async def create(self, job: Manifest) -> bool:
         view, name = self._view, job["metadata"]["name"]
-        view.family.awaited[name] = False
+        view.job_group.awaited[name] = False
         try:
             found, stored = await self._post(job)
         finally:
-            shown = view.family.awaited.pop(name, True)
+            shown = view.job_group.awaited.pop(name, True)
         if found is None:
             return False
-        if found.metadata.labels.scaled_job(view.cache.group) != view.ref.name:
+        if found.metadata.labels.scaled_job(view.cache.api_group) != view.ref.name:
             # Something else has the name, and no watch of ours will ever show it.
             view.names.seen(name)
-            view.family.notify()
-        elif not shown and not getattr(view.family.members.get(found.metadata.uid), "known", False):
-            view.cache.jobs.put(found, stored_at=asyncio.get_running_loop().time())
+            view.job_group.notify()
+        elif not shown and not getattr(view.job_group.jobs.get(found.metadata.uid), "known", False):
+            view.cache.jobs.put(found, stored_at=monotonic())
         return stored
 
     async def delete(self, job: Job, *, foreground: bool = False) -> bool:
@@ -115,61 +107,39 @@ class KubeJobs:
         return await self._if_there("DELETE", job, options, once=True)
 
     async def fresh_pods(self, job: Job) -> tuple[Pod, ...]:
-        view, family = self._view, self._view.family
-        selector = f"{view.cache.group.name_label}={view.ref.name}"
+        view, job_group = self._view, self._view.job_group
+        selector = f"{view.cache.api_group.name_label}={view.ref.name}"
         listed = await fresh_pods(self._api, view.ref.namespace, selector)
-        member, now = family.members.get(job.uid), self._clock()
-        names = family.worker, member.first_container if member else ""
+        cached, now = job_group.jobs.get(job.uid), self._clock()
+        names = job_group.worker, cached.first_container if cached else ""
         own = (found for found in listed if found.job_identity[0] == job.uid)
         return tuple(choose(found.judge(now)[0], *names) for found in own)
 
     async def annotate(self, job: Job, values: Mapping[str, str | None]) -> None:
         """An orphan also gets its owner back."""
-        view = self._view
-        metadata: Manifest = {"uid": job.uid, "annotations": values}
-        member = view.family.members.get(job.uid)
-        if orphan := member is not None and not member.controller:
-            # Its old owner's loop also sees it become an orphan, and must leave it one.
-            if not await exists(self._api, view.ref, view.uid):
-                return
+        cached = self._view.job_group.jobs.get(job.uid)
+        if cached is not None and not cached.controller:
             control = {"controller": True, "blockOwnerDeletion": True}
-            metadata["ownerReferences"] = [reference_to(view.ref, view.uid) | control]
-        patch = {"metadata": metadata}
-        await self._if_there("PATCH", job, patch, content_type=STRATEGIC, once=orphan)
+            await self._add_owner(job, control, annotations=values)
+        else:
+            patch = {"metadata": {"uid": job.uid, "annotations": values}}
+            await self._if_there("PATCH", job, patch, content_type=STRATEGIC)
 
-    async def publish(self, status: Manifest) -> None:
-        if self._silent:
-            return
-        # A GitOps tool prunes the namesake as soon as this object looks healthy.
-        if stated(status).get("Ready", ("False",))[0] != "False":
-            await self._view.claim_inherited()
-        await self._api.request(
-            "PATCH",
-            f"{self._view.path}/status",
-            [
-                {"op": "test", "path": "/metadata/uid", "value": self._view.uid},
-                {"op": "add", "path": "/status", "value": status},
-            ],
-            query={"fieldValidation": "Ignore"},
-            content_type="application/json-patch+json",
-            lane="status",
-        )
+    async def adopt(self, job: Job) -> None:
+        await self._add_owner(job, {})
 
-    async def record(self, event: Event) -> None:
-        if self._silent:
-            return
-        ref = self._view.ref
-        subject = {
-            "apiVersion": GROUPS[ref.group].api_version,
-            "kind": "ScaledJob",
-            "namespace": ref.namespace,
-            "name": ref.name,
-            "uid": self._view.uid,
-        }
-        await record_event(self._api, subject, event, self._clock())
+    async def aclose(self) -> None:
+        await self._view.aclose()
 
-    def close(self) -> None:
-        self._view.close()
+    async def _add_owner(self, job: Job, flags: Manifest, **metadata: object) -> None:
+        ref, uid = self._view.ref, self._view.uid
+        # Read afresh, since a Job that names an owner that is gone is collected. The reconciler of
+        # an orphan's old owner also sees it become an orphan, and must leave it one.
+        owner = await get(self._api, path_to(ref), Resource)
+        if owner and owner.metadata.uid == uid and not owner.metadata.deletion_timestamp:
+            owners = [reference_to(ref, uid) | flags]
+            patch = {"metadata": {"uid": job.uid, "ownerReferences": owners, **metadata}}
+            await self._if_there("PATCH", job, patch, content_type=STRATEGIC, once=True)
 
     def _path(self, name: str = "") -> str:
         return path_of("batch/v1", "jobs", self._view.ref.namespace, name)
@@ -211,21 +181,3 @@ class KubeJobs:
                 return False
             raise
         return True
-
-
-async def record_event(
-    api: ApiClient, subject: Mapping[str, str], event: Event, now: float
-) -> None:
-    body = {
-        "metadata": {"name": f"{subject['name'][:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}"},
-        "involvedObject": subject,
-        "type": event.type,
-        "reason": event.reason,
-        "message": event.message[:_LONGEST_EVENT],
-        "source": {"component": "jobtide"},
-        "firstTimestamp": timestamp(now),
-        "lastTimestamp": timestamp(now),
-        "count": 1,
-    }
-    path = path_of("v1", "events", subject.get("namespace") or "default")
-    await api.request("POST", path, body, lane="background")

@@ -6,16 +6,14 @@ import asyncio
 import math
 from collections.abc import Callable
 
-import msgspec
-
 from jobtide.api.groups import Group
 from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.informer import Informer
-from jobtide.kube.pages import decoded
-from jobtide.runtime.clock import Clock
+from jobtide.kube.reading import get, list_all
+from jobtide.runtime.clock import Clock, monotonic
 from jobtide.runtime.failures import FailureLog
 from jobtide.scaledjob.kube.events import Events
-from jobtide.scaledjob.kube.job_group import Family
+from jobtide.scaledjob.kube.job_group import JobGroup
 from jobtide.scaledjob.kube.objects import JobObject
 from jobtide.scaledjob.kube.pods import PodObject
 
@@ -25,36 +23,25 @@ _LINGER_S = 1
 _SHOWN_WITHIN_S = 30
 
 
-class _Pods(msgspec.Struct):
-    items: list[PodObject] | None = None
-
-
 async def fresh_pods(api: ApiClient, namespace: str, selector: str) -> list[PodObject]:
     path = path_of("v1", "pods", namespace)
-    reply = await api.request("GET", path, query={"labelSelector": selector})
-    return decoded(reply.body, _Pods).items or []
+    return await list_all(api, path, PodObject, {"labelSelector": selector})
 
 
 async def fresh_job(
     api: ApiClient, namespace: str, name: str, *, once: bool = False
 ) -> JobObject | None:
-    try:
-        reply = await api.request("GET", path_of("batch/v1", "jobs", namespace, name), once=once)
-    except ApiError as error:
-        if error.status == 404:
-            return None
-        raise
-    return decoded(reply.body, JobObject)
+    return await get(api, path_of("batch/v1", "jobs", namespace, name), JobObject, once=once)
 
 
 class JobCache:
     """For one namespace, or for all when `namespace` is empty."""
 
     def __init__(self, api: ApiClient, group: Group, namespace: str, clock: Clock) -> None:
-        self.group, self.clock = group, clock
+        self.api_group, self.clock = group, clock
         self._api = api
-        self._families: dict[tuple[str, str], Family] = {}
-        self._leavers: set[Family] = set()
+        self._job_groups: dict[tuple[str, str], JobGroup] = {}
+        self._leavers: set[JobGroup] = set()
         self._leaving = asyncio.Event()
         self._failures = FailureLog("cannot look up the pods of deleted Jobs", "namespace")
         self.on_listed: set[Callable[[], None]] = set()
@@ -63,8 +50,10 @@ class JobCache:
         query = {"labelSelector": group.name_label}
         jobs, pods = path_of("batch/v1", "jobs", namespace), path_of("v1", "pods", namespace)
         self.informers = (
-            Informer(api, jobs, JobObject, self.jobs, query=query, on_settled=self.announce),
-            Informer(api, pods, PodObject, _PodStore(self), query=query, on_settled=self.announce),
+            Informer(api, jobs, JobObject, self.jobs, query=query, on_settled=self.notify_listed),
+            Informer(
+                api, pods, PodObject, _PodStore(self), query=query, on_settled=self.notify_listed
+            ),
         )
         for informer in self.informers:
             informer.on_refusal = self._notify_all
@@ -79,69 +68,75 @@ class JobCache:
         refusal = self.informers[0].refusal or self.informers[1].refusal
         return refusal and f"cannot watch Jobs and their pods, which may have changed: {refusal}"
 
-    def family(self, namespace: str, name: str) -> Family:
-        if (namespace, name) not in self._families:
-            self._families[namespace, name] = Family(namespace, name)
-        return self._families[namespace, name]
+    def job_group(self, namespace: str, name: str) -> JobGroup:
+        if (namespace, name) not in self._job_groups:
+            self._job_groups[namespace, name] = JobGroup(namespace, name)
+        return self._job_groups[namespace, name]
 
-    def release(self, family: Family) -> None:
-        key = family.namespace, family.name
-        if not family.members and not family.listeners and self._families.get(key) is family:
-            del self._families[key]
+    def release(self, job_group: JobGroup) -> None:
+        key = job_group.namespace, job_group.name
+        if (
+            not job_group.jobs
+            and not job_group.listeners
+            and self._job_groups.get(key) is job_group
+        ):
+            del self._job_groups[key]
 
-    def announce(self) -> None:
+    def notify_listed(self) -> None:
         for listener in self.on_listed:
             listener()
 
-    def linger(self, family: Family) -> None:
-        self._leavers.add(family)
+    def linger(self, job_group: JobGroup) -> None:
+        self._leavers.add(job_group)
         self._leaving.set()
 
     async def run(self) -> None:
         watches = [informer.run() for informer in self.informers]
-        chores = self._see_off(), self.jobs.drop_unshown(self._api), self.events.run()
-        await asyncio.gather(*chores, *watches)
+        others = self._forget_deleted(), self.jobs.drop_unshown(self._api), self.events.run()
+        async with asyncio.TaskGroup() as tasks:
+            for work in (*others, *watches):
+                tasks.create_task(work)
 
     def _notify_all(self) -> None:
-        for family in self._families.values():
-            family.notify()
+        for job_group in self._job_groups.values():
+            job_group.notify()
 
-    async def _see_off(self) -> None:
+    async def _forget_deleted(self) -> None:
         while await self._leaving.wait():
             await asyncio.sleep(_LINGER_S / 4)
             self._leaving.clear()
             leavers, self._leavers = self._leavers, set()
-            ordered = sorted(leavers, key=lambda family: (family.namespace, family.name))
+            ordered = sorted(leavers, key=lambda job_group: (job_group.namespace, job_group.name))
             await asyncio.gather(*map(self._forget_gone, ordered))
 
-    async def _forget_gone(self, family: Family) -> None:
+    async def _forget_gone(self, job_group: JobGroup) -> None:
         """A deleted Job keeps its slot until the pod watch is known to show all of its pods."""
-        ripe_at = asyncio.get_running_loop().time() - _LINGER_S
-        members = family.members
-        leaving = {uid: m.deleted_at for uid, m in members.items() if m.deleted_at is not None}
+        ripe_at = monotonic() - _LINGER_S
+        jobs = job_group.jobs
+        leaving = {uid: m.deleted_at for uid, m in jobs.items() if m.deleted_at is not None}
         ripe = [uid for uid, deleted_at in leaving.items() if deleted_at <= ripe_at]
         try:
             unseen = set()
-            if any(members[uid].job.lingering for uid in ripe):
-                selector = f"{self.group.name_label}={family.name}"
-                for found in await fresh_pods(self._api, family.namespace, selector):
-                    if not family.pod(job_uid := found.job_identity[0], found.metadata.uid):
+            if any(jobs[uid].job.lingering for uid in ripe):
+                selector = f"{self.api_group.name_label}={job_group.name}"
+                for found in await fresh_pods(self._api, job_group.namespace, selector):
+                    if not job_group.pod(job_uid := found.job_identity[0], found.metadata.uid):
                         unseen.add(job_uid)
-                self._failures.worked(family.namespace)
+                self._failures.worked(job_group.namespace)
             for uid in ripe:
-                if uid not in unseen and uid in members and members[uid].deleted_at is not None:
-                    family.forget_job(uid)
+                if uid not in unseen and uid in jobs and jobs[uid].deleted_at is not None:
+                    job_group.forget_job(uid)
         except ApiError as error:
-            self._failures.failed(family.namespace, error)
-        if any(member.deleted_at is not None for member in members.values()):
-            self.linger(family)
-        self.release(family)
+            self._failures.failed(job_group.namespace, error)
+        if any(cached.deleted_at is not None for cached in jobs.values()):
+            self.linger(job_group)
+        self.release(job_group)
 
 
 class _JobStore:
     def __init__(self, cache: JobCache) -> None:
         self._cache = cache
-        self._where: dict[str, Family] = {}
+        self._where: dict[str, JobGroup] = {}
         self._unshown: dict[str, float] = {}
         """When the server confirmed each create that the watch has yet to show."""
 
@@ -152,7 +147,7 @@ class _JobStore:
                 self._drop(uid)
         for found in items:
             self.put(found)
-        self._cache.announce()
+        self._cache.notify_listed()
 
     def changed(self, item: JobObject, *, deleted: bool) -> None:
         self.put(item)
@@ -161,48 +156,50 @@ class _JobStore:
 
     def put(self, found: JobObject, *, stored_at: float | None = None) -> None:
         metadata = found.metadata
-        name = metadata.labels.scaled_job(self._cache.group)
-        family = self._cache.family(metadata.namespace, name)
-        if self._where.get(metadata.uid, family) is not family:
+        name = metadata.labels.scaled_job(self._cache.api_group)
+        job_group = self._cache.job_group(metadata.namespace, name)
+        if self._where.get(metadata.uid, job_group) is not job_group:
             self._drop(metadata.uid)
-        self._where[metadata.uid] = family
+        self._where[metadata.uid] = job_group
         if stored_at is None:
             self._unshown.pop(metadata.uid, None)
         else:
             self._unshown[metadata.uid] = stored_at
-        family.put_job(found, self._cache.clock(), asyncio.get_running_loop().time())
+        job_group.put_job(found, self._cache.clock(), monotonic())
         if metadata.deletion_timestamp:
-            self._cache.linger(family)
+            self._cache.linger(job_group)
 
     async def drop_unshown(self, api: ApiClient) -> None:
         """No watch tells of a Job that came and went while its create's reply crossed a list."""
         failures = FailureLog("cannot look up Jobs", "namespace")
         while True:
             await asyncio.sleep(_SHOWN_WITHIN_S)
-            overdue_at = asyncio.get_running_loop().time() - _SHOWN_WITHIN_S
+            overdue_at = monotonic() - _SHOWN_WITHIN_S
             for uid in list(self._unshown):
                 if self._unshown.get(uid, math.inf) < overdue_at:
-                    family = self._where[uid]
+                    job_group = self._where[uid]
                     try:
-                        found = await fresh_job(api, family.namespace, family.members[uid].job.name)
+                        found = await fresh_job(
+                            api, job_group.namespace, job_group.jobs[uid].job.name
+                        )
                     except ApiError as error:
-                        failures.failed(family.namespace, error)
+                        failures.failed(job_group.namespace, error)
                         continue
-                    failures.worked(family.namespace)
+                    failures.worked(job_group.namespace)
                     if uid in self._where and (not found or found.metadata.uid != uid):
                         self._drop(uid)
 
     def _drop(self, uid: str) -> None:
-        family = self._where.pop(uid)
+        job_group = self._where.pop(uid)
         self._unshown.pop(uid, None)
-        family.drop_job(uid, asyncio.get_running_loop().time())
-        self._cache.linger(family)
+        job_group.drop_job(uid, monotonic())
+        self._cache.linger(job_group)
 
 
 class _PodStore:
     def __init__(self, cache: JobCache) -> None:
         self._cache = cache
-        self._where: dict[str, tuple[Family, str]] = {}
+        self._where: dict[str, tuple[JobGroup, str]] = {}
         self._deadlines: dict[str, asyncio.TimerHandle] = {}
 
     def listed(self, items: list[PodObject], asked_at: float) -> None:
@@ -218,17 +215,17 @@ class _PodStore:
         job_uid = item.job_identity[0] or self._where.get(uid, (None, ""))[1]
         if not job_uid:
             return
-        name = metadata.labels.scaled_job(self._cache.group)
-        family = self._cache.family(metadata.namespace, name)
-        if self._where.get(uid, (family, job_uid)) != (family, job_uid):
+        name = metadata.labels.scaled_job(self._cache.api_group)
+        job_group = self._cache.job_group(metadata.namespace, name)
+        if self._where.get(uid, (job_group, job_uid)) != (job_group, job_uid):
             self._drop(uid)
-            family = self._cache.family(metadata.namespace, name)
+            job_group = self._cache.job_group(metadata.namespace, name)
         if timer := self._deadlines.pop(uid, None):
             timer.cancel()
-        if (changes_at := family.put_pod(item, job_uid, now)) < math.inf:
+        if (changes_at := job_group.put_pod(item, job_uid, now)) < math.inf:
             loop = asyncio.get_running_loop()
             self._deadlines[uid] = loop.call_later(changes_at - now + 0.1, self._look_again, item)
-        self._where[uid] = family, family.members[job_uid].job.uid
+        self._where[uid] = job_group, job_group.jobs[job_uid].job.uid
         if deleted:
             self._drop(uid)
 
@@ -236,8 +233,8 @@ class _PodStore:
         self.changed(item, deleted=False)
 
     def _drop(self, uid: str) -> None:
-        family, job_uid = self._where.pop(uid)
+        job_group, job_uid = self._where.pop(uid)
         if timer := self._deadlines.pop(uid, None):
             timer.cancel()
-        family.drop_pod(job_uid, uid)
-        self._cache.release(family)
+        job_group.drop_pod(job_uid, uid)
+        self._cache.release(job_group)

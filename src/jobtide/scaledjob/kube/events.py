@@ -8,11 +8,10 @@ from collections.abc import Collection
 import msgspec
 
 from jobtide.kube.client import ApiClient, ApiError, path_of
-from jobtide.kube.pages import Page, decoded
+from jobtide.kube.reading import pages
 from jobtide.runtime.failures import FailureLog
 from jobtide.scaledjob.kube.objects import LONGEST_MESSAGE
 
-_PAGE = 500
 # However few match, the server reads every event of the namespace. So one look-up answers all
 # who ask meanwhile, and is followed by a rest several times as long as it took.
 _REST = 4
@@ -96,15 +95,12 @@ class Events:
         del self._asked[namespace]
 
     async def _look_up(self, namespace: str, search: Search, uids: set[str]) -> dict[str, str]:
-        messages, query = {}, {"fieldSelector": search.selector, "limit": str(_PAGE)}
+        messages, query = {}, {"fieldSelector": search.selector}
         path = path_of("v1", "events", namespace)
-        while query.get("continue") != "":
-            reply = await self._api.request("GET", path, query=query, lane="search")
-            page = decoded(reply.body, Page[_Event])
+        async for page in pages(self._api, path, _Event, query, lane="search"):
             for event in page.items or ():
                 counts = not search.reasons or event.reason in search.reasons
                 if counts and (uid := event.involved_object.uid) in uids:
                     message = event.message.removeprefix("Error creating: ")
                     messages[uid] = message[:LONGEST_MESSAGE]
-            query["continue"] = page.metadata.more
         return messages

@@ -9,9 +9,8 @@ import msgspec
 
 from jobtide.api.groups import PAUSED_ANNOTATION
 from jobtide.api.scaledjob.parse import is_paused
+from jobtide.api.status import NotReady, stated
 from jobtide.kube.resources import Name, Resource
-from jobtide.scaledjob.report import Obstacle
-from jobtide.scaledjob.status import stated
 
 # KEDA confirms a pause within a moment. If it has not by now, it is not running.
 _CONFIRM_S = 15
@@ -23,7 +22,7 @@ class Namesakes:
         self._unconfirmed: dict[Name, asyncio.TimerHandle | None] = {}
         """For each pause that status does not show, its timer; None once that has run out."""
 
-    def hold(self, name: Name, namesake: Resource | None) -> Obstacle | None:
+    def hold(self, name: Name, namesake: Resource | None) -> NotReady | None:
         gone = namesake is None or namesake.metadata.deletion_timestamp
         if namesake is None or gone or not is_paused(namesake.metadata.annotations):
             self.forget(name)
@@ -47,5 +46,5 @@ class Namesakes:
         self._look_again(name)
 
 
-def _waiting(why: str) -> Obstacle:
-    return Obstacle("WaitingForNamesake", f"the keda.sh ScaledJob of the same name {why}")
+def _waiting(why: str) -> NotReady:
+    return NotReady("WaitingForNamesake", f"the keda.sh ScaledJob of the same name {why}")

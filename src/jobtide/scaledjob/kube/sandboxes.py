@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from jobtide.kube.client import ApiError
-from jobtide.runtime.clock import Clock
+from jobtide.runtime.clock import Clock, monotonic
 from jobtide.scaledjob.kube.events import POD_SETUP_FAILURES, PULLS, Events, Search
 from jobtide.scaledjob.planner.snapshot import Job, Pod, Stuck
 
@@ -42,14 +42,14 @@ class Sandboxes:
         self._events, self._namespace = events, namespace
         self._clock, self._changed = clock, changed
         self._failures: dict[str, Stuck] = {}
-        self._doubts: dict[str, str] = {}
+        self._errors: dict[str, str] = {}
         """By pod, why its last look-up gave no answer."""
 
     def explained(self, job: Job) -> Job:
-        failures, doubts = self._failures, self._doubts
-        for pod in job.pods if doubts else ():
-            if pod.uid in doubts and awaits_sandbox(pod):
-                job = replace(job, doubt=doubts[pod.uid])
+        failures, errors = self._failures, self._errors
+        for pod in job.pods if errors else ():
+            if pod.uid in errors and awaits_sandbox(pod):
+                job = replace(job, lookup_error=errors[pod.uid])
         if not failures or not any(pod.uid in failures for pod in job.pods):
             return job
         pods = (replace(p, stuck=failures.get(p.uid)) if awaits_sandbox(p) else p for p in job.pods)
@@ -61,7 +61,7 @@ class Sandboxes:
         pulling: set[str] = set()
         rested_at = 0.0
         while pods := [pod for job in jobs() for pod in job.pods if awaits_sandbox(pod)]:
-            now = self._clock()
+            now, tick = self._clock(), monotonic()
             pulling &= {pod.uid for pod in pods}
             late = {
                 pod.uid: since
@@ -70,27 +70,27 @@ class Sandboxes:
                 and since + _SANDBOX_EXPECTED_S <= now
                 and pod.uid not in pulling
             }
-            if now >= rested_at and any(due.get(uid, now) <= now for uid in late):
+            if tick >= rested_at and any(due.get(uid, tick) <= tick for uid in late):
                 pulling |= await self._look_up(late)
-                due = {uid: now + _gap_s(now - since) for uid, since in late.items()}
-                rested_at = now + _SANDBOX_EXPECTED_S
+                due = {uid: tick + _gap_s(now - since) for uid, since in late.items()}
+                rested_at = tick + _SANDBOX_EXPECTED_S
             await asyncio.sleep(_CHECK_S)
-        self._failures, self._doubts = {}, {}
+        self._failures, self._errors = {}, {}
 
     async def _look_up(self, late: dict[str, float]) -> set[str]:
         """Returns the pods that failed at first and have since gone on to pull an image."""
         failures = {uid: why for uid, why in self._failures.items() if uid in late}
-        pulling, doubts = set(), {}
+        pulling, errors = set(), {}
         try:
             found = await self._find(POD_SETUP_FAILURES, late.keys() - failures.keys())
             pulling = set(await self._find(PULLS, {*failures, *found}))
             # Not sooner, since a failure with a pull after it is none.
             failures |= {u: Stuck("ContainerCreating", text, late[u]) for u, text in found.items()}
         except ApiError as error:
-            doubts = dict.fromkeys(late, str(error))
+            errors = dict.fromkeys(late, str(error))
         failures = {uid: why for uid, why in failures.items() if uid not in pulling}
-        if (failures, doubts) != (self._failures, self._doubts):
-            self._failures, self._doubts = failures, doubts
+        if (failures, errors) != (self._failures, self._errors):
+            self._failures, self._errors = failures, errors
             self._changed()
         return pulling
 

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from jobtide.api.groups import GROUPS
 from jobtide.api.ref import Ref
-from jobtide.kube.client import ApiClient, ApiError, path_of
-from jobtide.scaledjob.kube.adoption import Heir
+from jobtide.kube.client import ApiClient, ApiError
+from jobtide.runtime.tasks import Background
 from jobtide.scaledjob.kube.cache import JobCache
 from jobtide.scaledjob.kube.events import POD_REFUSALS
-from jobtide.scaledjob.kube.job_group import Member
+from jobtide.scaledjob.kube.job_group import CachedJob
 from jobtide.scaledjob.kube.sandboxes import Sandboxes, awaits_sandbox
 from jobtide.scaledjob.names import JobNames
 from jobtide.scaledjob.planner.crashes import loop_of_pods
@@ -25,7 +24,7 @@ _POD_EXPECTED_S = 3
 _LONGEST_LOOK_UP_GAP_S = 300
 
 
-class View:
+class JobView:
     def __init__(
         self,
         api: ApiClient,
@@ -34,64 +33,52 @@ class View:
         own: JobCache,
         namesake: JobCache | None,
         changed: Callable[[], None],
-        *,
-        silent: bool = False,
     ) -> None:
-        """A `silent` view writes nothing."""
         self.api, self.ref, self.uid, self.cache = api, ref, uid, own
-        self.path = path_of(GROUPS[ref.group].api_version, "scaledjobs", ref.namespace, ref.name)
         self.names = JobNames(ref.name, uid)
         self._changed = changed
         caches = (own, namesake) if namesake else (own,)
-        self._parts = [(cache, cache.family(ref.namespace, ref.name)) for cache in caches]
-        self.family = self._parts[0][1]
-        self._heir = Heir(api, ref, uid, self._unclaimed) if namesake and not silent else None
+        self._parts = [(cache, cache.job_group(ref.namespace, ref.name)) for cache in caches]
+        self.job_group = self._parts[0][1]
         self._jobs: tuple[Job, ...] | None = None
         self._refused: dict[str, Stuck] = {}
-        self._doubts: dict[str, str] = {}
+        self._errors: dict[str, str] = {}
         """By Job, why the look-up of its missing pod gave no answer."""
         self._sandboxes = Sandboxes(own.events, ref.namespace, own.clock, self._on_change)
         self._recovery: asyncio.TimerHandle | None = None
-        self._tasks: dict[str, asyncio.Task[None]] = {}
-        for cache, family in self._parts:
-            family.listeners.append(self._on_change)
+        self._sandbox_look_ups, self._refusal_look_ups = Background(), Background()
+        for cache, job_group in self._parts:
+            job_group.listeners.append(self._on_change)
             cache.on_listed.add(self._on_listed)
         self._on_listed()
 
     def jobs(self) -> tuple[Job, ...] | None:
         if self._jobs is None and all(cache.settled for cache, _ in self._parts):
-            jobs = [*map(self._own, self.family.members.values()), *self._inherited()]
+            jobs = [*map(self._own, self.job_group.jobs.values()), *self._inherited()]
             if refusal := max(cache.refusal for cache, _ in self._parts):
-                jobs = [replace(job, doubt=refusal) for job in jobs]
+                jobs = [replace(job, lookup_error=refusal) for job in jobs]
             self._jobs = self._with_crash_loops(jobs)
             if any(awaits_sandbox(pod) for job in self._jobs for pod in job.pods):
-                self._start("sandboxes", lambda: self._sandboxes.follow(self._cached))
+                self._sandbox_look_ups.start(lambda: self._sandboxes.follow(self._cached))
             if any(_is_podless(job) for job in self._jobs):
-                self._start("refusals", self._explain_missing_pods)
-            if self._heir and self._unclaimed():
-                self._start("claims", self._heir.keep_claiming)
+                self._refusal_look_ups.start(self._explain_missing_pods)
         return self._jobs
 
     def set_worker(self, name: str) -> None:
-        for _, family in self._parts:
+        for _, job_group in self._parts:
             # A namesake that is served here names its own.
-            if family is self.family or len(family.listeners) == 1:
-                family.set_worker(name)
+            if job_group is self.job_group or len(job_group.listeners) == 1:
+                job_group.set_worker(name)
 
-    async def claim_inherited(self) -> None:
-        """Returns once pruning the namesake would spare its Jobs. Raises ApiError."""
-        if self._heir:
-            await self._heir.claim()
-
-    def close(self) -> None:
-        for task in self._tasks.values():
-            task.cancel()
+    async def aclose(self) -> None:
         if self._recovery:
             self._recovery.cancel()
-        for cache, family in self._parts:
-            family.listeners.remove(self._on_change)
+        for cache, job_group in self._parts:
+            job_group.listeners.remove(self._on_change)
             cache.on_listed.discard(self._on_listed)
-            cache.release(family)
+            cache.release(job_group)
+        await self._sandbox_look_ups.aclose()
+        await self._refusal_look_ups.aclose()
 
     def _on_change(self, seen: str = "") -> None:
         if seen:
@@ -100,21 +87,21 @@ class View:
         self._changed()
 
     def _on_listed(self) -> None:
-        members = self.family.members.values()
+        jobs = self.job_group.jobs.values()
         # Any other pod with no Job may be ahead of the Job watch, and its name must collide.
-        used = (m for m in members if m.known or any(pod.terminating for pod in m.job.pods))
-        self.names.listed(member.job.name for member in used)
+        used = (m for m in jobs if m.known or any(pod.terminating for pod in m.job.pods))
+        self.names.listed(cached.job.name for cached in used)
         self._on_change()
 
-    def _own(self, member: Member) -> Job:
-        job = self._sandboxes.explained(member.job)
+    def _own(self, cached: CachedJob) -> Job:
+        job = self._sandboxes.explained(cached.job)
         if job.uid in self._refused and _is_podless(job):
             job = replace(job, stuck=self._refused[job.uid])
-        elif job.uid in self._doubts and _is_podless(job):
-            job = replace(job, doubt=self._doubts[job.uid])
-        if self.uid in (member.controller, member.adopted_by):
+        elif job.uid in self._errors and _is_podless(job):
+            job = replace(job, lookup_error=self._errors[job.uid])
+        if self.uid in (cached.controller, cached.adopted_by):
             return job
-        if member.controller:
+        if cached.controller:
             return replace(job, inherited=True)
         # An orphan's marks speak of its old owner's generations, so it is adopted afresh.
         return replace(job, revision="")
@@ -132,32 +119,17 @@ class View:
         return tuple(jobs)
 
     def _cached(self) -> Iterator[Job]:
-        return (member.job for member in self.family.members.values())
-
-    def _namesakes(self) -> Iterator[Member]:
-        for _, family in self._parts[1:]:
-            yield from (m for uid, m in family.members.items() if uid not in self.family.members)
+        return (cached.job for cached in self.job_group.jobs.values())
 
     def _inherited(self) -> Iterator[Job]:
-        for member in self._namesakes():
-            # Once the namesake is gone, its finished Jobs are ours to prune.
-            history = member.job.outcome and not member.controller
-            yield replace(member.job, inherited=not history)
-
-    def _unclaimed(self) -> list[Job]:
-        members = self._namesakes()
-        return [m.job for m in members if m.job.unfinished and self.uid not in m.owners]
-
-    def _start(self, name: str, work: Callable[[], Coroutine[None, None, None]]) -> None:
-        async def run() -> None:
-            try:
-                await work()
-            finally:
-                # A done callback would come a turn later, and a start in between would be lost.
-                del self._tasks[name]
-
-        if name not in self._tasks:
-            self._tasks[name] = asyncio.create_task(run())
+        for _, job_group in self._parts[1:]:
+            for uid, cached in job_group.jobs.items():
+                if uid not in self.job_group.jobs:
+                    job = cached.job
+                    # Once the namesake is gone, its finished Jobs are ours to prune.
+                    history = job.outcome and not cached.controller
+                    needs_owner = job.unfinished and self.uid not in cached.owners
+                    yield replace(job, inherited=not history, needs_owner=needs_owner)
 
     async def _explain_missing_pods(self) -> None:
         """One Job's refusal speaks for its revision."""
@@ -167,19 +139,19 @@ class View:
             still = [job for uid, job in self._podless().items() if uid in waiting]
             gap_s = min(gap_s * 2, _LONGEST_LOOK_UP_GAP_S) if still else _POD_EXPECTED_S
             refused: dict[str, Stuck] = {}
-            doubts: dict[str, str] = {}
+            errors: dict[str, str] = {}
             for revision in {job.revision for job in still}:
                 alike = [job for job in still if job.revision == revision]
                 try:
                     message = await self._refusal(min(alike, key=lambda job: job.created_at))
                 except ApiError as error:
-                    message, doubts = "", doubts | {job.uid: str(error) for job in alike}
+                    message, errors = "", errors | {job.uid: str(error) for job in alike}
                 if message:
                     refused |= {j.uid: Stuck("PodRefused", message, j.created_at) for j in alike}
-            if (refused, doubts) != (self._refused, self._doubts):
-                self._refused, self._doubts = refused, doubts
+            if (refused, errors) != (self._refused, self._errors):
+                self._refused, self._errors = refused, errors
                 self._on_change()
-        self._refused, self._doubts = {}, {}
+        self._refused, self._errors = {}, {}
 
     def _podless(self) -> dict[str, Job]:
         return {job.uid: job for job in self._cached() if _is_podless(job)}

@@ -15,7 +15,8 @@ from jobtide.api.ref import ref_of
 from jobtide.manifests.problems import Problem, SpecError
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.errors import BackendError, Refused
-from jobtide.scaledjob.backend import Event, Verdict, worker_named_by
+from jobtide.runtime.tasks import Background
+from jobtide.scaledjob.backend import Verdict, worker_named_by
 from jobtide.scaledjob.local.job_folder import JobFolder
 from jobtide.scaledjob.local.launch import ignored_fields, launch_of
 from jobtide.scaledjob.local.supervisor import OUTPUT
@@ -87,7 +88,8 @@ class LocalJobs:
         self._running: set[str] = set()
         """The Jobs whose end is still to be told."""
         self._jobs: tuple[Job, ...] | None = None
-        self._task = asyncio.create_task(self._follow())
+        self._following = Background()
+        self._following.start(self._follow)
 
     @property
     def has_output(self) -> bool:
@@ -103,7 +105,7 @@ class LocalJobs:
     def unused_names(self) -> Iterator[str]:
         return self._names.unused()
 
-    async def check(self, job: Manifest, *, strict: bool) -> Verdict:
+    async def dry_run(self, job: Manifest, *, strict: bool) -> Verdict:
         """An unknown field is one more that is ignored."""
         try:
             await launch_of(job, self._worker_name, self._cluster)
@@ -114,8 +116,8 @@ class LocalJobs:
             return Verdict(warnings=(Problem("spec.jobTargetRef", message),))
         return Verdict()
 
-    async def check_pod(self, job: Manifest) -> Verdict:
-        return await self.check(job, strict=False)
+    async def dry_run_pod(self, job: Manifest) -> Verdict:
+        return await self.dry_run(job, strict=False)
 
     async def create(self, job: Manifest) -> bool:
         path = self._path / job["metadata"]["name"]
@@ -156,14 +158,11 @@ class LocalJobs:
                 folder.annotate(values)
             self._show()
 
-    async def publish(self, status: Manifest) -> None:
-        """A file has no status; the runner reads the engine's reports."""
+    async def adopt(self, job: Job) -> None:
+        """Both API groups share one folder here, so no Job needs a second owner."""
 
-    async def record(self, event: Event) -> None:
-        """The engine logs each event, and there is no other place for them."""
-
-    def close(self) -> None:
-        self._task.cancel()
+    async def aclose(self) -> None:
+        await self._following.aclose()
 
     def _find(self, job: Job) -> JobFolder | None:
         folder = self._folders.get(job.name)

@@ -11,21 +11,25 @@ import structlog
 
 from jobtide.api.policy import Policy
 from jobtide.api.ref import ref_of
-from jobtide.controller.controller import ScaledJobController, real_sources
+from jobtide.api.status import NotReady
+from jobtide.controller.context import ControllerContext
 from jobtide.manifests.files import Document, ReadError
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.errors import BackendError
+from jobtide.runtime.tasks import Background
+from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.local.backend import LocalBackend, LocalJobs, Output
 from jobtide.scaledjob.local.cluster import FileCluster
 from jobtide.scaledjob.local.manifests import Manifests
 from jobtide.scaledjob.local.state import Claim, StateError
 from jobtide.scaledjob.planner.snapshot import Job
-from jobtide.scaledjob.report import Obstacle, Report
+from jobtide.scaledjob.report import Report
+from jobtide.triggers.trigger_set import opening
 
 log = structlog.get_logger()
 
-_DRAINING = Obstacle("Draining", "the runner is stopping")
-_REMOVED = Obstacle("Removed", "it is no longer in the files")
+_DRAINING = NotReady("Draining", "the runner is stopping")
+_REMOVED = NotReady("Removed", "it is no longer in the files")
 
 
 class Runner:
@@ -44,24 +48,24 @@ class Runner:
         """By uid. A ScaledJob that has left the files stays, so that its Jobs are followed."""
         self._present: set[str] = set()
         self._draining = False
+        self._watching = Background()
 
     @contextlib.asynccontextmanager
     async def running(self, policy: Policy) -> AsyncIterator[None]:
         """Leaving it ends no Job. Raises StateError."""
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._release)
-            sources = real_sources(self._cluster, policy, local=True)
-            self._engine = ScaledJobController(
-                self._backend, await stack.enter_async_context(sources)
-            )
-            stack.push_async_callback(self._engine.aclose)
+            triggers = opening(self._cluster, policy, local=True)
+            context = ControllerContext(open_trigger=await stack.enter_async_context(triggers))
+            self._controller = ScaledJobController(self._backend, context)
+            stack.push_async_callback(self._controller.aclose)
             self._load()
-            self._watch_task = asyncio.create_task(self._watch())
-            stack.callback(self._watch_task.cancel)
+            self._watching.start(self._watch)
+            stack.push_async_callback(self._watching.aclose)
             yield
 
     def reports(self) -> list[Report]:
-        return self._engine.reports()
+        return self._controller.reports()
 
     def in_use(self) -> list[Job] | None:
         """The Jobs that hold slots, or None while that is unknown."""
@@ -79,8 +83,8 @@ class Runner:
         """Start no more Jobs, and take no more saves."""
         if not self._draining:
             self._draining = True
-            self._watch_task.cancel()
-            self._order()
+            self._watching.cancel()
+            self._apply()
 
     async def terminate(self) -> None:
         """Drain, and end every Job, each with its grace period."""
@@ -100,7 +104,7 @@ class Runner:
         faults = ["the files have errors"] if self._manifests.has_errors else []
         for uid in self._present:
             ref, jobs = ref_of(self._applied[uid]), self._backend.followed[uid]
-            report = self._engine.report(ref)
+            report = self._controller.report(ref)
             if report is None or (fault := _why_idle(report, jobs)) is None:
                 return None
             failed = jobs.failures and f"{jobs.failures} of its Jobs failed"
@@ -110,7 +114,7 @@ class Runner:
     async def _watch(self) -> None:
         while True:
             await self._manifests.saved()
-            # A save with an error may have held an edit that the engine was never shown.
+            # A save with an error may have held an edit that the controller was never shown.
             watched = not self._manifests.has_errors
             try:
                 await asyncio.to_thread(self._manifests.read)
@@ -135,19 +139,19 @@ class Runner:
         for uid, manifest in current.items():
             ref, old = ref_of(manifest), self._applied.get(uid)
             if old and ref_of(old) != ref:
-                self._engine.remove(ref_of(old))
+                self._controller.remove(ref_of(old))
             if old != manifest or uid not in self._present:
                 generation, state = manifest["metadata"]["generation"], str(self._root / uid)
                 first = {} if old else {"state": state}
                 log.info("applied", scaledjob=str(ref), generation=generation, **first)
         self._applied |= current
         self._present = set(current)
-        self._order(watched=watched)
+        self._apply(watched=watched)
 
-    def _order(self, *, watched: bool = False) -> None:
+    def _apply(self, *, watched: bool = False) -> None:
         for uid, manifest in self._applied.items():
             hold = _DRAINING if self._draining else None if uid in self._present else _REMOVED
-            self._engine.apply(manifest, hold=hold, watched=watched)
+            self._controller.apply(manifest, hold=hold, watched=watched)
 
     def _claim(self, document: Document) -> Claim:
         key = (document.namespace or "default", document.name)
@@ -162,16 +166,16 @@ class Runner:
 
 def _why_idle(report: Report, jobs: LocalJobs) -> str | None:
     """For a ScaledJob with no Job running: None if one may follow, else its fault or nothing."""
-    if report.obstacle:
-        return report.obstacle.message
+    if report.not_ready:
+        return report.not_ready.message
     if report.paused:
         return ""
     # A worker's last act may have been to queue more work.
     if any((trigger.read_at or 0) <= jobs.last_end_at for trigger in report.triggers):
         return None
-    plan = report.plan
-    if plan.limit and plan.limit.reason in ("Backoff", "CreateRefused", "CreateUnconfirmed"):
-        return plan.limit.message
+    plan, limit = report.plan, report.limit
+    if limit and limit.reason in ("Backoff", "CreateRefused", "CreateUnconfirmed"):
+        return limit.message
     if plan.active:
         return None
     return "; ".join(f"trigger {t.name}: {t.error}" for t in report.triggers if t.error)

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 import msgspec
 
 from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.scaledjob.planner.arithmetic import waiting_work, whole
 from jobtide.scaledjob.planner.claims import Claim, spend, unspent
 from jobtide.scaledjob.planner.credit import credit
 from jobtide.scaledjob.planner.departures import STATUS_LAG_S, total
-from jobtide.scaledjob.planner.evidence import Evidence, waiting_work, whole
 from jobtide.scaledjob.planner.ledger import Ledger, Step
 from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.triggers.observation import Observation
 
 
 class Account(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,7 +39,7 @@ def advance(
     before: Ledger | None,
     scaled_job: ScaledJob,
     jobs: Iterable[Job],
-    queues: Sequence[Evidence],
+    queues: Sequence[Observation],
     named: Set[str],
     *,
     jobs_at: float,
@@ -82,7 +83,7 @@ def _account(step: Step, unshown: float) -> Account:
     times.append(next_at if doubted else math.inf)
     if step.waiting and len(running) > len(silent):
         # Without a counter, an arrival between two reads would hide a take.
-        times += [q.next_read_at for q in step.queues if q.taken is None and q.active]
+        times += [q.next_read_at for q in step.queues if q.taken is None and q.has_work]
     account = Account(
         starting=claims.by_trigger(),
         busy=claims.at_work,

@@ -9,10 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.scaledjob.planner.evidence import Evidence, whole
+from jobtide.scaledjob.planner.arithmetic import total_jobs, whole
 from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.triggers.observation import Observation
 
-STRIKES = 3
+THRESHOLD = 3
 FIRST_DELAY_S = 1
 LONGEST_DELAY_S = 300
 # A Job that outlives every failure twice over is working; this covers timestamps in whole seconds.
@@ -26,7 +27,7 @@ _IDLE = (
 )
 
 
-class Strikes(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+class FailureStreak(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """One unbroken run of Jobs that failed."""
 
     failures: int = 0
@@ -45,7 +46,7 @@ class Strikes(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
 class Backoff(msgspec.Struct, frozen=True, kw_only=True):
     revision: str = ""
-    strikes: Strikes | None = None
+    streak: FailureStreak | None = None
     idlers: int = 0
     """Quick successes since the backlog last moved."""
     marks: Mapping[str, tuple[float, float | None]] = {}
@@ -56,10 +57,10 @@ class Backoff(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def in_force(self) -> bool:
-        return self.strikes is not None or self.idlers >= STRIKES
+        return self.streak is not None or self.idlers >= THRESHOLD
 
 
-class Allowance(msgspec.Struct, frozen=True, gc=False):
+class Throttle(msgspec.Struct, frozen=True, gc=False):
     jobs: int
     reason: str = ""
     recheck_at: float | None = None
@@ -68,56 +69,56 @@ class Allowance(msgspec.Struct, frozen=True, gc=False):
 def advance(
     before: Backoff,
     scaled_job: ScaledJob,
-    evidence: Sequence[Evidence],
-    holders: Sequence[Job],
+    observations: Sequence[Observation],
+    in_use: Sequence[Job],
     finished: Sequence[Job],
     wanted: int,
     now: float,
     *,
     poll: bool,
     acting: bool,
-) -> tuple[Allowance, Backoff]:
+) -> tuple[Throttle, Backoff]:
     """`finished` are the Jobs that reached an outcome since the last pass.
 
     A pass that is not `acting` creates nothing, whatever is `wanted`, so it spends no trial.
     """
     if before.revision != scaled_job.revision:
         before = Backoff(revision=scaled_job.revision)
-    strikes, unjudged, moved_at = before.strikes, list(before.unjudged), before.moved_at
+    streak, unjudged, moved_at = before.streak, list(before.unjudged), before.moved_at
     idlers = before.idlers
-    if any(_moved(before.marks.get(e.trigger), e) for e in evidence):
+    if any(_moved(before.marks.get(e.trigger), e) for e in observations):
         moved_at, idlers, unjudged = now, 0, []
 
-    backlog = whole(sum([e.total_jobs for e in evidence]))
+    backlog = whole(sum([total_jobs(e) for e in observations]))
     for job in sorted(finished, key=lambda job: job.finished_at or now):
         if job.revision != scaled_job.revision or job.disrupted:
             continue
         # A count that is capped stands still under real work too, so only a short run is suspect.
         quick = _run_s(job, now) < (scaled_job.scaling.startup_grace_s if backlog else _IDLE_RUN_S)
-        level = any(e.level and e.active for e in evidence)
+        level = any(e.level and e.has_work for e in observations)
         if job.outcome == "failed":
-            strikes = _strike(strikes, job, now)
-        elif quick and moved_at < job.created_at and evidence and not level:
-            strikes = None
+            streak = _add_failure(streak, job, now)
+        elif quick and moved_at < job.created_at and observations and not level:
+            streak = None
             unjudged.append((job, now))
         else:
-            strikes, idlers = None, 0
+            streak, idlers = None, 0
     # Every Job's end is seen before the read, so a count with no lag judges it at once.
-    for job, ended_at in tuple(unjudged) if evidence else ():
-        if all(e.known_until >= min(ended_at, job.finished_at or now) for e in evidence):
+    for job, ended_at in tuple(unjudged) if observations else ():
+        if all(e.known_until >= min(ended_at, job.finished_at or now) for e in observations):
             idlers += 1
             unjudged.remove((job, ended_at))
 
-    allowance = Allowance(wanted)
-    if strikes:
-        allowance, strikes = _ration(strikes, holders, wanted, backlog, now, acting)
-    if idlers >= STRIKES and not allowance.reason:
+    throttle = Throttle(wanted)
+    if streak:
+        throttle, streak = _throttle(streak, in_use, wanted, backlog, now, acting)
+    if idlers >= THRESHOLD and not throttle.reason:
         # As `default` would. A count that stands still may be true, and the Jobs at real work.
-        allowance = Allowance(wanted * poll, _IDLE)
-    marks = {**before.marks, **{e.trigger: (e.total, e.taken) for e in evidence}}
-    return allowance, Backoff(
+        throttle = Throttle(wanted * poll, _IDLE)
+    marks = {**before.marks, **{e.trigger: (e.total, e.taken) for e in observations}}
+    return throttle, Backoff(
         revision=before.revision,
-        strikes=strikes,
+        streak=streak,
         idlers=idlers,
         marks=marks,
         moved_at=moved_at,
@@ -125,7 +126,7 @@ def advance(
     )
 
 
-def _moved(mark: tuple[float, float | None] | None, now: Evidence) -> bool:
+def _moved(mark: tuple[float, float | None] | None, now: Observation) -> bool:
     if mark is None:
         return False
     total, taken = mark
@@ -139,8 +140,8 @@ def _run_s(job: Job, until: float) -> float:
     return (job.finished_at or until) - min(starts, default=job.created_at)
 
 
-def _strike(strikes: Strikes | None, job: Job, now: float) -> Strikes:
-    old = strikes or Strikes()
+def _add_failure(streak: FailureStreak | None, job: Job, now: float) -> FailureStreak:
+    old = streak or FailureStreak()
     return replace(
         old,
         failures=old.failures + 1,
@@ -151,44 +152,50 @@ def _strike(strikes: Strikes | None, job: Job, now: float) -> Strikes:
     )
 
 
-def _ration(
-    strikes: Strikes, holders: Sequence[Job], wanted: int, backlog: int, now: float, acting: bool
-) -> tuple[Allowance, Strikes | None]:
-    on_trial = [j for j in holders if j.created_at >= strikes.first_created_at and j.unfinished]
+def _throttle(
+    streak: FailureStreak,
+    in_use: Sequence[Job],
+    wanted: int,
+    backlog: int,
+    now: float,
+    acting: bool,
+) -> tuple[Throttle, FailureStreak | None]:
+    on_trial = [j for j in in_use if j.created_at >= streak.first_created_at and j.unfinished]
     starts = [
         pod.running_since
         for job in on_trial
         for pod in job.pods
         if pod.running_since is not None and pod.live
     ]
-    thrives_at = min(starts, default=math.inf) + 2 * strikes.longest_run_s + _THRIVING_MARGIN_S
+    thrives_at = min(starts, default=math.inf) + 2 * streak.longest_run_s + _THRIVING_MARGIN_S
     width = wanted + len(on_trial)
     lone = min(width, backlog) <= 1
-    if thrives_at <= now or (strikes.proven and strikes.lone and not lone):
-        return Allowance(wanted), None
-    count = strikes.failures
-    strikes = replace(
-        strikes,
-        widest=max(strikes.widest, width),
-        lone=strikes.lone and lone,
-        proven=strikes.proven or (count >= STRIKES and (lone or not on_trial)),
+    if thrives_at <= now or (streak.proven and streak.lone and not lone):
+        return Throttle(wanted), None
+    count = streak.failures
+    streak = replace(
+        streak,
+        widest=max(streak.widest, width),
+        lone=streak.lone and lone,
+        proven=streak.proven or (count >= THRESHOLD and (lone or not on_trial)),
     )
     # While others may yet do well, a few failures among them prove nothing.
-    if not strikes.proven and count < max(strikes.widest - 1, 0) + STRIKES:
-        return Allowance(wanted), strikes
+    if not streak.proven and count < max(streak.widest - 1, 0) + THRESHOLD:
+        return Throttle(wanted), streak
 
     # A trial that never starts must not hold up the next for ever.
-    trials = [job for job in on_trial if job.created_at >= strikes.last_created_at]
-    due = max([strikes.since + strikes.delay_s, *(j.created_at + LONGEST_DELAY_S for j in trials)])
+    trials = [job for job in on_trial if job.created_at >= streak.last_created_at]
+    due = max([streak.since + streak.delay_s, *(j.created_at + LONGEST_DELAY_S for j in trials)])
     # While one of two holds a poison message, the other can reach the work behind it.
     jobs = min(wanted, 1 if lone else 2) if acting and due <= now else 0
     if jobs:
-        strikes = replace(strikes, since=now, delay_s=min(strikes.delay_s * 2, LONGEST_DELAY_S))
-        due = now + strikes.delay_s
+        streak = replace(streak, since=now, delay_s=min(streak.delay_s * 2, LONGEST_DELAY_S))
+        due = now + streak.delay_s
     reason = (
-        f"Jobs keep failing. {'One is' if lone else 'Two are'} tried at a time,"
-        f" {strikes.delay_s:g} s apart, until one makes progress or jobTargetRef changes; see their"
-        " pods' logs. If one message makes them fail, have the queue dead-letter it"
+        f"Jobs keep failing, so {'one is' if lone else 'two are'} tried at a time until one makes"
+        f" progress or jobTargetRef changes. The wait between tries is now {streak.delay_s:g} s,"
+        f" and doubles up to {LONGEST_DELAY_S} s. See their pods' logs; if one message makes them"
+        " fail, have the queue dead-letter it"
     )
     recheck_at = min(due if acting and wanted else math.inf, thrives_at)
-    return Allowance(jobs, reason, None if recheck_at == math.inf else recheck_at), strikes
+    return Throttle(jobs, reason, None if recheck_at == math.inf else recheck_at), streak

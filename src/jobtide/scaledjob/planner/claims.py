@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from jobtide.scaledjob.planner.evidence import EPSILON
+from jobtide.scaledjob.planner.arithmetic import EPSILON
 from jobtide.scaledjob.planner.snapshot import Job, Pod
 
 Run = tuple[str, int]

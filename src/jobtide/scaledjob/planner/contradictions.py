@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.planner.account import Account
-from jobtide.scaledjob.planner.evidence import Evidence
 from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.triggers.observation import Observation
 
 # Long enough for someone to see it, after the Jobs that showed it are gone.
 _SHOWN_S = 600
@@ -37,18 +37,20 @@ class Suspicion(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
 def review(
     scaled_job: ScaledJob,
-    evidence: Sequence[Evidence],
+    observations: Sequence[Observation],
     account: Account | None,
-    holders: Sequence[Job],
+    in_use: Sequence[Job],
     suspicion: Suspicion,
     now: float,
 ) -> tuple[tuple[Problem, ...], Suspicion]:
     """Only while all triggers are read and of one kind, or a Job may be at work for another."""
-    kinds = {"level" if e.level else "total" if e.waiting is None else "queue" for e in evidence}
-    if len(evidence) < len(scaled_job.triggers):
+    kinds = {
+        "level" if e.level else "total" if e.waiting is None else "queue" for e in observations
+    }
+    if len(observations) < len(scaled_job.triggers):
         kinds = set()
     if kinds == {"total"}:
-        suspicion = _compare(scaled_job, evidence, holders, suspicion, now)
+        suspicion = _compare(scaled_job, observations, in_use, suspicion, now)
         expected = _BELOW_RUNNING
     else:
         if kinds == {"queue"} and account and account.unanswered:
@@ -62,21 +64,21 @@ def review(
 
 def _compare(
     scaled_job: ScaledJob,
-    evidence: Sequence[Evidence],
-    holders: Sequence[Job],
+    observations: Sequence[Observation],
+    in_use: Sequence[Job],
     before: Suspicion,
     now: float,
 ) -> Suspicion:
     """A Job that ran from well before a count until well after it must have been in that count."""
-    margin_s = scaled_job.scaling.startup_grace_s + max(e.stale_s for e in evidence)
+    margin_s = scaled_job.scaling.startup_grace_s + max(e.stale_s for e in observations)
     if before.sample:
         at, items = before.sample
         if now - at <= margin_s:
             return before
         at_work = sum(
             any(pod.live and (pod.running_since or now) < at - margin_s for pod in job.pods)
-            for job in holders
+            for job in in_use
         )
         if at_work > items + scaled_job.scaling.min_replicas:
             before = Suspicion(warning=_BELOW_RUNNING, warned_at=now)
-    return replace(before, sample=(now, sum(e.total / min(e.target, 1) for e in evidence)))
+    return replace(before, sample=(now, sum(e.total / min(e.target, 1) for e in observations)))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from jobtide.scaledjob.planner.evidence import EPSILON
+from jobtide.scaledjob.planner.arithmetic import EPSILON
 
 
 class Creates(msgspec.Struct, frozen=True):

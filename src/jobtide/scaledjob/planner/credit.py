@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence, Set
 
+from jobtide.scaledjob.planner.arithmetic import EPSILON, in_jobs, whole
 from jobtide.scaledjob.planner.claims import Claim, spend, unspent
 from jobtide.scaledjob.planner.departures import STATUS_LAG_S, total
-from jobtide.scaledjob.planner.evidence import EPSILON, in_jobs, whole
 from jobtide.scaledjob.planner.grace import LONGEST_S
 from jobtide.scaledjob.planner.held import unseen_takes
 from jobtide.scaledjob.planner.ledger import Step
@@ -45,7 +45,7 @@ def credit(step: Step, named: Set[str]) -> float:
         rest += spend(own, amount, credited_at=step.now)
     unstarted = unspent([claim for claim in claims.open.values() if not claim.pod.started])
     ledger.banked = min(spend(order, rest, credited_at=step.now), unstarted)
-    if any(queue.held is not None for queue in step.queues):
+    if any(queue.own_held is not None for queue in step.queues):
         spend(order, _unseen_takes(step), credited_at=step.now)
 
     step.set_graces()
@@ -86,7 +86,7 @@ def _learn(
 ) -> None:
     """Whoever took was still booting at the last reading."""
     ledger, before, old = step.ledger, step.before, step.ledger.grace
-    if untouched and any(queue.held is not None for queue in step.queues):
+    if untouched and any(queue.own_held is not None for queue in step.queues):
         in_doubt, after_s = bool(ledger.held.departures.ends), step.now - untouched[0].ready_at
         ledger.lag = ledger.lag.shown(after_s, step.queues, in_doubt=in_doubt)
     own = [claim for claim in untouched if claim.job.revision == ledger.revision]

@@ -53,6 +53,7 @@ class Deletion(msgspec.Struct, frozen=True, gc=False):
     job: Job
     reason: Literal["rollout", "stuck", "crashing", "lost", "history"]
     """A `stuck` Job has not started, a `crashing` one loops, and a `lost` one's node is dead."""
+    foreground: bool = False
 
     @property
     def needs_fresh_pods(self) -> bool:
@@ -66,10 +67,21 @@ class Annotation(msgspec.Struct, frozen=True):
     """None removes the key."""
 
 
+class Adoption(msgspec.Struct, frozen=True, gc=False):
+    """Become a second owner of a namesake's Job, so that pruning the namesake spares it."""
+
+    job: Job
+
+
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
     create: Creates = msgspec.field(default_factory=Creates)
     delete: tuple[Deletion, ...] = ()
     annotate: tuple[Annotation, ...] = ()
+    adopt: tuple[Adoption, ...] = ()
+    decides: bool = False
+    """Whether this pass decides how many Jobs to create. KEDA's strategies do so only at a poll."""
+    spends_poll: bool = False
+    """The next poll must be a whole interval after this one."""
     wanted: int = 0
     reason: str = ""
     """The arithmetic behind `wanted`."""
@@ -79,9 +91,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     slots: Slots = msgspec.field(default_factory=Slots)
     active: bool | None = None
     """None while no trigger is active and one cannot be read."""
+    only_spares: bool = False
+    """It is active for `minReplicaCount` alone."""
     backlog: float | None = None
     stuck: tuple[tuple[str, Stuck], ...] = ()
-    doubt: str = ""
+    lookup_error: str = ""
     """Why `stuck` and `slots` may be incomplete."""
     busy: tuple[str, ...] | None = None
     """The Jobs that a trigger names as holding work. None if no trigger gives names."""
@@ -90,7 +104,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     unstarted: str = ""
     """Says which is the oldest Job that has yet to start."""
     rollout_due: bool = False
-    """An immediate rollout has Jobs to delete, once the template is proved."""
+    """An immediate rollout has Jobs to delete, once the template passes its dry runs."""
     warnings: tuple[Problem, ...] = ()
     recheck_at: float | None = None
     """When to read the triggers and plan again, if nothing prompts that sooner."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from jobtide.scaledjob.planner.evidence import EPSILON
+from jobtide.scaledjob.planner.arithmetic import EPSILON
 
 STATUS_LAG_S = 5
 """A worker acts on its queue before its pod's status says so. Longer, and what looping workers do

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import msgspec
 
+from jobtide.scaledjob.planner.arithmetic import EPSILON, in_jobs
 from jobtide.scaledjob.planner.claims import Claims, unspent
 from jobtide.scaledjob.planner.departures import Departures
-from jobtide.scaledjob.planner.evidence import EPSILON, Evidence, in_jobs
+from jobtide.triggers.observation import Observation
 
 
 class Held(msgspec.Struct, frozen=True, gc=False):
@@ -23,14 +24,14 @@ class Held(msgspec.Struct, frozen=True, gc=False):
 def unseen_takes(
     before: Held,
     claims: Claims,
-    queues: Sequence[Evidence],
+    queues: Sequence[Observation],
     *,
     done: float,
     now: float,
     known_until: float,
 ) -> tuple[float, Held]:
     """The work that is held by our workers and has been put down to none of them."""
-    held = sum([in_jobs(queue.held or 0, queue.target) for queue in queues])
+    held = sum([in_jobs(queue.own_held or 0, queue.target) for queue in queues])
     ends = [(now, claims.departed)] if claims.departed > EPSILON else []
     departures = before.departures.after(ends, fall=done, now=now, known_until=known_until)
     ours = claims.busy + departures.total + sum([c.share for c in claims.takers if not c.ended])

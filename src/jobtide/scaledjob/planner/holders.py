@@ -5,18 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 
-from jobtide.scaledjob.planner.evidence import Evidence
 from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.triggers.observation import Observation
 
 _WORD = re.compile(r"[A-Za-z0-9]+")
 
 
-def named_pods(evidence: Sequence[Evidence], jobs: Iterable[Job]) -> Mapping[str, str]:
+def named_pods(observations: Sequence[Observation], jobs: Iterable[Job]) -> Mapping[str, str]:
     """The uid of the live pod behind each holder that has one.
 
     A holder is a pod's address, or has its name as whole words, as `worker@NAME` has.
     """
-    holders = [holder for e in evidence for holder in e.holders or ()]
+    holders = [holder for e in observations for holder in e.holders or ()]
     if not holders:
         return {}
     pods = [pod for job in jobs for pod in job.pods if pod.live]
@@ -34,9 +34,9 @@ def named_pods(evidence: Sequence[Evidence], jobs: Iterable[Job]) -> Mapping[str
 
 
 def busy_jobs(
-    evidence: Sequence[Evidence], jobs: Iterable[Job], named: Set[str]
+    observations: Sequence[Observation], jobs: Iterable[Job], named: Set[str]
 ) -> tuple[str, ...] | None:
     """The Jobs of the `named` pods. None if no trigger gives names."""
-    if all(e.holders is None for e in evidence):
+    if all(e.holders is None for e in observations):
         return None
     return tuple([job.name for job in jobs if any(pod.uid in named for pod in job.pods)])

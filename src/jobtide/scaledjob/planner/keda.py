@@ -5,23 +5,31 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jobtide.api.scaledjob.model import Scaling
+from jobtide.scaledjob.planner.arithmetic import combine, in_jobs, whole
 from jobtide.scaledjob.planner.decision import Demand
-from jobtide.scaledjob.planner.evidence import combine, in_jobs, spelled, whole
 from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.wording import (
+    below_minimum,
+    joined,
+    needs,
+    slots_in_use,
+    some,
+    spares,
+)
 from jobtide.triggers.reading import Reading
 
 
-def demand(scaling: Scaling, readings: Sequence[Reading], holders: Sequence[Job]) -> Demand:
+def demand(scaling: Scaling, readings: Sequence[Reading], in_use: Sequence[Job]) -> Demand:
     minimum = min(scaling.min_replicas, scaling.max_replicas)
-    short = minimum - len(holders)
-    below = Demand(short, f"minReplicaCount {minimum} - {len(holders)} in use")
+    short = minimum - len(in_use)
+    below = Demand(short, below_minimum(minimum, len(in_use)))
     if scaling.min_is_floor:
-        return max(_formula(scaling, readings, holders, 0), below, key=lambda d: d.jobs)
-    return below if short > 0 else _formula(scaling, readings, holders, minimum)
+        return max(_formula(scaling, readings, in_use, 0), below, key=lambda d: d.jobs)
+    return below if short > 0 else _formula(scaling, readings, in_use, minimum)
 
 
 def _formula(
-    scaling: Scaling, readings: Sequence[Reading], holders: Sequence[Job], spare: int
+    scaling: Scaling, readings: Sequence[Reading], in_use: Sequence[Job], spare: int
 ) -> Demand:
     active = [reading for reading in readings if reading.active]
     if not active and not spare:
@@ -37,27 +45,31 @@ def _formula(
     items = whole(combine([r.count for r in counted], scaling.calculation))
     shares = [min(in_jobs(r.count, r.target), cap) for r in counted]
     work = min(whole(combine(shares, scaling.calculation)), cap)
-    used = len(holders) - spare
+    used = len(in_use) - spare
 
+    taken, allowed = slots_in_use(len(in_use)), f"maxReplicaCount is {scaling.max_replicas}"
     if scaling.strategy == "default":
-        jobs, rule = work - used, f"{work} - {used} in use"
+        jobs, rule = work - used, taken
     elif scaling.strategy == "custom":
         discount = int(used * scaling.running_fraction)
         jobs = min(work - scaling.deduction - discount, cap)
-        rule = f"{work} - {scaling.deduction} deducted - {discount} for {used} in use"
+        less = some(scaling.deduction + discount, "Job", "Jobs")
+        rule = joined(taken, less and f"the customScaling fields take off {less}")
     else:
-        pending = sum(_is_pending(job, scaling.pending_conditions) for job in holders)
+        pending = sum(_is_pending(job, scaling.pending_conditions) for job in in_use)
+        unstarted = some(pending, "Job is pending", "Jobs are pending")
         if scaling.strategy == "eager":
-            jobs = min(cap - used - pending, work)
-            rule = f"min({work}, {cap} allowed - {used} in use - {pending} pending)"
+            jobs, rule = min(cap - used - pending, work), joined(allowed, taken, unstarted)
         elif work + used - pending > cap:
-            jobs, rule = cap - used, f"{cap} allowed - {used} in use"
+            jobs, rule = cap - used, joined(allowed, taken)
         else:
-            jobs, rule = work - pending, f"{work} - {pending} pending"
+            jobs, rule = work - pending, unstarted
     if scaling.strategy != "eager":
         jobs = min(jobs, items)
-    counts = spelled([(r.count, r.target) for r in active], scaling.calculation)
-    return Demand(max(jobs, 0), f"{counts} needs {work}; {rule}")
+    uncapped = whole(combine([in_jobs(r.count, r.target) for r in counted], scaling.calculation))
+    counts = needs([(r.count, r.target) for r in active], scaling.calculation, uncapped, "counted")
+    capped = f"the maximum cuts that to {work}" if work < uncapped else ""
+    return Demand(max(jobs, 0), joined(counts, capped, spares(spare), rule))
 
 
 def is_capped(scaling: Scaling, readings: Sequence[Reading]) -> bool:

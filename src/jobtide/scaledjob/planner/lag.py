@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from jobtide.scaledjob.planner.evidence import Evidence
+from jobtide.triggers.observation import Observation
 
 # Lower, and one lucky reading undoes what the slow ones showed.
 _KEPT = 0.9
@@ -25,14 +25,14 @@ class Lag(msgspec.Struct, frozen=True, gc=False):
     promised_s: float = math.inf
     """The least that any reading allowed for. The rest of a reading's staleness is a known age."""
 
-    def shown(self, after_s: float, queues: Sequence[Evidence], *, in_doubt: bool) -> Lag:
+    def shown(self, after_s: float, queues: Sequence[Observation], *, in_doubt: bool) -> Lag:
         """`in_doubt`: the pod may have had its take unseen, so a long time proves nothing."""
         if in_doubt and self.slowest_s is not None:
             after_s = min(after_s, self.slowest_s)
         slowest_s = max(after_s, (self.slowest_s or 0) * _KEPT)
         return Lag(slowest_s, min(self.promised_s, *[queue.stale_s for queue in queues]))
 
-    def slack_s(self, queues: Sequence[Evidence]) -> float:
+    def slack_s(self, queues: Sequence[Observation]) -> float:
         if self.slowest_s is None or any(queue.stale_is_set for queue in queues):
             return 0
         promised_s = min(self.promised_s, *[queue.stale_s for queue in queues])

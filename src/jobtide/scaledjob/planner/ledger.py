@@ -21,15 +21,16 @@ import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.scaledjob.planner.arithmetic import EPSILON, waiting_jobs, whole
 from jobtide.scaledjob.planner.claims import Claim, Claims, follow, spend, unspent
 from jobtide.scaledjob.planner.departures import total
-from jobtide.scaledjob.planner.evidence import EPSILON, Evidence, whole
 from jobtide.scaledjob.planner.grace import Grace
 from jobtide.scaledjob.planner.held import Held
 from jobtide.scaledjob.planner.lag import Lag
 from jobtide.scaledjob.planner.probes import MOST_UNANSWERED, Probes
 from jobtide.scaledjob.planner.snapshot import Job
 from jobtide.scaledjob.planner.takes import Flow
+from jobtide.triggers.observation import Observation
 
 # Shorter, and a spare worker that polls its queue is doubted before it has looked.
 _LOOKS_WITHIN_S = 5
@@ -71,14 +72,14 @@ class Step:
         before: Ledger,
         scaled_job: ScaledJob,
         jobs: Iterable[Job],
-        queues: Sequence[Evidence],
+        queues: Sequence[Observation],
         jobs_at: float,
     ) -> None:
         scaling = self.scaling = scaled_job.scaling
         self.before, self.queues, self.jobs_at = before, queues, jobs_at
         self.now = max([queue.at for queue in queues])
         self.target = max([queue.target for queue in queues])
-        self.waiting = sum([queue.waiting_jobs for queue in queues])
+        self.waiting = sum([waiting_jobs(queue) for queue in queues])
         slack_s = before.lag.slack_s(queues)
         self.stale_s = max([queue.stale_s for queue in queues]) - slack_s
         conditions = scaling.pending_conditions

@@ -11,26 +11,30 @@ from msgspec.structs import replace
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.planner import backoff, contradictions, exact, keda, silence
-from jobtide.scaledjob.planner.census import Census, count_slots, take_census
+from jobtide.scaledjob.planner.arithmetic import within
+from jobtide.scaledjob.planner.cache import CachedPlan, inputs_of, is_reusable
 from jobtide.scaledjob.planner.creates import Creates
-from jobtide.scaledjob.planner.decision import Demand, Limit, Plan, earliest
-from jobtide.scaledjob.planner.evidence import evidence_of, needs_includes_held, within
+from jobtide.scaledjob.planner.decision import Adoption, Demand, Limit, Plan, earliest
 from jobtide.scaledjob.planner.holders import busy_jobs
+from jobtide.scaledjob.planner.inputs import Snapshot
 from jobtide.scaledjob.planner.ledger import unread
-from jobtide.scaledjob.planner.quiet import Quiet, inputs_of, is_quiet
-from jobtide.scaledjob.planner.snapshot import Job, Snapshot, Stuck
+from jobtide.scaledjob.planner.lifecycle import changes_to_jobs
+from jobtide.scaledjob.planner.rollout import Rollout
+from jobtide.scaledjob.planner.slots import SlotUsage, count_slots, track_slots
+from jobtide.scaledjob.planner.snapshot import Job, Stuck
 from jobtide.scaledjob.planner.stuck import oldest_unstarted, stuck_reason
-from jobtide.scaledjob.planner.upkeep import upkeep
 
 
 class Memory(msgspec.Struct, frozen=True, kw_only=True):
     """What one pass hands to the next. Losing it, as in a restart, breaks no promise."""
 
-    census: Census | None = None
+    usage: SlotUsage | None = None
     exact_strategy: exact.ExactMemory = msgspec.field(default_factory=exact.ExactMemory)
     back_off: backoff.Backoff = msgspec.field(default_factory=backoff.Backoff)
     suspicion: contradictions.Suspicion = msgspec.field(default_factory=contradictions.Suspicion)
-    quiet: Quiet | None = None
+    last_poll: tuple[Demand, Limit | None] = (Demand(0, ""), None)
+    """What one of KEDA's strategies last decided, which stands until its next poll."""
+    cached: CachedPlan | None = None
 
     def on_hold(self) -> Memory:
         """What is still true after a while with no readings: the claims, and their graces."""
@@ -41,13 +45,13 @@ def plan(
     scaled_job: ScaledJob, snapshot: Snapshot, memory: Memory, now: float
 ) -> tuple[Plan, Memory]:
     inputs = inputs_of(scaled_job, snapshot)
-    last = memory.quiet if memory.quiet and memory.quiet.inputs == inputs else None
+    last = memory.cached if memory.cached and memory.cached.inputs == inputs else None
     if last and last.holds(now):
         return last.plan, memory
     decided, memory = _plan(scaled_job, snapshot, memory, now)
-    if is_quiet(decided, memory.exact_strategy, memory.back_off):
+    if is_reusable(decided, memory.exact_strategy, memory.back_off):
         repeated = last is not None and last.plan == decided
-        memory = replace(memory, quiet=Quiet(inputs, decided, now, repeated))
+        memory = replace(memory, cached=CachedPlan(inputs, decided, now, repeated))
     return decided, memory
 
 
@@ -57,37 +61,34 @@ def _plan(
     scaling = scaled_job.scaling
     is_exact = scaling.strategy == "exact"
     acting = is_exact or snapshot.poll
-    readings, evidence = [], []
-    for spec, seen in zip(scaled_job.triggers, snapshot.observations, strict=False):
-        if seen.reading and not (is_exact and needs_includes_held(spec, seen.reading)):
-            readings.append(seen.reading)
-            evidence.append(evidence_of(spec, seen, seen.reading))
-    all_read = len(readings) == len(scaled_job.triggers)
+    observations = [o for o in snapshot.observations if not (is_exact and o.needs_includes_held)]
+    all_read = len(observations) == len(scaled_job.triggers)
 
-    census = take_census(snapshot, memory.census, max([0, *[e.stale_s for e in evidence]]))
-    in_use = list(census.holders.values())
+    usage = track_slots(snapshot, memory.usage, max([0, *[e.stale_s for e in observations]]))
+    in_use = list(usage.in_use.values())
     if scaled_job.paused:
-        return at_rest(in_use, "paused"), replace(memory.on_hold(), census=census)
+        return _at_rest(in_use, "paused"), replace(memory.on_hold(), usage=usage)
+
     slots = count_slots(in_use)
 
     exact_memory, findings, suspicion = exact.ExactMemory(), exact.Findings(), memory.suspicion
     warnings: tuple[Problem, ...] = ()
     if is_exact:
         demand, findings, exact_memory = exact.demand(
-            scaled_job, evidence, census, snapshot, memory.exact_strategy
+            scaled_job, observations, usage, snapshot, memory.exact_strategy
         )
         warnings, suspicion = contradictions.review(
-            scaled_job, evidence, findings.account, in_use, suspicion, now
+            scaled_job, observations, findings.account, in_use, suspicion, now
         )
-    elif acting or memory.back_off.in_force or (scaling.backoff and census.finished):
-        demand = keda.demand(scaling, readings, in_use)
+    elif acting or memory.back_off.in_force or (scaling.backoff and usage.finished):
+        demand = keda.demand(scaling, observations, in_use)
     else:
         demand = Demand(0, "")
 
     room = max(scaling.max_replicas - slots.total, 0)
     count = min(demand.jobs, room)
     limit = findings.limit
-    if demand.jobs > room or (not is_exact and keda.is_capped(scaling, readings)):
+    if demand.jobs > room or (not is_exact and keda.is_capped(scaling, observations)):
         limit = Limit(
             "MaxReplicaCount",
             f"more Jobs are wanted than the {scaling.max_replicas} that maxReplicaCount allows",
@@ -95,67 +96,93 @@ def _plan(
     if count and not snapshot.may_create:
         count, limit = 0, Limit("Template", "the server has not accepted jobTargetRef")
 
-    allowance, back_off = backoff.Allowance(count), backoff.Backoff()
+    throttle, back_off = backoff.Throttle(count), backoff.Backoff()
     if scaling.backoff:
-        allowance, back_off = backoff.advance(
+        throttle, back_off = backoff.advance(
             memory.back_off,
             scaled_job,
-            findings.evidence if is_exact else evidence,
+            findings.observations if is_exact else observations,
             in_use,
-            census.finished,
+            usage.finished,
             count,
             now,
             poll=snapshot.poll,
             acting=acting,
         )
     if not acting:
-        count, demand = 0, Demand(0, f"{scaling.strategy} acts only once per pollingInterval")
-    elif allowance.jobs < count:
-        count, limit = allowance.jobs, Limit("Backoff", allowance.reason)
+        count, (demand, limit) = 0, memory.last_poll
+    elif throttle.jobs < count:
+        count, limit = throttle.jobs, Limit("Backoff", throttle.reason)
 
-    chores = upkeep(scaled_job, snapshot, in_use, now)
-    active = scaling.min_replicas > 0 or any(e.active for e in evidence)
-    backlog = sum(e.count if e.waiting is None else e.waiting for e in evidence)
+    changes = changes_to_jobs(scaled_job, snapshot, in_use, now)
+    has_work = any(e.has_work for e in observations)
+    active = has_work or scaling.min_replicas > 0
+    backlog = sum(e.count if e.waiting is None else e.waiting for e in observations)
     create = Creates(count)
     if is_exact and count:
-        create = exact.askers(count, scaling, in_use, findings)
+        create = exact.share_among_triggers(count, scaling, in_use, findings)
     decided = Plan(
         create=create,
-        delete=tuple(chores.delete),
-        annotate=silence.with_marks(chores.annotate, chores.delete, in_use, findings.account),
+        delete=tuple(changes.delete),
+        annotate=silence.with_marks(changes.annotate, changes.delete, in_use, findings.account),
+        adopt=_adoptions(in_use),
+        decides=acting,
+        spends_poll=bool(count) and not is_exact,
         wanted=demand.jobs,
         reason=demand.reason,
         limit=limit,
-        backoff=allowance.reason,
+        backoff=throttle.reason,
         slots=slots,
         active=active if active or all_read else None,
+        only_spares=active and not has_work,
         backlog=within(backlog, sys.float_info.max) if backlog or all_read else None,
         stuck=_stuck(in_use) + silence.silent_jobs(findings.account),
-        doubt=_doubt(in_use),
-        busy=busy_jobs(findings.evidence, in_use, findings.named),
-        unproven=silence.oldest_unproven(scaling, findings.evidence, in_use, findings.account, now),
+        lookup_error=_lookup_error(in_use),
+        busy=busy_jobs(findings.observations, in_use, findings.named),
+        unproven=silence.oldest_unproven(
+            scaling, findings.observations, in_use, findings.account, now
+        ),
         unstarted=oldest_unstarted(in_use),
-        rollout_due=chores.rollout_due,
+        rollout_due=changes.rollout_due,
         warnings=warnings,
-        recheck_at=earliest(demand.recheck_at, allowance.recheck_at, chores.recheck_at),
+        recheck_at=earliest(demand.recheck_at, throttle.recheck_at, changes.recheck_at),
     )
     return decided, Memory(
-        census=census,
+        usage=usage,
         exact_strategy=exact_memory,
         back_off=back_off,
         suspicion=suspicion,
+        last_poll=(demand, limit),
     )
 
 
-def at_rest(holders: Sequence[Job], reason: str) -> Plan:
-    """For a ScaledJob that is not being scaled: nothing to do, and what its Jobs are up to."""
-    slots = count_slots(holders)
-    return Plan(reason=reason, slots=slots, stuck=_stuck(holders), doubt=_doubt(holders))
+def plan_on_hold(
+    scaled_job: ScaledJob | None, jobs: Sequence[Job], rollout: Rollout, reason: str
+) -> Plan:
+    """For a ScaledJob that is paused, invalid or held back: no Job is created or deleted."""
+    in_use = [job for job in jobs if job.holds_slot]
+    marks = tuple(rollout.marks_while_held(scaled_job, in_use)) if scaled_job else ()
+    return replace(_at_rest(in_use, reason), annotate=marks, adopt=_adoptions(in_use))
 
 
-def _doubt(holders: Sequence[Job]) -> str:
-    return min([job.doubt for job in holders if job.doubt], default="")
+def sample_trigger(scaled_job: ScaledJob) -> str:
+    """A trigger that a plan could name for a Job; empty if plans name none."""
+    exact = scaled_job.scaling.strategy == "exact"
+    return scaled_job.triggers[0].label if exact and scaled_job.triggers else ""
 
 
-def _stuck(holders: Sequence[Job]) -> tuple[tuple[str, Stuck], ...]:
-    return tuple([(job.name, why) for job in holders if (why := stuck_reason(job))])
+def _at_rest(in_use: Sequence[Job], reason: str) -> Plan:
+    slots, error = count_slots(in_use), _lookup_error(in_use)
+    return Plan(reason=reason, slots=slots, stuck=_stuck(in_use), lookup_error=error)
+
+
+def _adoptions(in_use: Sequence[Job]) -> tuple[Adoption, ...]:
+    return tuple([Adoption(job) for job in in_use if job.needs_owner])
+
+
+def _lookup_error(in_use: Sequence[Job]) -> str:
+    return min([job.lookup_error for job in in_use if job.lookup_error], default="")
+
+
+def _stuck(in_use: Sequence[Job]) -> tuple[tuple[str, Stuck], ...]:
+    return tuple([(job.name, why) for job in in_use if (why := stuck_reason(job))])

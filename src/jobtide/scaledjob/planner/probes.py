@@ -12,9 +12,9 @@ from collections.abc import Sequence
 
 import msgspec
 
+from jobtide.scaledjob.planner.arithmetic import EPSILON
 from jobtide.scaledjob.planner.claims import Claim, spend, unspent
 from jobtide.scaledjob.planner.departures import Amounts, less, total
-from jobtide.scaledjob.planner.evidence import EPSILON
 
 MOST_UNANSWERED = 3
 # A Job's creation time is cut to the second.

@@ -12,9 +12,10 @@ from collections.abc import Sequence
 import msgspec
 
 from jobtide.api.scaledjob.model import Scaling
-from jobtide.scaledjob.planner.census import Census
+from jobtide.scaledjob.planner.arithmetic import total_jobs, waiting_jobs, whole
 from jobtide.scaledjob.planner.decision import Limit
-from jobtide.scaledjob.planner.evidence import Evidence, whole
+from jobtide.scaledjob.planner.slots import SlotUsage
+from jobtide.triggers.observation import Observation
 
 # An arrival can hide a Job's work. Each rise of the count excuses this many ends, however large it
 # is: with fewer, a stream of short Jobs waits for polls; with more, a FIFO queue wastes Jobs.
@@ -39,26 +40,26 @@ class Refill(msgspec.Struct, frozen=True, gc=False):
     def after(
         self,
         scaling: Scaling,
-        evidence: Sequence[Evidence],
-        census: Census,
+        observations: Sequence[Observation],
+        usage: SlotUsage,
         *,
         unshown: float,
         wanted: int,
         now: float,
     ) -> Refill:
         """`unshown` are the Jobs just found to have ended with nothing to show."""
-        total, jobs = sum([e.total_jobs for e in evidence]), census.holders.values()
-        if any(e.level and e.active for e in evidence):
-            return Refill(min(self.withheld + len(census.released), wanted))
+        total, jobs = sum([total_jobs(e) for e in observations]), usage.in_use.values()
+        if any(e.level and e.has_work for e in observations):
+            return Refill(min(self.withheld + len(usage.released), wanted))
         if not scaling.backoff:
             return Refill()
         young = now - scaling.polling_interval_s
         quick = self.quick or any(
             job.created_at > young
             and (job.outcome == "succeeded" or any(pod.phase == "Succeeded" for pod in job.pods))
-            for job in (*jobs, *(job for job, _ in census.released))
+            for job in (*jobs, *(job for job, _ in usage.released))
         )
-        work = sum([e.total_jobs if e.waiting is None else e.waiting_jobs for e in evidence])
+        work = sum([total_jobs(e) if e.waiting is None else waiting_jobs(e) for e in observations])
         ended = max(unshown, 0) * quick
         withheld = min(self.withheld + ended, max(wanted, self.withheld), whole(work))
         # A take can be seen before its pod is, and then excuses that pod's end.

@@ -8,9 +8,9 @@ from jobtide.api.groups import SILENT_ANNOTATION
 from jobtide.api.scaledjob.model import Scaling
 from jobtide.scaledjob.planner.account import Account
 from jobtide.scaledjob.planner.decision import Annotation, Deletion, Limit
-from jobtide.scaledjob.planner.evidence import Evidence
 from jobtide.scaledjob.planner.probes import MOST_UNANSWERED
 from jobtide.scaledjob.planner.snapshot import Job, Stuck
+from jobtide.triggers.observation import Observation
 
 _SILENT = "it has run past its startup grace while work waits, and was not seen to take any"
 
@@ -43,7 +43,7 @@ def idle_limit(in_use: Sequence[Job], named: Set[str]) -> Limit:
 
 def oldest_unproven(
     scaling: Scaling,
-    evidence: Sequence[Evidence],
+    observations: Sequence[Observation],
     in_use: Sequence[Job],
     account: Account | None,
     now: float,
@@ -52,7 +52,7 @@ def oldest_unproven(
     late = now - scaling.startup_grace_s
     overdue = account.overdue if account else ()
     jobs = [claim.job for claim in overdue if claim.ready_at <= late]
-    if any(e.active and e.waiting is None and not e.level for e in evidence):
+    if any(e.has_work and e.waiting is None and not e.level for e in observations):
         # From the start, since a name that came later would cost every Job a write of status.
         jobs += [job for job in in_use if any(p.live and p.running_since for p in job.pods)]
     # By what is stored, so that every operator names the same Job.

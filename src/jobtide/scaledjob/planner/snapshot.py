@@ -1,13 +1,10 @@
-"""What the planner is shown. Times are seconds since the epoch."""
+"""Jobs and pods as the planner sees them. Times are seconds since the epoch."""
 
 from __future__ import annotations
 
 from typing import Literal
 
 import msgspec
-
-from jobtide.scaledjob.planner.edits import Edits
-from jobtide.triggers.reading import Reading
 
 StuckReason = Literal[
     "Unschedulable",
@@ -91,7 +88,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     ended_by: str = ""
     """`revision/generation` of the ScaledJob whose immediate rollout has yet to end this Job."""
     immediate_at: str = ""
-    """The last version of the ScaledJob, if it asked for `immediate`; see `edits.standing`."""
+    """The last version of the ScaledJob, if it asked for `immediate`; see `rollout.standing`."""
     silent: bool = False
     """It is marked as having let work wait, with no evidence that it took any."""
     trigger: str = ""
@@ -112,10 +109,12 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     pods: tuple[Pod, ...] = ()
     stuck: Stuck | None = None
     """Set when no pod could be made at all, or when one pod after another crashes."""
-    doubt: str = ""
+    lookup_error: str = ""
     """What could not be looked up, so that the Job may be stuck or over with nothing to show it."""
     inherited: bool = False
     """It belongs to a namesake, past or in `keda.sh`: counted, never touched."""
+    needs_owner: bool = False
+    """It is a namesake's, and would be collected with it, since we are not yet a second owner."""
 
     @property
     def unfinished(self) -> bool:
@@ -133,29 +132,3 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     @property
     def started(self) -> bool:
         return self.succeeded + self.failed > 0 or any(pod.started for pod in self.pods)
-
-
-class Observation(msgspec.Struct, frozen=True, kw_only=True, gc=False):
-    """One trigger's latest read: a reading, or the reason there is none."""
-
-    trigger: str
-    at: float
-    """When the read began."""
-    reading: Reading | None = None
-    error: str = ""
-    min_interval_s: float = 0.25
-    """The trigger is not read again sooner than this."""
-
-
-class Snapshot(msgspec.Struct, frozen=True, kw_only=True, gc=False):
-    jobs: tuple[Job, ...]
-    """Taken before the triggers were read, so that a Job that ends in between is still here."""
-    jobs_at: float
-    observations: tuple[Observation, ...]
-    poll: bool = True
-    """Whether this pass is a poll, the only time at which KEDA's strategies act."""
-    may_create: bool = True
-    """False while the template is not known to be valid."""
-    may_roll_out: bool = True
-    """False until the server has accepted the template, as a Job and as a Pod."""
-    edits: Edits = msgspec.field(default_factory=Edits)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import msgspec
 
-from jobtide.scaledjob.planner.evidence import Evidence, in_jobs
+from jobtide.scaledjob.planner.arithmetic import in_jobs
 from jobtide.scaledjob.planner.grace import Grace
+from jobtide.triggers.observation import Observation
 
 # The weight of the latest reading. Higher, and one wave of messages looks like a stream.
 _WEIGHT = 0.05
@@ -16,7 +17,7 @@ _OVERDUE = 1.3
 class Flow(msgspec.Struct, frozen=True, gc=False):
     """What a queue's latest reading shows, in items."""
 
-    last: Evidence
+    last: Observation
     taken: float = 0
     hinted: float = 0
     """Takes that may have been hidden, and may not."""
@@ -27,9 +28,9 @@ class Flow(msgspec.Struct, frozen=True, gc=False):
     """The part of an item that is thought to be taken, and is not yet a hint."""
 
 
-def completed(last: Evidence, after: Evidence) -> float:
+def completed(last: Observation, after: Observation) -> float:
     """The least work, in Jobs, that must have left the queue for good."""
-    fall = max(0, last.total - after.total, (last.held or 0) - (after.held or 0))
+    fall = max(0, last.total - after.total, (last.own_held or 0) - (after.own_held or 0))
     return in_jobs(fall, after.target)
 
 
@@ -41,7 +42,7 @@ def expectation(running_s: float, grace: Grace) -> float:
     return 2 if grace.known and running_s > _OVERDUE * grace.longest_boot_s else 1
 
 
-def measure(before: Flow | None, after: Evidence, expected: float) -> Flow:
+def measure(before: Flow | None, after: Observation, expected: float) -> Flow:
     """`expected` is 0 unless a worker was about to take an item."""
     if before is None:
         return Flow(after)
@@ -51,8 +52,8 @@ def measure(before: Flow | None, after: Evidence, expected: float) -> Flow:
     if last.taken is not None and after.taken is not None and after.taken >= last.taken:
         return Flow(after, after.taken - last.taken, max((after.hints or 0) - (last.hints or 0), 0))
     fall = (last.waiting or 0) - (after.waiting or 0)
-    seen = max(fall, (after.held or 0) - (last.held or 0), 0)
-    if after.held or not expected:
+    seen = max(fall, (after.own_held or 0) - (last.own_held or 0), 0)
+    if after.own_held or not expected:
         return Flow(after, seen, 0, before.rises, before.falls)
 
     # An arrival and a take between the same two readings cancel out. As they are independent, that

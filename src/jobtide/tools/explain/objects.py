@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.groups import GROUPS, KEDA, Group
 from jobtide.api.ref import Ref
 from jobtide.kube.client import ApiClient, ApiError, path_of
-from jobtide.kube.pages import Page
+from jobtide.kube.reading import list_all
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.backend import worker_named_by
-from jobtide.scaledjob.kube.job_group import Family
+from jobtide.scaledjob.kube.job_group import JobGroup
 from jobtide.scaledjob.kube.objects import JobObject
 from jobtide.scaledjob.kube.pods import PodObject
 from jobtide.scaledjob.planner.crashes import loop_of_pods
 from jobtide.scaledjob.planner.snapshot import Job
-
-T = TypeVar("T")
-
-_PAGE = "500"
 
 
 async def scaled_jobs(
@@ -34,7 +28,7 @@ async def scaled_jobs(
     for group in groups:
         path = path_of(GROUPS[group].api_version, "scaledjobs", namespace)
         try:
-            found += await _list(api, path, query, Manifest)
+            found += await list_all(api, path, Manifest, query)
         except ApiError as error:
             if error.status not in (403, 404):
                 raise
@@ -53,14 +47,14 @@ async def jobs_of(
     only = f"={next(iter(names))}" if len(names) == 1 else ""
     found: dict[Ref, list[Job]] = {ref: [] for ref in refs}
     for label in dict.fromkeys([*(ref.group for ref in refs), KEDA.name]):
-        families = await _families(api, namespace, GROUPS[label], only, now)
+        job_groups = await _job_groups(api, namespace, GROUPS[label], only, now)
         for ref in refs:
             if label in (ref.group, KEDA.name) and (
-                family := families.get((ref.namespace, ref.name))
+                job_group := job_groups.get((ref.namespace, ref.name))
             ):
-                family.set_worker(worker_named_by(refs[ref]))
+                job_group.set_worker(worker_named_by(refs[ref]))
                 known = {job.uid for job in found[ref]}
-                jobs = (m.job for uid, m in family.members.items() if uid not in known)
+                jobs = (m.job for uid, m in job_group.jobs.items() if uid not in known)
                 found[ref] += [_judged(job, now, inherited=label != ref.group) for job in jobs]
     return found
 
@@ -70,33 +64,19 @@ def _judged(job: Job, now: float, *, inherited: bool) -> Job:
     return replace(job, inherited=inherited, stuck=loop[0] if loop else None)
 
 
-async def _families(
+async def _job_groups(
     api: ApiClient, namespace: str, group: Group, only: str, now: float
-) -> dict[tuple[str, str], Family]:
-    families: dict[tuple[str, str], Family] = {}
+) -> dict[tuple[str, str], JobGroup]:
+    job_groups: dict[tuple[str, str], JobGroup] = {}
 
-    def family(found: JobObject | PodObject) -> Family:
+    def job_group(found: JobObject | PodObject) -> JobGroup:
         key = found.metadata.namespace, found.metadata.labels.scaled_job(group)
-        return families.setdefault(key, Family(*key))
+        return job_groups.setdefault(key, JobGroup(*key))
 
     query = {"labelSelector": group.name_label + only}
-    for job in await _list(api, path_of("batch/v1", "jobs", namespace), query, JobObject):
-        family(job).put_job(job, now)
-    for pod in await _list(api, path_of("v1", "pods", namespace), query, PodObject):
+    for job in await list_all(api, path_of("batch/v1", "jobs", namespace), JobObject, query):
+        job_group(job).put_job(job, now)
+    for pod in await list_all(api, path_of("v1", "pods", namespace), PodObject, query):
         if job_uid := pod.job_identity[0]:
-            family(pod).put_pod(pod, job_uid, now)
-    return families
-
-
-async def _list(api: ApiClient, path: str, query: Mapping[str, str], shape: type[T]) -> list[T]:
-    items: list[T] = []
-    token = ""
-    while True:
-        reply = await api.request("GET", path, query={**query, "limit": _PAGE, "continue": token})
-        try:
-            page = msgspec.json.decode(reply.body, type=Page[shape])  # type: ignore[valid-type]
-        except msgspec.DecodeError:
-            raise ApiError(0, "the reply is not an API server's; check the kubeconfig") from None
-        items += page.items or ()
-        if not (token := page.metadata.more):
-            return items
+            job_group(pod).put_pod(pod, job_uid, now)
+    return job_groups

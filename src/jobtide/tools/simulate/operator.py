@@ -1,4 +1,4 @@
-"""Runs the planner when the engine would, and carries out its plans."""
+"""Runs the planner when the reconciler would, and carries out its plans."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.decision import Plan
+from jobtide.scaledjob.planner.inputs import Snapshot
 from jobtide.scaledjob.planner.plan import Memory, plan
-from jobtide.scaledjob.planner.snapshot import Observation, Snapshot
+from jobtide.scaledjob.usage import usage_of
 from jobtide.tools.simulate.clock import Clock
 from jobtide.tools.simulate.cluster import Cluster
 from jobtide.tools.simulate.queue import Queue
+from jobtide.triggers.observation import Observation, observe
 
 # Changes that come closer together than this share a pass.
 _PASS_GAP_S = 0.02
@@ -24,13 +26,13 @@ class Operator:
         self.planned: Callable[[Plan], None] = lambda plan: None
         self._clock, self._scaled_job, self._cluster = clock, scaled_job, cluster
         self._queues = queues
-        self._exact = scaled_job.scaling.strategy == "exact"
+        self._continuous = usage_of(scaled_job).continuous
         self._memory = Memory()
         self._seen: list[Observation | None] = [None] * len(queues)
         self._last_pass_at = -math.inf
         self._due_at = math.inf
         self._alarms: set[float] = set()
-        if self._exact:
+        if self._continuous:
             for queue in queues:
                 queue.signal = self.wake
         clock.at(0, lambda: self._pass(poll=True))
@@ -44,7 +46,7 @@ class Operator:
 
     def wake(self) -> None:
         # Between polls, KEDA's strategies have nothing to decide that the next poll would miss.
-        if self._exact or self._scaled_job.scaling.backoff:
+        if self._continuous or self._scaled_job.scaling.backoff:
             self._pass_at(self._clock.now)
 
     def _poll(self) -> None:
@@ -86,15 +88,11 @@ class Operator:
 
     def _observe(self, index: int, poll: bool) -> Observation:
         queue, seen = self._queues[index], self._seen[index]
-        if seen and not (self._exact or poll):
+        if seen and not (self._continuous or poll):
             return seen
         if seen and self._clock.now < (allowed_at := seen.at + seen.min_interval_s):
             self._pass_at(allowed_at)
             return seen
-        seen = self._seen[index] = Observation(
-            trigger=self._scaled_job.triggers[index].label,
-            at=self._clock.now,
-            reading=queue.read(),
-            min_interval_s=queue.min_interval_s,
-        )
+        spec, now = self._scaled_job.triggers[index], self._clock.now
+        seen = self._seen[index] = observe(spec, queue.read(), now, queue.min_interval_s)
         return seen

@@ -5,8 +5,8 @@ from __future__ import annotations
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.fields import Checker
-from jobtide.scaledjob.planner.evidence import NEEDS_INCLUDES_HELD
 from jobtide.scaledjob.usage import settings_under, usage_of
+from jobtide.triggers.observation import NEEDS_INCLUDES_HELD
 
 
 def check_strategy(scaled_job: ScaledJob, trigger: TriggerSpec, check: Checker) -> None:

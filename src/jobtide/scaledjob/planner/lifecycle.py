@@ -7,51 +7,54 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.scaledjob.planner import rollout
 from jobtide.scaledjob.planner.decision import Annotation, Deletion
-from jobtide.scaledjob.planner.edits import standing
-from jobtide.scaledjob.planner.snapshot import Job, Snapshot
+from jobtide.scaledjob.planner.inputs import Snapshot
+from jobtide.scaledjob.planner.rollout import is_ours_to_change, is_outdated, standing
+from jobtide.scaledjob.planner.snapshot import Job
 from jobtide.scaledjob.planner.stuck import is_lost, replace_at, replacement
 
 
-class Upkeep(msgspec.Struct, kw_only=True):
+class Changes(msgspec.Struct, kw_only=True):
     delete: list[Deletion] = []
     annotate: list[Annotation] = []
     rollout_due: bool = False
     recheck_at: float | None = None
 
 
-def upkeep(scaled_job: ScaledJob, snapshot: Snapshot, holders: Sequence[Job], now: float) -> Upkeep:
-    found = Upkeep()
-    if len(snapshot.jobs) - len(holders) > min(scaled_job.keep_succeeded, scaled_job.keep_failed):
+def changes_to_jobs(
+    scaled_job: ScaledJob, snapshot: Snapshot, in_use: Sequence[Job], now: float
+) -> Changes:
+    found, rollout = Changes(), snapshot.rollout
+    if len(snapshot.jobs) - len(in_use) > min(scaled_job.keep_succeeded, scaled_job.keep_failed):
         found.delete.extend(_history(scaled_job, snapshot.jobs))
-    if lost := [Deletion(job, "lost") for job in holders if is_lost(job)]:
+    if lost := [Deletion(job, "lost") for job in in_use if is_lost(job)]:
         found.delete += lost
-        holders = [job for job in holders if not is_lost(job)]
+        in_use = [job for job in in_use if not is_lost(job)]
     if not snapshot.may_create:
-        found.annotate.extend(rollout.marks_while_held(scaled_job, holders, snapshot.edits))
+        found.annotate.extend(rollout.marks_while_held(scaled_job, in_use))
         return found
     note = standing(scaled_job.version)
     revision, generation = scaled_job.revision, scaled_job.generation
-    for job in holders:
+    for job in in_use:
         current = job.revision == revision and job.generation == generation
         marked = job.immediate_at == note and not job.spared_by and not job.ended_by
         if current and marked and replace_at(job, scaled_job, False) is None:
             continue
-        if not rollout.is_ours_to_change(job, scaled_job):
+        if not is_ours_to_change(job, scaled_job):
             continue
-        outdated = rollout.is_outdated(job, scaled_job)
-        if rollout.is_ended(job, scaled_job, snapshot.edits):
+        outdated = is_outdated(job, scaled_job)
+        if rollout.ends(job, scaled_job):
             found.rollout_due = True
             if snapshot.may_roll_out:
-                found.delete.append(Deletion(job, "rollout"))
+                foreground = scaled_job.propagation == "foreground"
+                found.delete.append(Deletion(job, "rollout", foreground))
                 continue
         elif (due := replace_at(job, scaled_job, outdated)) is not None:
             if due <= now:
                 found.delete.append(replacement(job))
                 continue
             found.recheck_at = min(due, found.recheck_at or due)
-        if values := rollout.marks(job, scaled_job, snapshot.edits):
+        if values := rollout.marks(job, scaled_job):
             found.annotate.append(Annotation(job, values))
     return found
 

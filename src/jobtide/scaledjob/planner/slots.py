@@ -8,11 +8,12 @@ from typing import Literal
 import msgspec
 
 from jobtide.scaledjob.planner.decision import Slots
-from jobtide.scaledjob.planner.snapshot import Job, Snapshot
+from jobtide.scaledjob.planner.inputs import Snapshot
+from jobtide.scaledjob.planner.snapshot import Job
 
 
-class Census(msgspec.Struct, frozen=True):
-    holders: Mapping[str, Job]
+class SlotUsage(msgspec.Struct, frozen=True):
+    in_use: Mapping[str, Job]
     history: frozenset[str]
     """The names of the Jobs that hold no slot."""
     finished: tuple[Job, ...]
@@ -21,32 +22,32 @@ class Census(msgspec.Struct, frozen=True):
     """The Jobs that gave up their slots, each with the time, oldest first."""
 
 
-def take_census(snapshot: Snapshot, before: Census | None, lag_s: float) -> Census:
-    """With no earlier census, `released` reaches back as far as the triggers may lag."""
-    holders, others = {}, {}
+def track_slots(snapshot: Snapshot, before: SlotUsage | None, lag_s: float) -> SlotUsage:
+    """With nothing known `before`, `released` reaches back as far as the triggers may lag."""
+    in_use, others = {}, {}
     for job in snapshot.jobs:
         if job.holds_slot:
             # A deleted Job's pods can outlive it until its name is in use again.
-            holders[job.uid if job.name in holders else job.name] = job
+            in_use[job.uid if job.name in in_use else job.name] = job
         else:
             others[job.name] = job
     if before is None:
         since = snapshot.jobs_at - lag_s
         ends = [(job, job.finished_at or 0) for job in others.values()] if lag_s else []
         recent = sorted((end for end in ends if end[1] > since), key=lambda end: end[1])
-        return Census(holders, frozenset(others), (), recent)
+        return SlotUsage(in_use, frozenset(others), (), recent)
 
-    held = before.holders
+    held = before.in_use
     # A quick Job can come and go between two passes.
     ended = [
         job
         for name, job in others.items()
         if name in held or (name not in before.history and not job.inherited)
     ]
-    finished = [job for job in (*holders.values(), *ended) if job.outcome]
-    gone = [job for name, job in held.items() if name not in holders and name not in others]
-    return Census(
-        holders,
+    finished = [job for job in (*in_use.values(), *ended) if job.outcome]
+    gone = [job for name, job in held.items() if name not in in_use and name not in others]
+    return SlotUsage(
+        in_use,
         frozenset(others),
         tuple(job for job in finished if job.name not in held or not held[job.name].outcome),
         [(job, snapshot.jobs_at) for job in ended + gone],
@@ -66,6 +67,6 @@ def slot_state(job: Job) -> Literal["starting", "running", "terminating"]:
     return "terminating" if leaving else "starting"
 
 
-def count_slots(holders: Sequence[Job]) -> Slots:
-    states = list(map(slot_state, holders))
+def count_slots(in_use: Sequence[Job]) -> Slots:
+    states = list(map(slot_state, in_use))
     return Slots(states.count("starting"), states.count("running"), states.count("terminating"))

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import msgspec
+from msgspec.structs import replace
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.backoff import Backoff
 from jobtide.scaledjob.planner.decision import Plan
 from jobtide.scaledjob.planner.exact import ExactMemory
-from jobtide.scaledjob.planner.snapshot import Snapshot
+from jobtide.scaledjob.planner.inputs import Snapshot
 
 # Only warnings can change meanwhile, since all else that time changes asks for a recheck.
 _REUSED_FOR_S = 30
 
 
-class Quiet(msgspec.Struct, frozen=True):
+class CachedPlan(msgspec.Struct, frozen=True):
     """A plan with nothing to do or to wait for, and what it was made from."""
 
     inputs: object
@@ -29,13 +30,13 @@ class Quiet(msgspec.Struct, frozen=True):
 
 def inputs_of(scaled_job: ScaledJob, snapshot: Snapshot) -> object:
     """All that a plan is made from, except times."""
-    readings = [seen.reading for seen in snapshot.observations]
-    flags = snapshot.poll, snapshot.may_create, snapshot.may_roll_out, snapshot.edits
+    readings = [replace(seen, at=0) for seen in snapshot.observations]
+    flags = snapshot.poll, snapshot.may_create, snapshot.may_roll_out, snapshot.rollout
     return readings, flags, snapshot.jobs, scaled_job
 
 
-def is_quiet(decided: Plan, exact: ExactMemory, back_off: Backoff) -> bool:
+def is_reusable(decided: Plan, exact: ExactMemory, back_off: Backoff) -> bool:
     ledger = exact.ledger
-    to_do = decided.create or decided.delete or decided.annotate
+    to_do = decided.create or decided.delete or decided.annotate or decided.adopt
     waiting = back_off.in_force or back_off.unjudged or (ledger and ledger.held.departures.ends)
     return not (to_do or waiting) and decided.recheck_at is None

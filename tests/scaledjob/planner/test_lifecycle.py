@@ -10,7 +10,7 @@ from jobtide.api.groups import (
     REVISION_ANNOTATION,
     SPARED_ANNOTATION,
 )
-from jobtide.scaledjob.planner.edits import Edits, first_seen
+from jobtide.scaledjob.planner.rollout import Rollout
 from tests.scaledjob.planner.kit import (
     USUAL,
     decide,
@@ -25,7 +25,7 @@ from tests.support.manifests import IMMEDIATE
 
 IDLE = total(0)
 UNMARKED = {ENDED_ANNOTATION: None, IMMEDIATE_ANNOTATION: None}
-WATCHED = Edits(deployed_at=2)
+WATCHED = Rollout(deployed_at=2)
 V1, V2 = USUAL.revision, scaled_job(image="worker:2").revision
 
 
@@ -37,12 +37,12 @@ def deployed(**spec):
     ("edits", "killed"),
     [
         pytest.param(WATCHED, True, id="it was asked for with the change"),
-        pytest.param(Edits(), False, id="it may have been asked for later"),
+        pytest.param(Rollout(), False, id="it may have been asked for later"),
     ],
 )
 def test_an_immediate_rollout_ends_jobs_only_if_it_came_with_the_template(edits, killed):
     old = job(pod())
-    decided = decide(deployed(rollout=IMMEDIATE), IDLE, jobs=[old], edits=edits)
+    decided = decide(deployed(rollout=IMMEDIATE), IDLE, jobs=[old], rollout=edits)
     assert deletions(decided) == [(old, "rollout")] * killed
 
 
@@ -61,7 +61,7 @@ def test_an_immediate_rollout_ends_jobs_only_if_it_came_with_the_template(edits,
 )
 def test_a_new_operator_goes_by_the_marks_on_a_job(marks, generation, killed):
     subject, old = deployed(rollout=IMMEDIATE, generation=generation), job(pod(), **marks)
-    decided = decide(subject, IDLE, jobs=[old], edits=first_seen(subject.version))
+    decided = decide(subject, IDLE, jobs=[old], rollout=Rollout.first_seen(subject.version))
     assert deletions(decided) == [(old, "rollout")] * killed
 
 
@@ -81,14 +81,14 @@ def test_a_new_operator_goes_by_the_marks_on_a_job(marks, generation, killed):
     ],
 )
 def test_an_immediate_rollout_spares(spared):
-    decided = decide(deployed(rollout=IMMEDIATE), IDLE, jobs=[spared], edits=WATCHED)
+    decided = decide(deployed(rollout=IMMEDIATE), IDLE, jobs=[spared], rollout=WATCHED)
     assert (decided.delete, decided.rollout_due) == ((), False)
 
 
 @pytest.mark.parametrize(("flag", "due"), [("may_create", False), ("may_roll_out", True)])
 def test_nothing_is_killed_for_a_template_that_is_not_proved(flag, due):
     decided = decide(
-        deployed(rollout=IMMEDIATE), IDLE, jobs=[job(pod())], edits=WATCHED, **{flag: False}
+        deployed(rollout=IMMEDIATE), IDLE, jobs=[job(pod())], rollout=WATCHED, **{flag: False}
     )
     assert (decided.delete, decided.rollout_due) == ((), due)
     assert [mark.values[ENDED_ANNOTATION] for mark in decided.annotate] == [f"{V2}/2"]
@@ -100,7 +100,7 @@ def test_no_job_is_adopted_for_a_template_that_is_not_proved():
 
 def test_a_killed_job_is_not_replaced_until_its_slot_is_free():
     decided = decide(
-        deployed(rollout=IMMEDIATE, maxReplicaCount=1), total(5), jobs=[job(pod())], edits=WATCHED
+        deployed(rollout=IMMEDIATE, maxReplicaCount=1), total(5), jobs=[job(pod())], rollout=WATCHED
     )
     assert (len(decided.delete), tuple(decided.create)) == (1, ())
 

@@ -28,7 +28,7 @@ def test_a_dry_run_writes_nothing_and_logs_what_it_would_do(
 
     queue.push(2)
     first = eventually(lambda: logged("would create Jobs"))[0]
-    assert (first["count"], "3 in use" in first["why"]) == (2, True)
+    assert (first["count"], "3 slots are in use" in first["why"]) == (2, True)
     assert first["scaledjob"].endswith(f"{kube.namespace}/work")
 
     ended = kubelet.running()[0]

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
+from jobtide.api.status import NotReady
 from jobtide.operator.scrape import Scraper
-from jobtide.scaledjob.report import Obstacle
 from jobtide.triggers.reading import Reading
 from tests.support.manifests import redis_trigger, scaled_job
 from tests.tools.explain.reports import job, listed, operator_with, report
@@ -90,7 +90,7 @@ async def test_what_is_unknown_has_no_series(reading, metadata, want):
 
 
 async def test_an_invalid_scaled_job_is_not_ready_and_has_no_maximum():
-    found = await scrape(report(scaled_job=None, obstacle=Obstacle("ScaledJobCheckFailed", "bad")))
+    found = await scrape(report(scaled_job=None, not_ready=NotReady("ScaledJobCheckFailed", "bad")))
     assert found["jobtide_scaledjob_ready"] == [(OWN, 0)]
     assert "jobtide_jobs_max" not in found
 

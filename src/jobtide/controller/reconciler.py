@@ -1,0 +1,105 @@
+"""One object's loop: it sleeps until something wakes it, and then makes a pass."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+import structlog
+
+from jobtide.api.ref import ref_of
+from jobtide.api.status import Event, NotReady
+from jobtide.controller.context import ControllerContext
+from jobtide.controller.events import EventRecorder
+from jobtide.controller.polls import Polls
+from jobtide.controller.status import StatusWriter
+from jobtide.manifests.values import Manifest
+from jobtide.runtime.tasks import Background, Cancellation
+from jobtide.runtime.waking import Alarm
+from jobtide.triggers.trigger_set import TriggerSet
+
+log = structlog.get_logger()
+
+_AFTER_FAULT_S = 5
+
+
+class Reconciler(ABC):
+    """Each kind says what a pass does. Times are monotonic."""
+
+    def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
+        self.ref = ref = ref_of(manifest)
+        self.uid: str = manifest["metadata"].get("uid", "")
+        self._context = context
+        self._alarm = Alarm(context.wake_queue)
+        self._polls = Polls(self.uid)
+        self._triggers = TriggerSet(context.open_trigger, context.clock, self._on_trigger)
+        self._events = EventRecorder(ref, self.uid, context.writer)
+        stored = manifest.get("status") or {}
+        self.status = StatusWriter(ref, self.uid, stored, context, self._status, self._on_written)
+        self._size = 0
+        """How many Jobs or pods a pass goes through."""
+        self._cancellation = Cancellation()
+        self._loop = Background()
+        self._loop.start(self._run, f"loop {ref}")
+
+    @abstractmethod
+    def update(self, manifest: Manifest, hold: NotReady | None, *, watched: bool) -> None:
+        """Take in an edit; see `Controller.apply`."""
+
+    @abstractmethod
+    async def _reconcile(self, woken_at: float, cancellation: Cancellation) -> float:
+        """Make one pass, and return when the next is due."""
+
+    @abstractmethod
+    def _failed(self, why: NotReady) -> None:
+        """Report a pass that raised, and forget what it may have left half done."""
+
+    @abstractmethod
+    def _status(self, before: Manifest) -> Manifest | None:
+        """None while that would be half a picture, which would make the conditions flap."""
+
+    @abstractmethod
+    def _events_between(self, before: Manifest, after: Manifest) -> Iterable[Event]:
+        """The events that a change of status deserves."""
+
+    def stop(self) -> None:
+        """From this moment no plan is carried out."""
+        self._cancellation.requested = True
+        self._loop.cancel()
+
+    async def aclose(self) -> None:
+        await self._loop.aclose()
+        await self.status.aclose()
+        await self._events.aclose()
+        await self._triggers.aclose()
+
+    def _call_off(self) -> None:
+        """Stop carrying out the plans made so far, and make a new one."""
+        self._cancellation.requested = True
+        self._cancellation = Cancellation()
+        self._alarm.ring()
+
+    def _on_trigger(self, poll: bool) -> None:
+        if poll:
+            self._polls.ask()
+        self._alarm.ring()
+
+    def _on_written(self, before: Manifest, after: Manifest) -> None:
+        for event in self._events_between(before, after):
+            self._events.record(event)
+
+    async def _run(self) -> None:
+        wake_at = -math.inf
+        while True:
+            woken_at = await self._alarm.wait(wake_at, self._size)
+            try:
+                wake_at = await self._reconcile(woken_at, self._cancellation)
+            except Exception as error:  # A fault in one loop must stop neither it nor the others.
+                log.exception("the pass failed", **{self.ref.log_key: str(self.ref)})
+                message = f"jobtide failed with {type(error).__name__}; its log has the details"
+                self._failed(NotReady("InternalError", message))
+                await asyncio.sleep(_AFTER_FAULT_S)
+                self._polls.ask()
+                wake_at = -math.inf

@@ -1,0 +1,35 @@
+"""Reconcile every ScaledJob that is applied."""
+
+from __future__ import annotations
+
+from jobtide.api.groups import Rollout
+from jobtide.api.ref import Ref
+from jobtide.api.status import NotReady
+from jobtide.controller.context import ControllerContext
+from jobtide.controller.controller import Controller
+from jobtide.manifests.values import Manifest
+from jobtide.runtime.limits import BatchLimiter
+from jobtide.scaledjob.backend import Backend
+from jobtide.scaledjob.desired import desired_state
+from jobtide.scaledjob.reconciler import ScaledJobReconciler
+from jobtide.scaledjob.report import Report
+
+
+class ScaledJobController(Controller[ScaledJobReconciler]):
+    def __init__(
+        self, backend: Backend, context: ControllerContext, default_rollout: Rollout | None = None
+    ) -> None:
+        batches = BatchLimiter()
+
+        def new(manifest: Manifest, hold: NotReady | None) -> ScaledJobReconciler:
+            desired = desired_state(manifest, hold, default_rollout)
+            return ScaledJobReconciler(manifest, desired, context, backend, batches)
+
+        super().__init__(new)
+
+    def report(self, ref: Ref) -> Report | None:
+        reconciler = self._reconcilers.get(ref)
+        return reconciler.reporter.report() if reconciler else None
+
+    def reports(self) -> list[Report]:
+        return [found for each in self._reconcilers.values() if (found := each.reporter.report())]

@@ -1,0 +1,24 @@
+"""What the planner is shown."""
+
+from __future__ import annotations
+
+import msgspec
+
+from jobtide.scaledjob.planner.rollout import Rollout
+from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.triggers.observation import Observation
+
+
+class Snapshot(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    jobs: tuple[Job, ...]
+    """Taken before the triggers were read, so that a Job that ends in between is still here."""
+    jobs_at: float
+    observations: tuple[Observation, ...]
+    """The latest of each trigger, leaving out those that cannot be read."""
+    poll: bool = True
+    """Whether this pass is a poll, the only time at which KEDA's strategies act."""
+    may_create: bool = True
+    """False while the template is not known to be valid."""
+    may_roll_out: bool = True
+    """False until the server has accepted the template, as a Job and as a Pod."""
+    rollout: Rollout = msgspec.field(default_factory=Rollout)
