@@ -5,6 +5,7 @@ from asyncio import sleep
 
 import pytest
 
+from tests.fault_simulation import virtual_time
 from tests.fault_simulation.store import name_of
 from tests.fault_simulation.virtual_time import virtual
 from tests.scaledjob.reconciler.kit import condition, running, state
@@ -156,3 +157,16 @@ async def test_a_job_that_no_watch_ever_shows_does_not_hold_a_slot_for_ever():
         bench.controllers.delete_job(bench.unfinished()[0])
         await sleep(70)
         assert len(bench.unfinished()) == 1
+
+
+@pytest.mark.parametrize("step_s", [-3600, 3600])
+@virtual
+async def test_a_refused_create_is_retried_on_time_when_the_clock_jumps(step_s, monkeypatch):
+    async with running() as bench:
+        bench.server.quota = 0
+        bench.add(waiting=1)
+        await sleep(40)
+        monkeypatch.setattr(virtual_time, "EPOCH", virtual_time.EPOCH + step_s)
+        before = len(bench.sent("POST jobs"))
+        await sleep(60)
+        assert 4 <= len(bench.sent("POST jobs")) - before <= 5
