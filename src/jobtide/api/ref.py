@@ -19,9 +19,9 @@ class Ref(msgspec.Struct, frozen=True, order=True, cache_hash=True):
         return f"{self.group}/{VERSION}"
 
     @property
-    def log_key(self) -> str:
-        """The key under which a log line names the object, as in `scaledjob=media/resize`."""
-        return self.kind.lower()
+    def log_fields(self) -> dict[str, str]:
+        """How a log line names the object, as in `scaledjob=media/resize`."""
+        return {self.kind.lower(): str(self)}
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"

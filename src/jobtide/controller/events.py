@@ -22,14 +22,14 @@ _SUM_GAP_S = 10
 class EventRecorder:
     def __init__(self, ref: Ref, uid: str, writer: Writer | None) -> None:
         self._ref, self._uid, self._writer = ref, uid, writer
-        self._failures = FailureLog("cannot record events", ref.log_key)
+        self._failures = FailureLog("cannot record events", ref.kind.lower())
         self._waiting: list[Event] = []
         self._count = 0
         self._storing, self._summing = Background(), Background()
 
     def record(self, event: Event) -> None:
         tell = log.warning if event.type == "Warning" else log.info
-        tell(event.reason, **{self._ref.log_key: str(self._ref)}, message=event.message)
+        tell(event.reason, **self._ref.log_fields, message=event.message)
         self._store(event)
 
     def count(self, reason: str, message: str, amount: int) -> None:

@@ -97,7 +97,7 @@ class Reconciler(ABC):
             try:
                 wake_at = await self._reconcile(woken_at, self._cancellation)
             except Exception as error:  # A fault in one loop must stop neither it nor the others.
-                log.exception("the pass failed", **{self.ref.log_key: str(self.ref)})
+                log.exception("the pass failed", **self.ref.log_fields)
                 message = f"jobtide failed with {type(error).__name__}; its log has the details"
                 self._failed(NotReady("InternalError", message))
                 await asyncio.sleep(_AFTER_FAULT_S)

@@ -107,7 +107,7 @@ class StatusWriter:
                 await writer.write_status(ref, self._uid, status)
         except BackendError as error:
             if self._retry.at == -math.inf:
-                log.warning("cannot write status", **{ref.log_key: str(ref)}, error=str(error))
+                log.warning("cannot write status", **ref.log_fields, error=str(error))
             self._retry.failed(_LONGEST_RETRY_S)
             self._again = True
             return
