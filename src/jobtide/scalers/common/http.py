@@ -65,7 +65,7 @@ class HttpTrigger(Trigger[HttpSettingsT]):
     async def request(
         self, url: str, *, method: str = "GET", headers: Mapping[str, str] = {}, **options: Any
     ) -> Reply:
-        """`options` are those of `HttpClient.request`, such as `params` and `json`."""
+        """`options` are those of `HttpClient.request`, but `params` must be a mapping."""
         await self.allow(url)
         headers = {**headers, **self.settings.headers()}
         for name, value in headers.items():

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Annotated, Any
 
 from jobtide.net import NetError
+from jobtide.runtime.clock import monotonic
 from jobtide.scalers.common.concurrency import gather
 from jobtide.scalers.common.dsn import Address, DsnError, parse_address
 from jobtide.scalers.kafka.brokers import Brokers, check
@@ -101,7 +101,7 @@ class Kafka(Trigger[KafkaSettings]):
         starts = await self._offsets(leaders, _OLDEST)
         ends = await self._offsets(leaders, _NEWEST)
         offsets = {each: Offsets(ends[each], commits.get(each), starts[each]) for each in leaders}
-        return self._counter.reading(offsets, time.monotonic())
+        return self._counter.reading(offsets, monotonic())
 
     async def _coordinator(self) -> Address:
         from aiokafka.protocol.coordination import FindCoordinatorRequest

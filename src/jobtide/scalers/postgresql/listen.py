@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import time
 import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable
 
 import asyncpg
 
+from jobtide.runtime.clock import monotonic
 from jobtide.scalers.postgresql import client as postgresql
 from jobtide.scalers.postgresql.client import Session
 from jobtide.triggers import TriggerError
@@ -69,12 +69,12 @@ class Listener:
             await self._session.aclose()
 
     async def _open(self, connect: Connect, notify: Notify) -> Session:
-        if time.monotonic() < self._deaf_until:
+        if monotonic() < self._deaf_until:
             raise TriggerError(_DEAF)
         session = await connect()
         try:
             if not await self._hears(session, notify):
-                self._deaf_until = time.monotonic() + _TEST_AGAIN_S
+                self._deaf_until = monotonic() + _TEST_AGAIN_S
                 raise TriggerError(_DEAF)
         except BaseException:
             await session.aclose()
@@ -101,8 +101,8 @@ class Listener:
     async def _check(self, session: Session) -> None:
         if session.lost:
             raise ConnectionError
-        if time.monotonic() - self._asked_at >= _HEARTBEAT_S:
-            self._asked_at = time.monotonic()
+        if monotonic() - self._asked_at >= _HEARTBEAT_S:
+            self._asked_at = monotonic()
             async with self._lock:
                 await self._ask(session, session.connection.execute("SELECT 1"))
 

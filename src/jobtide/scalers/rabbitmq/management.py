@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import ssl
-import time
 from collections.abc import Iterable
 from urllib.parse import quote
 
@@ -13,6 +12,7 @@ from yarl import URL
 
 from jobtide.auth.credentials import AuthError
 from jobtide.net import NetError, Reply
+from jobtide.runtime.clock import monotonic
 from jobtide.scalers.common.http_auth import OAuthToken, basic
 from jobtide.scalers.common.sharing import SharedRead, shared_read
 from jobtide.scalers.rabbitmq import holders as rabbitmq_holders
@@ -70,7 +70,7 @@ class Management:
         self._ask_holders_at = 0.0
 
     async def read(self, deadline_s: float) -> Reading:
-        ends_at = time.monotonic() + deadline_s
+        ends_at = monotonic() + deadline_s
         queues = await (self._matching() if self._settings.use_regex else self._named())
         # A new queue has no counts for a moment. So has every queue, for good, without statistics.
         if queues and all(queue.messages is None for queue in queues):
@@ -81,14 +81,14 @@ class Management:
         if counts.level or any(queue.messages is None for queue in queues):
             return counts
         # The names are not worth a failed read, nor much of a delay to the counts.
-        patience_s = min((ends_at - time.monotonic()) / 2, _HOLDERS_PATIENCE_S)
+        patience_s = min((ends_at - monotonic()) / 2, _HOLDERS_PATIENCE_S)
         return msgspec.structs.replace(counts, holders=await self._holders(queues, patience_s))
 
     async def _holders(self, queues: list[Queue], patience_s: float) -> frozenset[str] | None:
         held = sum(queue.messages_unacknowledged for queue in queues)
         if not held:
             return frozenset()
-        if time.monotonic() < self._ask_holders_at:
+        if monotonic() < self._ask_holders_at:
             return None
         if self._channels is None:
             settings = self._settings
@@ -99,7 +99,7 @@ class Management:
             async with asyncio.timeout(patience_s):
                 found = await self._channels.get(self._list_holders, max_age_s=_CHANNELS_FRESH_S)
         except (NetError, TriggerError, AuthError, TimeoutError):
-            self._ask_holders_at = time.monotonic() + ASK_AGAIN_S
+            self._ask_holders_at = monotonic() + ASK_AGAIN_S
             return None
         return rabbitmq_holders.addresses(found, {queue.name for queue in queues}, held)
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Set
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from jobtide.net import NetError
+from jobtide.runtime.clock import monotonic
 from jobtide.scalers.common import dsn as parts
 from jobtide.scalers.common.dsn import Address, DsnError
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
@@ -164,7 +164,7 @@ class RedisTrigger(Trigger[SettingsT]):
     async def ask(self, command_: bytes, seen: Callable[[Any], None] | None = None) -> Any:
         """The reply of the server that has the key; it may be a Refusal."""
         connection = self._connection
-        if connection is None or connection.failure or time.monotonic() > self._expires_at:
+        if connection is None or connection.failure or monotonic() > self._expires_at:
             connection = await self._locate()
             # Only now, since a server that stays away is the read's own failure.
             self._note_no_signals()
@@ -217,7 +217,7 @@ class RedisTrigger(Trigger[SettingsT]):
             except (TriggerError, NetError) as error:
                 failures.append(error)
                 continue
-            self._expires_at = time.monotonic() + _ASK_SENTINEL_S
+            self._expires_at = monotonic() + _ASK_SENTINEL_S
             return await (await self._server(master)).connection()
         setup = all(isinstance(error, TriggerError) and error.setup for error in failures)
         raise TriggerError("; ".join(map(str, failures)), setup=setup)

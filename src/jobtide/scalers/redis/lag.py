@@ -6,11 +6,12 @@ the middle of a stream. Once trimming has overtaken a group, the lag it gives ca
 
 from __future__ import annotations
 
-import time
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 import msgspec
+
+from jobtide.runtime.clock import monotonic
 
 # The server does nothing else meanwhile, so one page ends at 1,000 entries or 4 MiB. Ranges can
 # leave out their first ID only from Redis 6.2.
@@ -59,12 +60,12 @@ class LagCounter:
         self.pause_s = 0.0
         # Redis tells the entries ever added less those `read`, which is right if none was removed.
         suspect = told and read is not None and told + read > length
-        if suspect and (told > length or time.monotonic() >= self._check_at):
+        if suspect and (told > length or monotonic() >= self._check_at):
             counted = await self.count(ask, after)
             if counted and counted.exact and counted.entries < told:
                 self._check_at = 0.0
                 return counted
-            self._check_at = time.monotonic() + _CHECK_AGAIN_S
+            self._check_at = monotonic() + _CHECK_AGAIN_S
         return Lag(max(min(told, length), 0))
 
     async def count(self, ask: Ask, after: str) -> Lag | None:
@@ -72,12 +73,12 @@ class LagCounter:
 
         None if the server does not run the script.
         """
-        began = time.monotonic()
+        began = monotonic()
         ahead, behind = _Walk(after, "+"), _Walk("0-0", after)
         for page in range(_MOST_PAGES):
             walk = behind if page % 2 else ahead
             reply = await ask("EVAL", _PAGE, "1", self._key, walk.at, walk.end)
-            spent_s = time.monotonic() - began
+            spent_s = monotonic() - began
             self.pause_s = spent_s / _SHARE
             match reply:
                 case [int(count), bytes(at), int(ended), int(length)]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-import time
 from typing import Annotated, Any
 
+from jobtide.runtime.clock import monotonic
 from jobtide.scalers.redis.base import RedisSettings, RedisTrigger
 from jobtide.scalers.redis.blocked import CROWDED, NO_TRACE, Aftermath
 from jobtide.scalers.redis.resp import Refusal, command
@@ -89,7 +89,7 @@ class RedisList(RedisTrigger[ListSettings]):
         )
 
     def changed(self) -> None:
-        self._written_to, self._written_at = True, time.monotonic()
+        self._written_to, self._written_at = True, monotonic()
         self.wake()
 
     def reread(self) -> None:
@@ -119,7 +119,7 @@ class RedisList(RedisTrigger[ListSettings]):
         if 0 < found.served <= spares and not found.unknown:
             # Several writes may share one finding.
             self._taken += 0 if found is self._counted else found.served
-            self._counted, self._counted_at, self._unknown = found, time.monotonic(), ""
+            self._counted, self._counted_at, self._unknown = found, monotonic(), ""
         elif unchanged and written_at > self._counted_at and not found.shows_no_take(spares):
             self._hints += 1
             self._unknown = found.unknown or (CROWDED if found.served else NO_TRACE)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-import time
 from collections.abc import Iterator, Set
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 
 from jobtide.net import NetError
+from jobtide.runtime.clock import monotonic
 from jobtide.scalers.redis.base import RedisSettings, RedisTrigger
 from jobtide.scalers.redis.lag import Lag, LagCounter
 from jobtide.scalers.redis.resp import Refusal, command
@@ -190,7 +190,7 @@ class RedisStream(RedisTrigger[StreamSettings]):
 
     async def _try(self, *words: str) -> Any:
         """The reply to a command that the count can do without, or None."""
-        if time.monotonic() < self._ask_again_at.get(words[0], 0):
+        if monotonic() < self._ask_again_at.get(words[0], 0):
             return None
         with contextlib.suppress(TriggerError, NetError, TimeoutError):
             # Half, so that the rest of the read has its time.
@@ -198,7 +198,7 @@ class RedisStream(RedisTrigger[StreamSettings]):
                 reply = await self.server.ask_aside(command(*words))
             if not isinstance(reply, Refusal):
                 return reply
-        self._ask_again_at[words[0]] = time.monotonic() + ASK_AGAIN_S
+        self._ask_again_at[words[0]] = monotonic() + ASK_AGAIN_S
         return None
 
 
