@@ -1,4 +1,7 @@
-"""What the contract suite needs to know of a trigger. Each family has a file in harnesses/."""
+"""What the contract suite needs to know of a trigger.
+
+A type's harness goes in its test file, or in harnesses/ if several test files use it.
+"""
 
 import contextlib
 import importlib
@@ -77,8 +80,12 @@ class Harness:
 
 
 def harnesses():
-    for file in sorted(Path(__file__).with_name("harnesses").glob("*.py")):
-        module = importlib.import_module(f"tests.scalers.harnesses.{file.stem}")
+    root = Path(__file__).parent
+    for file in sorted(root.rglob("*.py")):
+        if '    type = "' not in file.read_text():
+            continue
+        name = ".".join(file.relative_to(root).with_suffix("").parts)
+        module = importlib.import_module(f"tests.scalers.{name}")
         for found in vars(module).values():
             is_harness = isinstance(found, type) and issubclass(found, Harness)
             if is_harness and found.type and found.__module__ == module.__name__:

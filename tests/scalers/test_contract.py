@@ -5,11 +5,12 @@ import asyncio
 import pytest
 
 from jobtide.api.policy import Policy
-from jobtide.triggers.catalog import trigger_types
+from jobtide.triggers.binding import bind
+from jobtide.triggers.catalog import load, trigger_types
 from tests.scalers.harness import harnesses
 from tests.support import bad_servers
 from tests.support.waiting import aeventually
-from tests.triggers.kit import count, failure
+from tests.triggers.kit import count, failure, trigger_spec
 
 HARNESSES = list(harnesses())
 PLANTED = "planted-in-the-reply"
@@ -51,6 +52,17 @@ async def test_a_backlog_is_counted_and_reading_consumes_none_of_it(queue):
         assert not reading.held
     if queue.take:
         await queue.take(3)
+
+
+@each()
+async def test_the_settings_declare_what_a_reading_shows(queue):
+    """The simulator goes by the settings alone."""
+    reading = await open_trigger(queue).read()
+    spec = trigger_spec(queue.type, queue.metadata(queue.port), auth=True)
+    settings = (await bind(load(queue.type).settings_type, spec, queue.signed_in)).settings
+    assert (settings.evidence_kind() in ("split", "counter")) == queue.tells_held
+    assert settings.includes_held() == reading.includes_held
+    assert (settings.is_level, settings.held_until_done) == (reading.level, reading.held_until_done)
 
 
 @each(lambda kind: kind.take)

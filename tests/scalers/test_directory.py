@@ -1,6 +1,24 @@
 import pytest
 
+from tests.scalers.harness import Harness
 from tests.triggers.kit import count
+
+
+class Directory(Harness):
+    type = "directory"
+    networked = False
+    includes_held = False
+
+    def metadata(self, port):
+        return {"path": self.folder}
+
+    async def add(self, n):
+        for number in range(n):
+            (self.folder / str(number)).touch()
+
+    async def take(self, n):
+        for number in range(n):
+            (self.folder / str(number)).unlink()
 
 
 @pytest.mark.parametrize(("pattern", "want"), [("", 2), ("*.csv", 1), (".*", 1)])

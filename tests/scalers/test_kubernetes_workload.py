@@ -1,8 +1,21 @@
 import pytest
 
 from jobtide.api.cluster import PodPlace
+from tests.scalers.harness import Harness
 
 PODS = [("Running", "a"), ("Running", "a"), ("Pending", ""), ("Failed", "b"), ("Succeeded", "c")]
+
+
+class KubernetesWorkload(Harness):
+    type = "kubernetes-workload"
+    networked = False
+    includes_held = True
+
+    def metadata(self, port):
+        return {"podSelector": "app=web", "value": 1}
+
+    async def add(self, n):
+        self.triggers.cluster.pod_places["default", "app=web"] = [PodPlace("Running", "a")] * n
 
 
 @pytest.mark.parametrize(("by_node", "want"), [(False, 3), (True, 1)])
