@@ -45,13 +45,13 @@ class _Page(msgspec.Struct, rename="camel"):
     next_page_token: str = ""
 
 
-class _Front(msgspec.Struct):
+class _FirstPage(msgspec.Struct):
     """The first page of objects, which the service lists in order of name."""
 
     names: tuple[str, ...]
     whole: bool
 
-    def lacks(self, earlier: _Front) -> int:
+    def lacks(self, earlier: _FirstPage) -> int:
         """How many were removed since, leaving out those that arrivals pushed to the next page."""
         gone = set(earlier.names).difference(self.names)
         return sum(self.whole or name < self.names[-1] for name in gone)
@@ -77,13 +77,13 @@ class GcpStorage(GcpTrigger[StorageSettings]):
 
     async def start(self) -> None:
         await self.join(self.settings)
-        self._front = _Front((), whole=True)
+        self._first_page = _FirstPage((), whole=True)
         self._removed = 0
 
     async def read(self) -> Reading:
-        (count, front), age_s = await self.quota.ask(self._count, every_s=self.min_interval_s)
-        self._removed += front.lacks(self._front)
-        self._front = front
+        (count, first_page), age_s = await self.quota.ask(self._count, every_s=self.min_interval_s)
+        self._removed += first_page.lacks(self._first_page)
+        self._first_page = first_page
         return self.settings.reading(
             count,
             # At its limit the count stands still under real work.
@@ -91,8 +91,8 @@ class GcpStorage(GcpTrigger[StorageSettings]):
             stale_s=age_s,
         )
 
-    async def _count(self) -> tuple[int, _Front]:
-        settings, count, front = self.settings, 0, None
+    async def _count(self) -> tuple[int, _FirstPage]:
+        settings, count, first_page = self.settings, 0, None
         params = {
             "prefix": settings.blob_prefix,
             "delimiter": settings.blob_delimiter,
@@ -108,9 +108,11 @@ class GcpStorage(GcpTrigger[StorageSettings]):
             # The console makes folders as empty objects.
             names = tuple(item.name for item in page.items if item.size != "0")
             count += len(names)
-            if names and not front:
-                front = _Front(names, whole=not page.next_page_token)
+            if names and not first_page:
+                first_page = _FirstPage(names, whole=not page.next_page_token)
             if not page.next_page_token:
                 break
             params["pageToken"] = page.next_page_token
-        return min(count, settings.max_bucket_items_to_scan), front or _Front((), whole=True)
+        return min(count, settings.max_bucket_items_to_scan), first_page or _FirstPage(
+            (), whole=True
+        )

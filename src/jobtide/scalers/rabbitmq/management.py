@@ -25,7 +25,7 @@ _STATISTICS_LAG_S = 10
 """By default a queue reports every 5 s, and the API shows the last whole sample of 5 s."""
 # Channels report every 5 s, so asking much more often would show nothing new.
 _CHANNELS_FRESH_S = 2.5
-_HOLDERS_PATIENCE_S = 2.0
+_HOLDERS_TIMEOUT_S = 2.0
 _LARGEST_PAGE = 500
 _MOST_PAGES = 100
 _COLUMNS = "name,messages,messages_ready,messages_unacknowledged,message_stats"
@@ -81,10 +81,10 @@ class Management:
         if counts.level or any(queue.messages is None for queue in queues):
             return counts
         # The names are not worth a failed read, nor much of a delay to the counts.
-        patience_s = min((ends_at - monotonic()) / 2, _HOLDERS_PATIENCE_S)
-        return msgspec.structs.replace(counts, holders=await self._holders(queues, patience_s))
+        timeout_s = min((ends_at - monotonic()) / 2, _HOLDERS_TIMEOUT_S)
+        return msgspec.structs.replace(counts, holders=await self._holders(queues, timeout_s))
 
-    async def _holders(self, queues: list[Queue], patience_s: float) -> frozenset[str] | None:
+    async def _holders(self, queues: list[Queue], timeout_s: float) -> frozenset[str] | None:
         held = sum(queue.messages_unacknowledged for queue in queues)
         if not held:
             return frozenset()
@@ -96,7 +96,7 @@ class Management:
             login = (self._dsn, settings.oauth, settings.tls, settings.use_tls, identity)
             self._channels = await shared_read(self._context, login)
         try:
-            async with asyncio.timeout(patience_s):
+            async with asyncio.timeout(timeout_s):
                 found = await self._channels.get(self._list_holders, max_age_s=_CHANNELS_FRESH_S)
         except (NetError, TriggerError, AuthError, TimeoutError):
             self._ask_holders_at = monotonic() + ASK_AGAIN_S

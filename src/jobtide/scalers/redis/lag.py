@@ -49,10 +49,10 @@ class _Walk(msgspec.Struct):
 
 
 class LagCounter:
-    def __init__(self, key: str, patience_s: float) -> None:
+    def __init__(self, key: str, timeout_s: float) -> None:
         self.pause_s = 0.0
         """How long the server should be left alone after the last count."""
-        self._key, self._patience_s = key, patience_s
+        self._key, self._timeout_s = key, timeout_s
         self._check_at = 0.0
 
     async def check(self, ask: Ask, after: str, told: int, *, length: int, read: int | None) -> Lag:
@@ -88,6 +88,6 @@ class LagCounter:
                     return None
             if ended:
                 return Lag(max(ahead.count, length - behind.count if walk is behind else 0))
-            if spent_s > self._patience_s:
+            if spent_s > self._timeout_s:
                 break
         return Lag(ahead.count, exact=False)

@@ -106,13 +106,13 @@ class RedisList(RedisTrigger[ListSettings]):
             self._taken += before - length
             self.server.blocked.note_pops(before - length)
         elif written_to and not before and self.context.spares:
-            judge = functools.partial(self._judge, self._written_at, unchanged=not length)
-            self.server.blocked.inquire(self.key, judge)
+            callback = functools.partial(self._count_write, self._written_at, unchanged=not length)
+            self.server.blocked.inquire(self.key, callback)
         elif written_to and length == before:
             self._hints += 1
             self.server.blocked.note_pops(1)
 
-    def _judge(self, written_at: float, found: Aftermath, *, unchanged: bool) -> None:
+    def _count_write(self, written_at: float, found: Aftermath, *, unchanged: bool) -> None:
         """Counts what a write to the empty list came to."""
         spares = self.context.spares
         # More than that, and some are another queue's.

@@ -116,7 +116,7 @@ class RedisStream(RedisTrigger[StreamSettings]):
 
     @functools.cached_property
     def _counter(self) -> LagCounter:
-        return LagCounter(self.key, patience_s=self.context.policy.timeout_s / 2)
+        return LagCounter(self.key, timeout_s=self.context.policy.timeout_s / 2)
 
     async def start(self) -> None:
         await super().start()

@@ -53,7 +53,7 @@ class FileCredentials:
     def bind(self) -> Bound:
         """The trigger's type must be installed. No error is about a value that is unknown."""
         kind = load(self._trigger.type).settings_type
-        bound = at_once(bind(kind, self._trigger, cast(Credentials, self)))
+        bound = run_sync(bind(kind, self._trigger, cast(Credentials, self)))
         return replace(bound, errors=tuple(p for p in bound.errors if p.message != _UNKNOWN))
 
     async def parameter(self, name: str) -> str:
@@ -114,7 +114,7 @@ class FileCredentials:
         return values.pop()
 
 
-def at_once(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
     """The result of a coroutine that never waits. Unlike `asyncio.run`, it works inside a loop."""
     try:
         coroutine.send(None)

@@ -6,7 +6,7 @@ import json
 
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.problems import Problem
-from jobtide.tools.validate.credentials import FileCredentials, UnknownError, at_once
+from jobtide.tools.validate.credentials import FileCredentials, UnknownError, run_sync
 from jobtide.triggers.binding import Bound
 from jobtide.triggers.settings import CloudLogin, all_fields
 
@@ -32,14 +32,14 @@ class LoginCheck:
 
     def _parameter(self, name: str) -> str | None:
         try:
-            return at_once(self._credentials.parameter(name))
+            return run_sync(self._credentials.parameter(name))
         except UnknownError:
             return None
 
     def _variable(self, key: str) -> str | None:
         name = self._trigger.metadata.get(key, "")
         try:
-            return name and at_once(self._credentials.env(name))
+            return name and run_sync(self._credentials.env(name))
         except UnknownError:
             return None
 
