@@ -49,23 +49,36 @@ async def test_an_entry_is_closed_though_its_last_holder_stops_waiting():
 
 
 async def test_the_first_callers_deadline_does_not_fail_the_others():
-    flight, results, go_on = SingleFlight(), iter("ab"), asyncio.Event()
+    flight, steps, go_on = SingleFlight(), [], asyncio.Event()
 
     async def work():
-        result = next(results)
+        steps.append("began")
         await go_on.wait()
-        return result
+        steps.append("ended")
 
     first, second = (asyncio.create_task(flight.run(work)) for _ in range(2))
     await asyncio.sleep(0)
     first.cancel()
     await asyncio.wait([first])
     go_on.set()
-    assert [await second, await flight.run(work)] == ["a", "b"]
+    await second
+    assert steps == ["began", "ended"]
+    await flight.run(work)
+    assert steps == ["began", "ended"] * 2
 
 
-async def test_closing_ends_the_work():
+async def test_a_failure_is_raised_to_the_caller_and_not_logged(caplog):
+    async def work():
+        raise ValueError("hunter2")
+
+    with pytest.raises(ValueError, match="hunter2"):
+        await SingleFlight().run(work)
+    assert not caplog.records
+
+
+async def test_closing_ends_the_work_and_the_wait_for_it():
     flight = SingleFlight()
-    task = flight.start(asyncio.Event().wait)
+    waiting = asyncio.create_task(flight.wait(asyncio.Event().wait))
+    await asyncio.sleep(0)
     await flight.aclose()
-    assert task.cancelled()
+    assert (await waiting).cancelled()

@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.cluster import Cluster, ClusterError, ObjectKey
@@ -18,6 +17,7 @@ from jobtide.auth.credentials import AuthError
 from jobtide.net import HttpClient, NetError, StatusError
 from jobtide.runtime.cache import Cache, Entry, SingleFlight
 from jobtide.runtime.clock import monotonic
+from jobtide.runtime.redaction import Redacted
 from jobtide.runtime.retry import Retry
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Unavailable(AuthError):
     """The source gave no answer, so the last value stays good until it expires."""
 
 
-class Fetched(msgspec.Struct, Generic[T], frozen=True):
+class Fetched(Redacted, Generic[T], frozen=True):
     value: T
     lifetime_s: float = math.inf
     """It is replaced after two thirds of this, and never handed out after all of it."""
@@ -48,9 +48,6 @@ class Fetched(msgspec.Struct, Generic[T], frozen=True):
     """Tried before a new fetch, which follows if this is refused or gives None."""
     revoke: Callable[[], Awaitable[object]] | None = None
     """Called when the last holder leaves. A replaced value may be in use, so it just expires."""
-
-    def __repr__(self) -> str:
-        return "Fetched(…)"
 
 
 class CredentialCache(Cache["_Entry"]):
@@ -120,14 +117,13 @@ class _Entry(Entry):
         self._invalid = True
         self._invalidations = 0
         self._retry: Retry | None = None
-        self._updating: SingleFlight[None] = SingleFlight()
+        self._updating = SingleFlight()
         self._timer: asyncio.TimerHandle | None = None
         self._unwatch = cache.cluster.on_change(watch, self._invalidate) if watch else None
 
     async def value(self) -> Any:
         if self._invalid or monotonic() >= self._expires_at:
-            # Unlike `await`, this does not pass on the cancellation of a fetch that was closed.
-            await asyncio.wait([self._updating.start(self._update)])
+            await self._updating.wait(self._update)
         if not self.holders or self._outcome is None:
             raise AuthError("these credentials are closed")
         if isinstance(self._outcome, AuthError):
@@ -138,7 +134,7 @@ class _Entry(Entry):
         """What it depends on goes first. A watched value is up to date as it is."""
         await self.dependencies.refresh()
         if self.holders and not self._unwatch and monotonic() >= self._fetched_at + _REFETCH_S:
-            await asyncio.wait([self._updating.start(self._update)])
+            await self._updating.wait(self._update)
 
     async def aclose(self) -> None:
         if self._unwatch:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Set
 from typing import Literal, Protocol
 
-import msgspec
+from jobtide.runtime.redaction import Redacted
 
 Cloud = Literal["aws", "azure", "gcp"]
 
@@ -14,13 +14,10 @@ class AuthError(Exception):
     """A credential is missing or not allowed. The message names it, and holds no secret."""
 
 
-class AwsKeys(msgspec.Struct, frozen=True):
+class AwsKeys(Redacted, frozen=True):
     access_key_id: str
     secret_access_key: str
     session_token: str = ""
-
-    def __repr__(self) -> str:
-        return "AwsKeys(…)"
 
 
 class Credentials(Protocol):

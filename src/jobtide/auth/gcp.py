@@ -22,12 +22,13 @@ from jobtide.auth.files import read_file
 from jobtide.auth.oauth import request_token
 from jobtide.auth.objects import read_secret
 from jobtide.auth.tenant import Tenant, host_of
+from jobtide.runtime.redaction import Redacted
 
 _SECRET_MANAGER = "https://secretmanager.googleapis.com"
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
-class _Key(msgspec.Struct, frozen=True):
+class _Key(Redacted, frozen=True):
     type: Literal["service_account"]
     """The other types make their reader open files, fetch URLs or run programs."""
     client_email: str
@@ -35,9 +36,6 @@ class _Key(msgspec.Struct, frozen=True):
     private_key_id: str = ""
     project_id: str = ""
     token_uri: str = "https://oauth2.googleapis.com/token"
-
-    def __repr__(self) -> str:
-        return "_Key(…)"
 
 
 class _Payload(msgspec.Struct):

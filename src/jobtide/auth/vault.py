@@ -18,11 +18,12 @@ from jobtide.auth.credentials import AuthError
 from jobtide.auth.files import read_file
 from jobtide.auth.tenant import Tenant, host_of
 from jobtide.auth.tokens import audience_advice, issue_token
+from jobtide.runtime.redaction import Redacted
 
 _OWN_TOKEN_FILE = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 
-class _Login(msgspec.Struct, frozen=True, kw_only=True):
+class _Login(Redacted, frozen=True, kw_only=True):
     """A token as given, or a role with an account or a file to prove it."""
 
     address: str
@@ -37,9 +38,6 @@ class _Login(msgspec.Struct, frozen=True, kw_only=True):
     file: str = ""
     granted: bool = False
     """It is the operator's, so the tenant must not get hold of the token."""
-
-    def __repr__(self) -> str:
-        return "_Login(…)"
 
 
 class _Auth(msgspec.Struct):
@@ -56,7 +54,7 @@ class _Reply(msgspec.Struct):
     renewable: bool = False
 
 
-class _Session(msgspec.Struct, frozen=True):
+class _Session(Redacted, frozen=True):
     handle: CacheHandle
     login: _Login
     token: str = ""

@@ -4,41 +4,31 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-T = TypeVar("T")
+from jobtide.runtime.tasks import Background
 
 
-class SingleFlight(Generic[T]):
-    """Runs work once for all who ask while it runs.
+class SingleFlight(Background):
+    """Runs work once for all who ask meanwhile. One caller's deadline does not fail the others."""
 
-    The work has a task of its own, so that one caller's deadline does not fail the others.
-    """
+    __slots__ = ()
 
-    __slots__ = ("_task",)
+    async def run(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        (await self.wait(work)).result()
 
-    def __init__(self) -> None:
-        self._task: asyncio.Task[T] | None = None
+    async def wait(self, work: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[None]:
+        """Unlike `run`, this raises nothing if the work fails or is cancelled."""
+        self.start(work)
+        assert self._task
+        await asyncio.wait([task := self._task])
+        return task
 
-    def start(self, work: Callable[[], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
-        if self._task is None or self._task.done():
-            self._task = asyncio.create_task(work())
-            self._task.add_done_callback(self._ended)
-        return self._task
-
-    async def run(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        return await asyncio.shield(self.start(work))
-
-    async def aclose(self) -> None:
-        if self._task and self._task.cancel():
-            await asyncio.wait([self._task])
-
-    def _ended(self, task: asyncio.Task[T]) -> None:
-        if self._task is task:
-            self._task = None
-        # Collects a failure that comes after every caller has given up, which asyncio would log.
-        if not task.cancelled():
-            task.exception()
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        # A failure is for the callers to report, and is of no interest if all have given up.
+        with suppress(Exception):
+            super()._ended(task)
 
 
 class Entry:

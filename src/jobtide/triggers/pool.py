@@ -34,7 +34,7 @@ class Shared(Entry):
     def __init__(self, keep_on_failure: bool) -> None:
         self.keep_on_failure = keep_on_failure
         self.is_open = False
-        self._opening: SingleFlight[None] = SingleFlight()
+        self._opening = SingleFlight()
 
     async def get(self, open: Open, close: Close | None) -> Any:
         """If opening fails, all who wait get the error, and the next to ask tries again."""

@@ -12,6 +12,7 @@ from jobtide.net import NetError, resolve
 from jobtide.net.errors import endpoint
 from jobtide.runtime.cache import SingleFlight
 from jobtide.runtime.clock import monotonic
+from jobtide.runtime.redaction import Redacted
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.tls import Tls
 from jobtide.scalers.redis.blocked import BlockedClients
@@ -50,15 +51,12 @@ def refused(connection: Connection, name: str, reply: Any) -> TriggerError:
     return TriggerError(f"{connection.endpoint}: {cause}", setup=setup)
 
 
-class Login(msgspec.Struct, frozen=True):
+class Login(Redacted, frozen=True):
     username: str
     password: str
     tls: Tls | None
     database: int = 0
     tracking: bool = False
-
-    def __repr__(self) -> str:
-        return "Login(…)"
 
 
 class Server:
@@ -76,12 +74,13 @@ class Server:
         self._policy = policy
         self._tls = login.tls.context(policy) if login.tls else None
         self._connection: Connection | None = None
-        self._connecting: SingleFlight[Connection] = SingleFlight()
+        self._connecting = SingleFlight()
 
     async def connection(self) -> Connection:
-        if self._connection and not self._connection.failure:
-            return self._connection
-        return await self._connecting.run(self._connect)
+        if self._connection is None or self._connection.failure:
+            await self._connecting.run(self._connect)
+        assert self._connection
+        return self._connection
 
     async def ask_aside(self, command_: bytes) -> Any:
         """For what a count can do without. Raises TriggerError or NetError.
@@ -109,7 +108,7 @@ class Server:
         if self._connection:
             self._connection.close()
 
-    async def _connect(self) -> Connection:
+    async def _connect(self) -> None:
         try:
             connection = await self._log_in()
             if self._login.tracking:
@@ -126,7 +125,6 @@ class Server:
             self.failed_at = monotonic()
             raise
         self._connection = connection
-        return connection
 
     async def _log_in(self) -> Connection:
         addresses = await resolve(self._host, self._port, self._policy)
