@@ -10,6 +10,7 @@ from jobtide.cli.output import echo, safe
 from jobtide.scaledjob.explanation.diagnosis import EXPECTED, HEALTHY
 
 UNKNOWN = "?"
+GAP = "  "
 
 
 def text(value: object, style: str = "") -> Text:
@@ -38,7 +39,7 @@ def table(
         line = Text()
         for title, width, cell in zip(titles, widths, row, strict=True):
             padding = " " * (width - cell.cell_len)
-            line += Text.assemble(*((padding, cell) if title in right else (cell, padding)), "  ")
+            line += Text.assemble(*((padding, cell) if title in right else (cell, padding)), GAP)
         line.rstrip()
         lines.append(line)
     return lines

@@ -45,14 +45,14 @@ def top(
 
     async def work(survey: Survey) -> None:
         listing, terminal = await survey.summaries(), console()
-        board = top_view.Board(sort_by, with_namespaces=all_namespaces)
+        table = top_view.TopTable(sort_by, with_namespaces=all_namespaces)
         if output == "json":
-            print_json(Listing(board.ordered(listing.items), listing.notes))
+            print_json(Listing(table.ordered(listing.items), listing.notes))
         elif not once and sys.stdout.isatty() and not terminal.is_dumb_terminal:
-            await top_screen.watch(survey, listing, board, terminal, interval)
+            await top_screen.watch(survey, listing, table, terminal, interval)
         else:
             if listing.items:
-                terminal.print(board.whole(listing.items), soft_wrap=True)
+                terminal.print(table.whole(listing.items), soft_wrap=True)
             else:
                 echo(f"No ScaledJobs in {flags.scope(survey)}.", err=True)
             echo_notes(listing.notes)

@@ -20,13 +20,13 @@ from rich.text import Text
 from jobtide.cli.cluster_options import scope
 from jobtide.cli.columns import text
 from jobtide.cli.output import counted
-from jobtide.cli.top_view import Board
+from jobtide.cli.top_view import TopTable
 from jobtide.scaledjob.explanation.model import Listing, Summary
 from jobtide.tools.explain.survey import FAILURES, Survey
 
 
 async def watch(
-    survey: Survey, first: Listing[Summary], board: Board, terminal: Console, interval_s: float
+    survey: Survey, first: Listing[Summary], table: TopTable, terminal: Console, interval_s: float
 ) -> None:
     listing, read_at = first, time.strftime("%X")
 
@@ -35,7 +35,7 @@ async def watch(
         where = scope(survey) if survey.namespace else "all namespaces"
         head = [
             text(f"{counted(len(listing.items), 'ScaledJob')} in {where}", "bold")
-            + text(f"  {read_at}, every {interval_s:g}s, q quits", "dim not bold"),
+            + text(f"  {read_at}, q quits", "dim not bold"),
             *(
                 line
                 for note in listing.notes
@@ -43,13 +43,13 @@ async def watch(
             ),
             Text(),
         ]
-        lines = head + board.fitted(listing.items, width, height - len(head))
+        lines = head + table.fitted(listing.items, width, height - len(head))
         live.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines), refresh=True)
 
     async def refresh() -> None:
         nonlocal listing, read_at
         while True:
-            board.remember(listing.items)
+            table.record(listing.items)
             draw()
             await asyncio.sleep(interval_s)
             try:
@@ -57,13 +57,15 @@ async def watch(
             except FAILURES as error:
                 listing = Listing(list(map(_unknown, listing.items)), [f"{error}; trying again"])
 
-    loop, task = asyncio.get_running_loop(), asyncio.create_task(refresh())
-    with Live(console=terminal, screen=True, auto_refresh=False) as live, _on_q(task.cancel):
-        loop.add_signal_handler(signal.SIGWINCH, draw)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, task.cancel)
-        with contextlib.suppress(asyncio.CancelledError):
-            await task
+    loop = asyncio.get_running_loop()
+    with Live(console=terminal, screen=True, auto_refresh=False) as live:
+        async with asyncio.TaskGroup() as tasks:
+            task = tasks.create_task(refresh())
+            loop.add_signal_handler(signal.SIGWINCH, draw)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(number, task.cancel)
+            with _on_q(task.cancel):
+                await asyncio.wait([task])
         loop.remove_signal_handler(signal.SIGWINCH)
 
 
