@@ -1,4 +1,4 @@
-"""One ScaledJob on one screen: the verdict, then the readings, the slots, the sum and the fixes."""
+"""One ScaledJob on one screen: its state, readings and Jobs, the decision, and what to do."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _settings(item: Explanation) -> str:
         item.group,
         item.strategy and f"strategy {item.strategy}",
         item.rollout and f"{item.rollout} rollout",
-        item.polling_interval_seconds and f"polls every {figure(item.polling_interval_seconds)}s",
+        item.polling_interval_seconds and f"polls every {figure(item.polling_interval_seconds)} s",
     )
     return ", ".join(part for part in parts if part)
 
@@ -77,8 +77,8 @@ def _slots(item: Explanation) -> list[Text]:
 
 def _facts(item: Explanation) -> Iterator[tuple[str, str]]:
     if decision := item.decision:
-        wanted = f"{decision.wanted} more wanted ({_age(decision.age_seconds)} ago)"
-        yield "Decision", f"{decision.arithmetic}: {wanted}"
+        jobs = counted(decision.wanted, "more Job") if decision.wanted else "no more Jobs"
+        yield "Decision", f"Wants {jobs} ({_age(decision.age_seconds)} ago): {decision.arithmetic}"
     elif item.backlog is not None:
         yield "Backlog", figure(item.backlog)
     in_use = figure(item.slots.total if item.slots else None)
@@ -88,11 +88,11 @@ def _facts(item: Explanation) -> Iterator[tuple[str, str]]:
     if item.busy_jobs is not None:
         more = len(item.busy_jobs) - _MOST_NAMED
         names = ", ".join(item.busy_jobs[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
-        yield "Busy", names or "no Job is named as holding work"
+        yield "Busy", names or "no Job is named by a trigger as holding work"
     if counts := item.counts:
-        refused = f", {counted(counts.refused, 'create')} refused" if counts.refused else ""
+        refused = f", {counts.refused} refused by Kubernetes" if counts.refused else ""
         ended = f"{counts.succeeded} succeeded, {counts.failed} failed"
-        yield "Jobs", f"{counts.created} created, {ended}{refused} under this operator"
+        yield "Jobs", f"{counts.created} created, {ended}{refused} since this operator took over"
 
 
 def _labelled(label: str, words: str, width: int, style: str = "dim") -> list[Text]:
@@ -114,5 +114,5 @@ def _labelled(label: str, words: str, width: int, style: str = "dim") -> list[Te
 
 def _age(seconds: float) -> str:
     if seconds < 120:
-        return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
-    return f"{seconds // 60:.0f}m" if seconds < 7200 else f"{seconds // 3600:.0f}h"
+        return f"{round(seconds, 1 if seconds < 10 else 0):g} s"
+    return f"{seconds // 60:.0f} min" if seconds < 7200 else f"{seconds // 3600:.0f} h"
