@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def demo() -> None:
-    """Watch Jobs work through a folder of files, with a deploy half way. Needs no server."""
+    """Watch Jobs work through a folder of files.
+
+    A new version is deployed halfway through. The demo needs no cluster and no server.
+    """
     import asyncio
 
     from jobtide.cli import logs
@@ -22,15 +25,15 @@ def demo() -> None:
 
     streams = logs.configure(level="error")
     try:
-        result = asyncio.run(_play())
+        result = asyncio.run(_run())
     except asyncio.CancelledError:
-        echo("Interrupted. The workers are ended and their folder is removed.", err=True)
+        echo("Interrupted. The workers have been stopped and their folder removed.", err=True)
         raise typer.Exit(INTERRUPTED) from None
     streams.wait_at_exit(Signals())
     raise typer.Exit(0 if print_summary(result) else 1)
 
 
-async def _play() -> Result:
+async def _run() -> Result:
     import asyncio
     import signal
     import tempfile
@@ -49,4 +52,4 @@ async def _play() -> Result:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, interrupt)
     with tempfile.TemporaryDirectory(prefix="jobtide-demo-") as folder, view() as show:
-        return await Demo(Path(folder), show).play()
+        return await Demo(Path(folder), show).run()

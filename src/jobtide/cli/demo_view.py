@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -13,38 +14,39 @@ from rich.table import Table
 from rich.text import Text
 
 from jobtide.cli.output import console, counted, echo
-from jobtide.tools.demo.scenario import FILES, MAXIMUM, Moment, Result
+from jobtide.tools.demo.scenario import FILES, MAXIMUM, Progress, Result
 
 _COLOURS = {"v1": "cyan", "v2": "magenta"}
 
 
 @contextlib.contextmanager
-def view() -> Iterator[Callable[[Moment], None]]:
-    echo(f"One Job for each file in a folder, {MAXIMUM} at most, and a deploy half way.\n")
+def view() -> Iterator[Callable[[Progress], None]]:
+    echo(f"jobtide starts a Job for each file in a folder, at most {MAXIMUM} at a time.")
+    echo("Halfway through, a new version of the worker is deployed.\n")
     terminal = console()
     if sys.stdout.isatty() and not terminal.is_dumb_terminal:
         with Live(console=terminal, auto_refresh=False) as live:
-            yield lambda moment: live.update(_picture(moment), refresh=True)
+            yield lambda progress: live.update(_picture(progress), refresh=True)
     else:
-        yield _Lines().show
+        yield functools.partial(_print_new_lines, set())
 
 
 def print_summary(result: Result) -> bool:
-    """Returns whether the result is right."""
-    tally = result.tally
-    versions = ", ".join(f"{count} by {name}" for name, count in sorted(tally.by_version.items()))
+    """Returns whether the result is correct."""
+    summary = result.summary
+    versions = ", ".join(f"{count} by {name}" for name, count in sorted(summary.by_version.items()))
     rows = {
-        "Files done exactly once": f"{tally.done_once} of {tally.files} ({versions})",
-        "Jobs made": result.jobs_made,
-        "Jobs killed": tally.killed,
-        "Old Jobs beside new ones": f"{tally.outlasted}, left to finish",
-        "Most at once": f"{tally.peak} (maximum {tally.maximum})",
+        "Files done exactly once": f"{summary.done_once} of {summary.files} ({versions})",
+        "Jobs created": result.jobs_created,
+        "Jobs killed": summary.killed,
+        "Old Jobs left to finish": summary.outlasted,
+        "Most Jobs at once": f"{summary.peak} (maximum {summary.maximum})",
         "Time": f"{result.seconds:.1f} s",
     }
     echo()
     for label, value in rows.items():
         echo(f"{label:<26}{value}")
-    faults = result.faults + ([] if tally.is_right else ["the result is wrong"])
+    faults = result.faults + ([] if summary.is_correct else ["the result is wrong"])
     for fault in faults:
         echo(f"error: {fault}", err=True, colour="red")
     if not faults:
@@ -52,41 +54,32 @@ def print_summary(result: Result) -> bool:
     return not faults
 
 
-class _Lines:
-    def __init__(self) -> None:
-        self._steps = self._entries = 0
-
-    def show(self, moment: Moment) -> None:
-        plan = moment.report.plan
-        state = f"waiting {plan.backlog or 0:>2.0f}, Jobs {plan.slots.total}"
-        done = [
-            (entry.at, f"{entry.job:<15} {entry.version} finished {entry.file}  ({state})")
-            for entry in moment.entries[self._entries :]
-            if entry.event == "ended" and entry.file
-        ]
-        for at, text in sorted([*moment.steps[self._steps :], *done]):
-            echo(_timed(moment, at, text))
-        self._steps, self._entries = len(moment.steps), len(moment.entries)
+def _print_new_lines(printed: set[tuple[float, str]], progress: Progress) -> None:
+    plan = progress.report.plan
+    state = f"  ({plan.backlog or 0:.0f} waiting, {counted(plan.slots.total, 'Job')})"
+    done = {(e.at, f"{e.job:<15} {e.version} finished {e.file}") for e in progress.finished}
+    for line in sorted({*progress.steps, *done} - printed):
+        echo(_timed(progress, *line) + state * (line in done))
+        printed.add(line)
 
 
-def _timed(moment: Moment, at: float, text: str) -> str:
-    return f"{at - moment.began_at:4.1f} s  {text}"
+def _timed(progress: Progress, at: float, text: str) -> str:
+    return f"{at - progress.started_at:4.1f} s  {text}"
 
 
-def _picture(moment: Moment) -> RenderableType:
-    plan = moment.report.plan
-    done = [entry for entry in moment.entries if entry.event == "ended" and entry.file]
-    waiting = round(plan.backlog or 0)
+def _picture(progress: Progress) -> RenderableType:
+    plan = progress.report.plan
+    done, waiting = progress.finished, round(plan.backlog or 0)
     bars = Table.grid(padding=(0, 2))
     bars.add_row("Waiting", f"{waiting:>2}", Text("■" * waiting, "yellow"))
-    squares = [("■", _COLOURS[entry.version]) for entry in done]
+    squares = [("■", _COLOURS[event.version]) for event in done]
     bars.add_row("Done", f"{len(done):>2}", Text.assemble(*squares, "·" * (FILES - len(done))))
 
     jobs = Table(box=None, pad_edge=False, header_style="dim")
     for title, width in (("JOB", 14), ("TEMPLATE", 8), ("FILE", 7), ("AGE", 20)):
         jobs.add_column(title, min_width=width, no_wrap=True)
-    latest = {entry.job: entry for entry in moment.entries}
-    in_use = [job for job in moment.report.jobs if job.holds_slot]
+    latest = {event.job: event for event in progress.events}
+    in_use = [job for job in progress.report.jobs if job.holds_slot]
     for job in in_use:
         version, age_s = f"v{job.generation}", time.time() - job.created_at
         file = latest[job.name].file if job.name in latest else ""
@@ -95,10 +88,10 @@ def _picture(moment: Moment) -> RenderableType:
     for _ in range(MAXIMUM - len(in_use)):
         jobs.add_row("-", style="dim")
 
-    why = f"{counted(plan.wanted, 'Job')} wanted: {plan.reason}"
+    why = f"Wants {counted(plan.wanted, 'more Job')}: {plan.reason}"
     if plan.limit:
         why += f"; {plan.limit.message}"
-    steps = [Text(_timed(moment, at, text)) for at, text in moment.steps]
+    steps = [Text(_timed(progress, at, text)) for at, text in progress.steps]
     return Group(
         bars, "", jobs, "", Text(why if waiting else "Nothing is waiting", "dim"), "", *steps
     )

@@ -12,7 +12,7 @@ import structlog
 from structlog.typing import EventDict
 
 from jobtide.cli.output import safe
-from jobtide.cli.spool import Streams
+from jobtide.cli.streams import Streams
 
 _FIRST = ("timestamp", "level", "event")
 

@@ -12,7 +12,7 @@ INTERRUPTED = 130
 LAST_SIGNAL = 3
 _NUMBERS = (signal.SIGINT, signal.SIGTERM)
 # Wrappers such as `timeout` deliver one signal twice, which must not end work.
-_ECHO_S = 0.05
+_DUPLICATE_S = 0.05
 # From the last signal to the exit, whatever is stuck. It leaves time to warn of unread output.
 _DEADLINE_S = 4
 
@@ -32,7 +32,7 @@ class Signals:
         """`notify` runs in a signal handler, so it must take no lock."""
 
         def receive(*_: object) -> None:
-            if (now := time.monotonic()) < self._last_at + _ECHO_S:
+            if (now := time.monotonic()) < self._last_at + _DUPLICATE_S:
                 return
             self.received, self._last_at = self.received + 1, now
             if self.received == LAST_SIGNAL:

@@ -16,7 +16,7 @@ from tests.support.waiting import consistently, eventually
 # Several times what the runner keeps for a reader.
 LINES = 150_000
 NOISY = {"command": ["sh", "-c", f"seq {LINES}; . ./worker.sh", "sh"]}
-SOON_STALLED = "from jobtide.cli import spool; spool._STALL_S = 0.2"
+SOON_STALLED = "from jobtide.cli import streams; streams._STALL_S = 0.2"
 
 
 @contextlib.contextmanager

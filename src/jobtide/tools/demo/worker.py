@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 
 
-def _note(event: str, file: str = "") -> None:
-    entry = {"event": event, "at": time.time(), "file": file, "version": sys.argv[1]}
-    with Path("journal").open("a") as journal:
-        journal.write(json.dumps(entry | {"job": os.environ["JOB"]}) + "\n")
+def _record(kind: str, file: str = "") -> None:
+    event = {"kind": kind, "at": time.monotonic(), "file": file, "version": sys.argv[1]}
+    with Path("events").open("a") as log:
+        log.write(json.dumps(event | {"job": os.environ["JOB"]}) + "\n")
 
 
 def _take() -> Path | None:
@@ -25,9 +25,9 @@ def _take() -> Path | None:
 
 
 if __name__ == "__main__":
-    _note("started")
+    _record("started")
     if taken := _take():
-        _note("took", taken.name)
+        _record("took", taken.name)
         time.sleep(float(taken.read_text()))
         taken.rename(Path("done", taken.name))
-    _note("ended", taken.name if taken else "")
+    _record("ended", taken.name if taken else "")

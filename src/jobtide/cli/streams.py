@@ -38,7 +38,7 @@ _PIPE_BYTES = 2**20
 _WARNING = "skipped lines that standard"
 
 
-class Spool(io.TextIOBase):
+class BackgroundWriter(io.TextIOBase):
     """A thread writes the text out. What does not fit meanwhile is skipped, and the log says so."""
 
     def __init__(self, stream: TextIO | None, name: str) -> None:
@@ -47,7 +47,7 @@ class Spool(io.TextIOBase):
         self._descriptor = stream.fileno() if stream else os.open(os.devnull, os.O_WRONLY)
         self._encoding = stream.encoding if stream else "utf-8"
         self._changed = threading.Condition()
-        self._telling = threading.Lock()
+        self._logging = threading.Lock()
         self._pending = bytearray()
         self._skipped_lines = 0
         self._moved_at = time.monotonic()
@@ -107,9 +107,9 @@ class Spool(io.TextIOBase):
             with contextlib.suppress(OSError):  # It is no pipe, or may not grow.
                 fcntl.fcntl(self._descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
-    def tell_skipped(self, *, unread_too: bool = False) -> None:
+    def log_skipped(self, *, unread_too: bool = False) -> None:
         # An exit must not slip in between the thread's taking of the count and its warning.
-        with self._telling:
+        with self._logging:
             with self._changed:
                 count, self._skipped_lines = self._skipped_lines, 0
                 count += self._pending.count(b"\n") if unread_too else 0
@@ -136,7 +136,7 @@ class Spool(io.TextIOBase):
                 caught_up = taken and len(self._pending) < _OUTPUT_BYTES // 2
             # Outside the lock: the log has one of its own, which it holds while it writes here.
             if caught_up:
-                self.tell_skipped()
+                self.log_skipped()
 
 
 class Streams:
@@ -144,13 +144,13 @@ class Streams:
 
     def __init__(self) -> None:
         real_output, real_errors = sys.__stdout__, sys.__stderr__
-        self.output = Spool(real_output, "output")
-        self._spools = [self.output]
+        self.output = BackgroundWriter(real_output, "output")
+        self._writers = [self.output]
         # With one file, two threads would mix up the order of the lines, and split long ones.
         if not (real_output and real_errors and os.path.sameopenfile(1, 2)):
-            self._spools.append(Spool(real_errors, "error"))
+            self._writers.append(BackgroundWriter(real_errors, "error"))
         self._signals: Signals | None = None
-        sys.stdout, sys.stderr = self.output, self._spools[-1]
+        sys.stdout, sys.stderr = self.output, self._writers[-1]
         atexit.register(self._finish)
 
     def wait_at_exit(self, signals: Signals) -> None:
@@ -163,24 +163,28 @@ class Streams:
     def _finish(self) -> None:
         if signals := self._signals:
             signals.listen()
-            is_awaited = Spool.is_flowing if signals.handled else Spool.has_unread
-            self._wait(lambda spool: is_awaited(spool) and not signals.unhandled)
-            for spool in self._spools:
-                spool.tell_skipped()
-            self._wait(lambda spool: is_awaited(spool) and not signals.unhandled)
+            is_awaited = (
+                BackgroundWriter.is_flowing if signals.handled else BackgroundWriter.has_unread
+            )
+            self._wait(lambda writer: is_awaited(writer) and not signals.unhandled)
+            for writer in self._writers:
+                writer.log_skipped()
+            self._wait(lambda writer: is_awaited(writer) and not signals.unhandled)
         ignore_signals()
-        self._wait(Spool.has_unread, _BRIEF_S)
-        for spool in self._spools:
-            spool.cut_short()
-        self._wait(Spool.has_unread, _BRIEF_S)
+        self._wait(BackgroundWriter.has_unread, _BRIEF_S)
+        for writer in self._writers:
+            writer.cut_short()
+        self._wait(BackgroundWriter.has_unread, _BRIEF_S)
         # The log goes first, or it would count the other's warning as unread.
-        for spool in reversed(self._spools):
-            spool.tell_skipped(unread_too=True)
-        self._wait(Spool.has_unread, _BRIEF_S)
+        for writer in reversed(self._writers):
+            writer.log_skipped(unread_too=True)
+        self._wait(BackgroundWriter.has_unread, _BRIEF_S)
         if signals and signals.unhandled:
             os._exit(INTERRUPTED)  # An exit handler has no other way to set the status.
 
-    def _wait(self, is_awaited: Callable[[Spool], bool], limit_s: float = math.inf) -> None:
+    def _wait(
+        self, is_awaited: Callable[[BackgroundWriter], bool], limit_s: float = math.inf
+    ) -> None:
         deadline = time.monotonic() + limit_s
-        while any(map(is_awaited, self._spools)) and time.monotonic() < deadline:
+        while any(map(is_awaited, self._writers)) and time.monotonic() < deadline:
             time.sleep(_POLL_S)

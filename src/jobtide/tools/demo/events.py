@@ -1,4 +1,4 @@
-"""What the demo's workers say they did: a witness that is independent of the engine."""
+"""What the demo's workers say they did, which checks the result without relying on the operator."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ from typing import Literal
 import msgspec
 
 
-class Entry(msgspec.Struct, frozen=True):
-    event: Literal["started", "took", "ended"]
+class Event(msgspec.Struct, frozen=True):
+    kind: Literal["started", "took", "ended"]
     at: float
+    """On the monotonic clock, which all processes share."""
     job: str
     version: str
     file: str = ""
 
 
-class Tally(msgspec.Struct, frozen=True, kw_only=True):
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
     files: int
     done_once: int
     by_version: dict[str, int]
@@ -32,26 +33,26 @@ class Tally(msgspec.Struct, frozen=True, kw_only=True):
     """Workers that finished after one of a later version had started."""
 
     @property
-    def is_right(self) -> bool:
+    def is_correct(self) -> bool:
         return self.done_once == self.files and not self.killed and self.peak <= self.maximum
 
 
-def read_journal(path: Path) -> list[Entry]:
+def read_events(path: Path) -> list[Event]:
     whole_lines = path.read_bytes().rpartition(b"\n")[0]
-    return msgspec.json.Decoder(Entry).decode_lines(whole_lines)
+    return msgspec.json.Decoder(Event).decode_lines(whole_lines)
 
 
-def tally(entries: Sequence[Entry], *, files: int, maximum: int) -> Tally:
+def summarize(events: Sequence[Event], *, files: int, maximum: int) -> Summary:
     """For a run that is over."""
-    started = [entry for entry in entries if entry.event == "started"]
-    ended = [entry for entry in entries if entry.event == "ended"]
-    done = [entry for entry in ended if entry.file]
-    takes = Counter(entry.file for entry in entries if entry.event == "took")
-    steps = sorted([(entry.at, 1) for entry in started] + [(entry.at, -1) for entry in ended])
-    return Tally(
+    started = [event for event in events if event.kind == "started"]
+    ended = [event for event in events if event.kind == "ended"]
+    done = [event for event in ended if event.file]
+    takes = Counter(event.file for event in events if event.kind == "took")
+    steps = sorted([(event.at, 1) for event in started] + [(event.at, -1) for event in ended])
+    return Summary(
         files=files,
-        done_once=sum(takes[entry.file] == 1 for entry in done),
-        by_version=Counter(entry.version for entry in done),
+        done_once=sum(takes[event.file] == 1 for event in done),
+        by_version=Counter(event.version for event in done),
         killed=len(started) - len(ended),
         peak=max(itertools.accumulate((step for _, step in steps), initial=0)),
         maximum=maximum,
