@@ -36,11 +36,11 @@ def print_summary(result: Result) -> bool:
     summary = result.summary
     versions = ", ".join(f"{count} by {name}" for name, count in sorted(summary.by_version.items()))
     rows = {
-        "Files done exactly once": f"{summary.done_once} of {summary.files} ({versions})",
+        "Files done exactly once": f"{summary.done_once} of {FILES} ({versions})",
         "Jobs created": result.jobs_created,
         "Jobs killed": summary.killed,
         "Old Jobs left to finish": summary.outlasted,
-        "Most Jobs at once": f"{summary.peak} (maximum {summary.maximum})",
+        "Most Jobs at once": f"{summary.peak} (maximum {MAXIMUM})",
         "Time": f"{result.seconds:.1f} s",
     }
     echo()
@@ -68,8 +68,8 @@ def _timed(progress: Progress, at: float, text: str) -> str:
 
 
 def _picture(progress: Progress) -> RenderableType:
-    plan = progress.report.plan
-    done, waiting = progress.finished, round(plan.backlog or 0)
+    plan, done = progress.report.plan, progress.finished
+    waiting = round(plan.backlog or 0)
     bars = Table.grid(padding=(0, 2))
     bars.add_row("Waiting", f"{waiting:>2}", Text("■" * waiting, "yellow"))
     squares = [("■", _COLOURS[event.version]) for event in done]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -15,13 +15,6 @@ from jobtide.cli.output import fail
 if TYPE_CHECKING:
     from jobtide.kube.client import ApiClient
     from jobtide.operator.process import Options
-
-
-class _Ports(NamedTuple):
-    probes: str
-    metrics: str
-    secure: str
-    cert_dir: Path | None
 
 
 def operator(
@@ -115,13 +108,11 @@ def operator(
                 lease=(home, leader_election_id) if leader_elect else None,
                 dry_run=dry_run,
             )
-            await _operate(api, options, ports)
+            await _operate(api, options, cert_dir, *addresses)
 
     if cert_dir and metrics_secure_bind_address == "0":
         fail("--cert-dir is for HTTPS; also set --metrics-secure-bind-address")
-    ports = _Ports(
-        health_probe_bind_address, metrics_bind_address, metrics_secure_bind_address, cert_dir
-    )
+    addresses = health_probe_bind_address, metrics_bind_address, metrics_secure_bind_address
     served, watched = parse_groups(groups), os.environ.get("WATCH_NAMESPACE", "")
     logs.configure(log_level, json=log_format == "json")
     _tune_interpreter()
@@ -144,7 +135,9 @@ def _tune_interpreter() -> None:
     gc.set_threshold(25_000, 0, 0)
 
 
-async def _operate(api: ApiClient, options: Options, ports: _Ports) -> None:
+async def _operate(
+    api: ApiClient, options: Options, cert_dir: Path | None, health: str, metrics: str, secure: str
+) -> None:
     import asyncio
     import signal
 
@@ -158,16 +151,16 @@ async def _operate(api: ApiClient, options: Options, ports: _Ports) -> None:
     from jobtide.operator.server import probes, serving
 
     log, running = structlog.get_logger(), Operator(api, options)
-    tls = None if ports.secure == "0" else server_context(ports.cert_dir)
+    tls = None if secure == "0" else server_context(cert_dir)
     access = Access(Reviews(api), open_metrics=tls is None)
     readings = routes(running, dry_run=options.dry_run, access=access)
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with (
-        serving("--health-probe-bind-address", ports.probes, probes(running)),
-        serving("--metrics-bind-address", ports.metrics, readings),
-        serving("--metrics-secure-bind-address", ports.secure, readings, tls=tls),
+        serving("--health-probe-bind-address", health, probes(running)),
+        serving("--metrics-bind-address", metrics, readings),
+        serving("--metrics-secure-bind-address", secure, readings, tls=tls),
         asyncio.TaskGroup() as tasks,
     ):
         log.info(

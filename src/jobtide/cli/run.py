@@ -53,16 +53,12 @@ def run(
     streams, signals = logs.configure(log_level, json=as_json), Signals()
     streams.wait_at_exit(signals)
     output = streams.output
-
-    def print_output(job: str, lines: list[str]) -> None:
-        output.write_output(f"{job} | ", lines)
-
     try:
         manifests = Manifests(paths, functools.partial(_check, as_json=as_json))
         manifests.read()
         if not manifests.scaled_jobs:
             fail("there is no valid ScaledJob to run")
-        runner = Runner(manifests, private_folder(state_dir), print_output, output.is_behind)
+        runner = Runner(manifests, private_folder(state_dir), output.write_output, output.is_behind)
         code = asyncio.run(_run(runner, load_policy().trusting(), signals, until_idle=until_idle))
     except (ReadError, StateError, PolicyError) as error:
         fail(error)
@@ -82,10 +78,9 @@ def _check(sources: Sequence[SourceFile], *, as_json: bool) -> list[Finding]:
     findings += ignored_objects(document for source in sources for document in source.documents)
     if as_json:
         log = structlog.get_logger()
+        levels = {"error": log.error, "warning": log.warning, "note": log.info}
         for finding in findings:
-            {"error": log.error, "warning": log.warning}.get(finding.severity, log.info)(
-                str(finding)
-            )
+            levels[finding.severity](str(finding))
     else:
         echo_findings(findings)
     return findings

@@ -107,8 +107,13 @@ def simulate(
     from jobtide.manifests.problems import SpecError
     from jobtide.tools.simulate import arrivals as make
     from jobtide.tools.simulate.comparison import compare, gauge_for
-    from jobtide.tools.simulate.manifest import choose, load
-    from jobtide.tools.simulate.scenario import Scenario, default_rate, default_workers
+    from jobtide.tools.simulate.scenario import (
+        Scenario,
+        choose,
+        default_rate,
+        default_workers,
+        load,
+    )
     from jobtide.tools.simulate.simulation import Workers
 
     if sum(given is not None for given in (burst, rate, arrivals)) > 1:

@@ -38,7 +38,7 @@ _PIPE_BYTES = 2**20
 _WARNING = "skipped lines that standard"
 
 
-class BackgroundWriter(io.TextIOBase):
+class BufferedStream(io.TextIOBase):
     """A thread writes the text out. What does not fit meanwhile is skipped, and the log says so."""
 
     def __init__(self, stream: TextIO | None, name: str) -> None:
@@ -75,11 +75,11 @@ class BackgroundWriter(io.TextIOBase):
                 self._skipped_lines += data.count(b"\n")
         return len(text)
 
-    def write_output(self, prefix: str, lines: list[str]) -> None:
+    def write_output(self, job: str, lines: list[str]) -> None:
         """Workers' lines. A caller that heeds `is_behind` loses none to a reader that is slow."""
         with self._changed:
             if len(self._pending) < _OUTPUT_BYTES:
-                self.write(safe("".join(f"{prefix}{line}\n" for line in lines), keep="\n\t"))
+                self.write(safe("".join(f"{job} | {line}\n" for line in lines), keep="\n\t"))
             else:
                 self._skipped_lines += len(lines)
 
@@ -144,13 +144,13 @@ class Streams:
 
     def __init__(self) -> None:
         real_output, real_errors = sys.__stdout__, sys.__stderr__
-        self.output = BackgroundWriter(real_output, "output")
-        self._writers = [self.output]
+        self.output = BufferedStream(real_output, "output")
+        self._streams = [self.output]
         # With one file, two threads would mix up the order of the lines, and split long ones.
         if not (real_output and real_errors and os.path.sameopenfile(1, 2)):
-            self._writers.append(BackgroundWriter(real_errors, "error"))
+            self._streams.append(BufferedStream(real_errors, "error"))
         self._signals: Signals | None = None
-        sys.stdout, sys.stderr = self.output, self._writers[-1]
+        sys.stdout, sys.stderr = self.output, self._streams[-1]
         atexit.register(self._finish)
 
     def wait_at_exit(self, signals: Signals) -> None:
@@ -163,28 +163,26 @@ class Streams:
     def _finish(self) -> None:
         if signals := self._signals:
             signals.listen()
-            is_awaited = (
-                BackgroundWriter.is_flowing if signals.handled else BackgroundWriter.has_unread
-            )
-            self._wait(lambda writer: is_awaited(writer) and not signals.unhandled)
-            for writer in self._writers:
-                writer.log_skipped()
-            self._wait(lambda writer: is_awaited(writer) and not signals.unhandled)
+            is_busy = BufferedStream.is_flowing if signals.handled else BufferedStream.has_unread
+            self._wait(lambda stream: is_busy(stream) and not signals.unhandled)
+            for stream in self._streams:
+                stream.log_skipped()
+            self._wait(lambda stream: is_busy(stream) and not signals.unhandled)
         ignore_signals()
-        self._wait(BackgroundWriter.has_unread, _BRIEF_S)
-        for writer in self._writers:
-            writer.cut_short()
-        self._wait(BackgroundWriter.has_unread, _BRIEF_S)
+        self._wait(BufferedStream.has_unread, _BRIEF_S)
+        for stream in self._streams:
+            stream.cut_short()
+        self._wait(BufferedStream.has_unread, _BRIEF_S)
         # The log goes first, or it would count the other's warning as unread.
-        for writer in reversed(self._writers):
-            writer.log_skipped(unread_too=True)
-        self._wait(BackgroundWriter.has_unread, _BRIEF_S)
+        for stream in reversed(self._streams):
+            stream.log_skipped(unread_too=True)
+        self._wait(BufferedStream.has_unread, _BRIEF_S)
         if signals and signals.unhandled:
             os._exit(INTERRUPTED)  # An exit handler has no other way to set the status.
 
     def _wait(
-        self, is_awaited: Callable[[BackgroundWriter], bool], limit_s: float = math.inf
+        self, is_awaited: Callable[[BufferedStream], bool], limit_s: float = math.inf
     ) -> None:
         deadline = time.monotonic() + limit_s
-        while any(map(is_awaited, self._writers)) and time.monotonic() < deadline:
+        while any(map(is_awaited, self._streams)) and time.monotonic() < deadline:
             time.sleep(_POLL_S)

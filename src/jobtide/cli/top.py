@@ -14,8 +14,6 @@ from jobtide.cli.output import console, echo, fail, print_json
 if TYPE_CHECKING:
     from jobtide.tools.explain.survey import Survey
 
-_INTERVALS_S = (0.2, 3600)
-
 
 def top(
     ctx: typer.Context,
@@ -40,8 +38,8 @@ def top(
     from jobtide.cli.columns import echo_notes
     from jobtide.scaledjob.explanation.model import Listing
 
-    if not _INTERVALS_S[0] <= interval <= _INTERVALS_S[1]:
-        fail("--interval: use {} to {} seconds".format(*_INTERVALS_S))
+    if not 0.2 <= interval <= 3600:
+        fail("--interval: use 0.2 to 3600 seconds")
 
     async def work(survey: Survey) -> None:
         listing, terminal = await survey.summaries(), console()

@@ -17,12 +17,13 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from jobtide.cli.cluster_options import scope
 from jobtide.cli.columns import text
 from jobtide.cli.output import counted
 from jobtide.cli.top_view import TopTable
 from jobtide.scaledjob.explanation.model import Listing, Summary
 from jobtide.tools.explain.survey import FAILURES, Survey
+
+_UNKNOWN = {"state": "Unknown", "why": "", "backlog": None, "slots": None}
 
 
 async def watch(
@@ -32,7 +33,7 @@ async def watch(
 
     def draw() -> None:
         width, height = terminal.size
-        where = scope(survey) if survey.namespace else "all namespaces"
+        where = f"namespace {survey.namespace}" if survey.namespace else "all namespaces"
         head = [
             text(f"{counted(len(listing.items), 'ScaledJob')} in {where}", "bold")
             + text(f"  {read_at}, q quits", "dim not bold"),
@@ -55,7 +56,8 @@ async def watch(
             try:
                 listing, read_at = await survey.summaries(), time.strftime("%X")
             except FAILURES as error:
-                listing = Listing(list(map(_unknown, listing.items)), [f"{error}; trying again"])
+                items = [replace(item, **_UNKNOWN) for item in listing.items]
+                listing = Listing(items, [f"{error}; trying again"])
 
     loop = asyncio.get_running_loop()
     with Live(console=terminal, screen=True, auto_refresh=False) as live:
@@ -67,10 +69,6 @@ async def watch(
             with _on_q(task.cancel):
                 await asyncio.wait([task])
         loop.remove_signal_handler(signal.SIGWINCH)
-
-
-def _unknown(item: Summary) -> Summary:
-    return replace(item, state="Unknown", why="", backlog=None, slots=None)
 
 
 @contextlib.contextmanager

@@ -99,7 +99,7 @@ class TopTable:
     def _cells(self, item: Summary, widths: Mapping[str, int] = {}) -> dict[str, Text]:
         slots, trend = item.slots, widths.get("TREND", _SHORTEST_TREND)
         counts = (slots.starting, slots.running, slots.terminating) if slots else (UNKNOWN,) * 3
-        starting, running, terminating = (text(count, "" if count else "dim") for count in counts)
+        numbers = (figure(item.backlog), *counts, figure(item.max_replica_count))
         past = list(self._history.get(item.ref, ()))[-trend:]
         return {
             "NAMESPACE": _shortened(item.namespace, widths.get("NAMESPACE")),
@@ -107,11 +107,7 @@ class TopTable:
             "GROUP": text(item.group),
             "STATE": text(item.state, state_style(item.state)),
             "TREND": text(sparkline(past).rjust(trend), "cyan"),
-            "BACKLOG": text(figure(item.backlog)),
-            "STARTING": starting,
-            "RUNNING": running,
-            "TERMINATING": terminating,
-            "MAX": text(figure(item.max_replica_count)),
+            **{t: text(n, "" if n else "dim") for t, n in zip(_NUMBERS, numbers, strict=True)},
             "WHY": text(_why(item)),
         }
 

@@ -11,7 +11,6 @@ from jobtide.cli.options import FILES, Output, read_files
 from jobtide.cli.output import counted, echo, echo_findings, fail, print_json
 
 if TYPE_CHECKING:
-    from jobtide.manifests.files import SourceFile
     from jobtide.tools.validate.report import Report
 
 
@@ -53,22 +52,18 @@ def validate(
     if not any(source.documents or source.findings for source in sources):
         fail("the input holds no Kubernetes object")
     if server:
-        report = _ask_server(sources, namespace, context)
+        import asyncio
+
+        from jobtide.tools.validate.server import ServerError, lint_on_server
+
+        try:
+            report = asyncio.run(lint_on_server(sources, namespace=namespace, context=context))
+        except ServerError as error:
+            fail(f"{error}\nWithout --server, the files are checked with no cluster.")
     else:
         report = lint(sources, namespace=namespace, local=local)
     is_valid = _print(report, strict=strict, as_json=as_json or output == "json")
     raise typer.Exit(0 if is_valid else 1)
-
-
-def _ask_server(sources: list[SourceFile], namespace: str, context: str | None) -> Report:
-    import asyncio
-
-    from jobtide.tools.validate.server import ServerError, lint_on_server
-
-    try:
-        return asyncio.run(lint_on_server(sources, namespace=namespace, context=context))
-    except ServerError as error:
-        fail(f"{error}\nWithout --server, the files are checked with no cluster.")
 
 
 def _print(report: Report, *, strict: bool, as_json: bool) -> bool:

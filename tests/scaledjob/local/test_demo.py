@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from jobtide.cli.demo_view import print_summary
-from jobtide.tools.demo.events import Event, summarize
+from jobtide.tools.demo.events import Event, Summary
 from jobtide.tools.demo.scenario import Result
 
 DEMO = [sys.executable, "-m", "jobtide", "demo"]
@@ -66,6 +66,6 @@ def test_the_summary_passes_only_a_right_result(story, is_right):
     steps = [word.partition(":") for word in story.split()]
     events = [Event(kind, at, "job", "v1", file) for at, (kind, _, file) in enumerate(steps)]
     result = Result(
-        summary=summarize(events, files=2, maximum=1), jobs_created=2, seconds=1, faults=[]
+        summary=Summary(events, files=2, maximum=1), jobs_created=2, seconds=1, faults=[]
     )
     assert print_summary(result) is is_right

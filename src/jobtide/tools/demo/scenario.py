@@ -16,7 +16,7 @@ from jobtide.scaledjob.local.manifests import Manifests
 from jobtide.scaledjob.local.runner import Runner
 from jobtide.scaledjob.report import Report
 from jobtide.tools.demo import worker
-from jobtide.tools.demo.events import Event, Summary, read_events, summarize
+from jobtide.tools.demo.events import Event, Summary, read_events
 
 FILES = 30
 MAXIMUM = 6
@@ -73,9 +73,7 @@ class Demo:
                 while runner.in_use():
                     await asyncio.sleep(0.05)
             return Result(
-                summary=summarize(
-                    read_events(self._folder / "events"), files=FILES, maximum=MAXIMUM
-                ),
+                summary=Summary(read_events(self._folder / "events"), files=FILES, maximum=MAXIMUM),
                 jobs_created=sum(report.totals.created for report in runner.reports()),
                 seconds=time.monotonic() - self._started_at,
                 faults=self._faults,

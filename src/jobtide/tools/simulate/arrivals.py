@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from jobtide.manifests.fields import shown
-from jobtide.manifests.files import MAX_FILE_BYTES
+from jobtide.manifests.files import MAX_FILE_BYTES, read_bytes
 
 MAX_MESSAGES = 200_000
 MAX_DAYS = 31
@@ -73,8 +73,7 @@ def read_csv(path: Path) -> list[float]:
 
 def _text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+        data = read_bytes(path)
         if len(data) > MAX_FILE_BYTES:
             limit = MAX_FILE_BYTES // 2**20
             raise WorkloadError(f"{path}: larger than the limit, {limit} MiB; keep only the times")

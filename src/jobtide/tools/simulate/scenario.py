@@ -1,14 +1,16 @@
-"""What is simulated, and the defaults that suit a ScaledJob."""
+"""What is simulated: a manifest's ScaledJob, with workers and a load that suit it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.scaledjob.parse import parse_scaled_job
+from jobtide.manifests.files import Document
 from jobtide.tools.simulate.arrivals import WorkloadError
 from jobtide.tools.simulate.cluster import pod_counts
 from jobtide.tools.simulate.queue import Gauge
@@ -42,6 +44,33 @@ class Scenario(msgspec.Struct, frozen=True):
         return noticed_s + 2 * start_s + 1 + (turns - 1) * (start_s + workers.work_s[1] + 1)
 
 
+def choose(documents: Iterable[Document], name: str, file: str) -> Document:
+    """The ScaledJob of that name, or the only one. Raises WorkloadError."""
+    found = [document for document in documents if document.kind == "ScaledJob"]
+    if not found:
+        raise WorkloadError(f"{file}: holds no ScaledJob")
+    chosen = [d for d in found if name in ("", d.name, f"{d.namespace}/{d.name}")]
+    if len(chosen) != 1:
+        names = ", ".join("/".join(filter(None, (d.namespace, d.name))) for d in found)
+        raise WorkloadError(f"{file}: choose one ScaledJob with --name: {names}")
+    return chosen[0]
+
+
+def load(document: Document, trigger: str, *, poll_s: int | None, maximum: int | None) -> ScaledJob:
+    """Keeps the first trigger of that name or type. Raises SpecError and WorkloadError."""
+    scaled_job = parse_scaled_job(document.manifest)
+    found = [spec for spec in scaled_job.triggers if trigger in ("", spec.label, spec.type)]
+    if not found:
+        labels = ", ".join(spec.label for spec in scaled_job.triggers)
+        raise WorkloadError(f"--trigger: there is no {trigger}; use one of {labels}")
+    scaling = replace(
+        scaled_job.scaling,
+        polling_interval_s=poll_s or scaled_job.scaling.polling_interval_s,
+        max_replicas=maximum or scaled_job.scaling.max_replicas,
+    )
+    return replace(scaled_job, scaling=scaling, triggers=(found[0],))
+
+
 def default_workers(
     workers: Workers, scaled_job: ScaledJob, gauge: Gauge, *, batch: int | None, keeps: bool | None
 ) -> Workers:
@@ -60,7 +89,6 @@ def default_workers(
 
 def default_rate(scaled_job: ScaledJob, workers: Workers, duration_s: float) -> float:
     """Messages a second that leave room below the maximum, and give at least one."""
-    scaling = scaled_job.scaling
     slot_s = workers.pending_s[1] + workers.boot_s[1] + workers.work_s[1] + 1
-    rate = min(_DEFAULT_LOAD * scaling.max_replicas / slot_s, _HIGHEST_DEFAULT_RATE)
+    rate = min(_DEFAULT_LOAD * scaled_job.scaling.max_replicas / slot_s, _HIGHEST_DEFAULT_RATE)
     return max(rate, 1 / max(duration_s, 1))
