@@ -1,6 +1,6 @@
 """The manifests in examples/, on a real API server with jobtide's CRDs."""
 
-from jobtide.manifests.files import Source
+from jobtide.manifests.files import SourceFile
 from tests.support.cli import jobtide
 from tests.support.examples import ROOT, each_example
 from tests.support.servers import RedisServer
@@ -25,7 +25,7 @@ def test_the_redis_example_makes_a_job_for_each_item(tmp_path, kube, operator):
         text = text.replace("redis.default.svc:6379", redis.address)
         with redis.client(password="change-me") as client:
             client.rpush("thumbnails", "a.png", "b.png", "c.png")
-        *_, scaled_job = (kube.create(d.manifest) for d in Source("", text.encode()).documents)
+        *_, scaled_job = (kube.create(d.manifest) for d in SourceFile("", text.encode()).documents)
 
         eventually(lambda: kube.get(scaled_job).get("status", {}).get("starting") == 3)
         assert kube.condition(scaled_job, "Ready")["status"] == "True"

@@ -48,6 +48,8 @@ class ScaledJobReconciler(Reconciler):
         self._desired = desired
         self._edited = self._jobs_changed = True
         self._recheck_at = math.inf
+        self._reported = self._cancellation
+        """Of the last pass that was reported. Once it is requested, the report is out of date."""
         self._job_set = job_set = backend.follow(manifest, self._on_jobs)
         self._creator = JobCreator(job_set, context.clock, batches)
         self._updater = JobUpdater(self.ref, job_set, self._events, self._alarm.ring)
@@ -111,6 +113,7 @@ class ScaledJobReconciler(Reconciler):
         else:
             failure = await self._carry_out(scaled_job, decided, names, woken_at, cancellation)
         not_ready = dry_runs.not_ready(rollout_due=decided.rollout_due)
+        self._reported = cancellation
         self._report(desired, decided, jobs, not_ready, dry_runs.warnings, failure)
 
         self._recheck_at = self._next_recheck(decided)
@@ -129,6 +132,7 @@ class ScaledJobReconciler(Reconciler):
             not_ready = not_ready or self._dry_runs.refusal
         if not self._context.dry_run:
             self._updater.start(decided, cancellation)
+        self._reported = cancellation
         self._report(desired, decided, jobs, not_ready)
         return self._updater.due_at
 
@@ -216,13 +220,13 @@ class ScaledJobReconciler(Reconciler):
             self.status.changed()
 
     def _failed(self, why: NotReady) -> None:
-        self._memory, self._edited = Memory(), True
+        self._memory, self._edited, self._reported = Memory(), True, self._cancellation
         nothing = Plan(reason=why.message, slots=self.reporter.plan.slots)
         self._report(self._desired, nothing, self.reporter.jobs, why)
 
     def _status(self, before: Manifest) -> Manifest | None:
-        current = self.reporter.desired == self._desired and not self._cancellation.requested
-        if not (current and self._triggers.complete and (report := self.reporter.report())):
+        current = not self._reported.requested and self._triggers.complete
+        if not (current and (report := self.reporter.report())):
             return None
         status = status_of(report, before, self._context.clock())
         # A GitOps tool prunes the namesake, and its Jobs, as soon as this object looks healthy.

@@ -105,7 +105,7 @@ def test_each_outcome_is_noted_once_and_none_from_before_a_restart():
     noted = []
     for jobs in ([old], [old, new], [old, new]):
         planner(total(0), jobs=jobs)
-        noted.append(planner.memory.usage.finished)
+        noted.append(planner.memory.occupancy.finished)
     assert noted == [(), (new,), ()]
 
 

@@ -26,7 +26,7 @@ from jobtide.scaledjob.planner.holders import named_pods
 from jobtide.scaledjob.planner.inputs import Snapshot
 from jobtide.scaledjob.planner.ledger import Ledger
 from jobtide.scaledjob.planner.refill import NEXT_POLL, Refill
-from jobtide.scaledjob.planner.slots import SlotUsage
+from jobtide.scaledjob.planner.slots import Occupancy
 from jobtide.scaledjob.planner.snapshot import Job
 from jobtide.scaledjob.planner.takes import completed
 from jobtide.scaledjob.planner.wording import (
@@ -63,12 +63,12 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
 def demand(
     scaled_job: ScaledJob,
     observations: Sequence[Observation],
-    usage: SlotUsage,
+    occupancy: Occupancy,
     snapshot: Snapshot,
     memory: ExactMemory,
 ) -> tuple[Demand, Findings, ExactMemory]:
     scaling, jobs_at = scaled_job.scaling, snapshot.jobs_at
-    in_use, released = list(usage.in_use.values()), usage.released
+    in_use, released = list(occupancy.in_use.values()), occupancy.released
     observations, readings = flicker.steady(observations, memory.readings)
     totals = [e for e in observations if e.waiting is None]
     queues = [e for e in observations if e.waiting is not None]
@@ -105,7 +105,7 @@ def demand(
         if len(active) == 1:
             unshown = account.unshown if account and active[0] in queues else departures.unshown
         refill = memory.refill.after(
-            scaling, observations, usage, unshown=unshown, wanted=chosen.jobs, now=jobs_at
+            scaling, observations, occupancy, unshown=unshown, wanted=chosen.jobs, now=jobs_at
         )
     if later := min(whole(refill.withheld), chosen.jobs):
         put_off = some(later, "Job waits for the next poll", "Jobs wait for the next poll")

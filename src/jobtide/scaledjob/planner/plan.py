@@ -20,7 +20,7 @@ from jobtide.scaledjob.planner.inputs import Snapshot
 from jobtide.scaledjob.planner.ledger import unread
 from jobtide.scaledjob.planner.lifecycle import changes_to_jobs
 from jobtide.scaledjob.planner.rollout import Rollout
-from jobtide.scaledjob.planner.slots import SlotUsage, count_slots, track_slots
+from jobtide.scaledjob.planner.slots import Occupancy, count_slots, track_slots
 from jobtide.scaledjob.planner.snapshot import Job, Stuck
 from jobtide.scaledjob.planner.stuck import oldest_unstarted, stuck_reason
 
@@ -28,7 +28,7 @@ from jobtide.scaledjob.planner.stuck import oldest_unstarted, stuck_reason
 class Memory(msgspec.Struct, frozen=True, kw_only=True):
     """What one pass hands to the next. Losing it, as in a restart, breaks no promise."""
 
-    usage: SlotUsage | None = None
+    occupancy: Occupancy | None = None
     exact_strategy: exact.ExactMemory = msgspec.field(default_factory=exact.ExactMemory)
     back_off: backoff.Backoff = msgspec.field(default_factory=backoff.Backoff)
     suspicion: contradictions.Suspicion = msgspec.field(default_factory=contradictions.Suspicion)
@@ -64,10 +64,12 @@ def _plan(
     observations = [o for o in snapshot.observations if not (is_exact and o.needs_includes_held)]
     all_read = len(observations) == len(scaled_job.triggers)
 
-    usage = track_slots(snapshot, memory.usage, max([0, *[e.stale_s for e in observations]]))
-    in_use = list(usage.in_use.values())
+    occupancy = track_slots(
+        snapshot, memory.occupancy, max([0, *[e.stale_s for e in observations]])
+    )
+    in_use = list(occupancy.in_use.values())
     if scaled_job.paused:
-        return _at_rest(in_use, "paused"), replace(memory.on_hold(), usage=usage)
+        return _at_rest(in_use, "paused"), replace(memory.on_hold(), occupancy=occupancy)
 
     slots = count_slots(in_use)
 
@@ -75,12 +77,12 @@ def _plan(
     warnings: tuple[Problem, ...] = ()
     if is_exact:
         demand, findings, exact_memory = exact.demand(
-            scaled_job, observations, usage, snapshot, memory.exact_strategy
+            scaled_job, observations, occupancy, snapshot, memory.exact_strategy
         )
         warnings, suspicion = contradictions.review(
             scaled_job, observations, findings.account, in_use, suspicion, now
         )
-    elif acting or memory.back_off.in_force or (scaling.backoff and usage.finished):
+    elif acting or memory.back_off.in_force or (scaling.backoff and occupancy.finished):
         demand = keda.demand(scaling, observations, in_use)
     else:
         demand = Demand(0, "")
@@ -103,7 +105,7 @@ def _plan(
             scaled_job,
             findings.observations if is_exact else observations,
             in_use,
-            usage.finished,
+            occupancy.finished,
             count,
             now,
             poll=snapshot.poll,
@@ -148,7 +150,7 @@ def _plan(
         recheck_at=earliest(demand.recheck_at, throttle.recheck_at, changes.recheck_at),
     )
     return decided, Memory(
-        usage=usage,
+        occupancy=occupancy,
         exact_strategy=exact_memory,
         back_off=back_off,
         suspicion=suspicion,

@@ -14,7 +14,7 @@ import msgspec
 from jobtide.api.scaledjob.model import Scaling
 from jobtide.scaledjob.planner.arithmetic import total_jobs, waiting_jobs, whole
 from jobtide.scaledjob.planner.decision import Limit
-from jobtide.scaledjob.planner.slots import SlotUsage
+from jobtide.scaledjob.planner.slots import Occupancy
 from jobtide.triggers.observation import Observation
 
 # An arrival can hide a Job's work. Each rise of the count excuses this many ends, however large it
@@ -41,23 +41,23 @@ class Refill(msgspec.Struct, frozen=True, gc=False):
         self,
         scaling: Scaling,
         observations: Sequence[Observation],
-        usage: SlotUsage,
+        occupancy: Occupancy,
         *,
         unshown: float,
         wanted: int,
         now: float,
     ) -> Refill:
         """`unshown` are the Jobs just found to have ended with nothing to show."""
-        total, jobs = sum([total_jobs(e) for e in observations]), usage.in_use.values()
+        total, jobs = sum([total_jobs(e) for e in observations]), occupancy.in_use.values()
         if any(e.level and e.has_work for e in observations):
-            return Refill(min(self.withheld + len(usage.released), wanted))
+            return Refill(min(self.withheld + len(occupancy.released), wanted))
         if not scaling.backoff:
             return Refill()
         young = now - scaling.polling_interval_s
         quick = self.quick or any(
             job.created_at > young
             and (job.outcome == "succeeded" or any(pod.phase == "Succeeded" for pod in job.pods))
-            for job in (*jobs, *(job for job, _ in usage.released))
+            for job in (*jobs, *(job for job, _ in occupancy.released))
         )
         work = sum([total_jobs(e) if e.waiting is None else waiting_jobs(e) for e in observations])
         ended = max(unshown, 0) * quick

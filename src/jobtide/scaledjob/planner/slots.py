@@ -12,7 +12,7 @@ from jobtide.scaledjob.planner.inputs import Snapshot
 from jobtide.scaledjob.planner.snapshot import Job
 
 
-class SlotUsage(msgspec.Struct, frozen=True):
+class Occupancy(msgspec.Struct, frozen=True):
     in_use: Mapping[str, Job]
     history: frozenset[str]
     """The names of the Jobs that hold no slot."""
@@ -22,7 +22,7 @@ class SlotUsage(msgspec.Struct, frozen=True):
     """The Jobs that gave up their slots, each with the time, oldest first."""
 
 
-def track_slots(snapshot: Snapshot, before: SlotUsage | None, lag_s: float) -> SlotUsage:
+def track_slots(snapshot: Snapshot, before: Occupancy | None, lag_s: float) -> Occupancy:
     """With nothing known `before`, `released` reaches back as far as the triggers may lag."""
     in_use, others = {}, {}
     for job in snapshot.jobs:
@@ -35,7 +35,7 @@ def track_slots(snapshot: Snapshot, before: SlotUsage | None, lag_s: float) -> S
         since = snapshot.jobs_at - lag_s
         ends = [(job, job.finished_at or 0) for job in others.values()] if lag_s else []
         recent = sorted((end for end in ends if end[1] > since), key=lambda end: end[1])
-        return SlotUsage(in_use, frozenset(others), (), recent)
+        return Occupancy(in_use, frozenset(others), (), recent)
 
     held = before.in_use
     # A quick Job can come and go between two passes.
@@ -46,7 +46,7 @@ def track_slots(snapshot: Snapshot, before: SlotUsage | None, lag_s: float) -> S
     ]
     finished = [job for job in (*in_use.values(), *ended) if job.outcome]
     gone = [job for name, job in held.items() if name not in in_use and name not in others]
-    return SlotUsage(
+    return Occupancy(
         in_use,
         frozenset(others),
         tuple(job for job in finished if job.name not in held or not held[job.name].outcome),
