@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from jobtide.api.ref import Ref
 from jobtide.kube.client import ApiClient, ApiError
-from jobtide.runtime.retry import Retry
 from jobtide.runtime.tasks import Background
 from jobtide.scaledjob.kube.cache import JobCache
 from jobtide.scaledjob.kube.events import POD_REFUSALS
@@ -134,12 +133,12 @@ class JobView:
 
     async def _explain_missing_pods(self) -> None:
         """One Job's refusal speaks for its revision."""
-        retry = Retry(_POD_EXPECTED_S)
+        # With no jitter, so that a namespace's ScaledJobs ask together and share one search.
+        gap_s: float = _POD_EXPECTED_S
         while waiting := self._podless():
-            await retry.sleep(_LONGEST_LOOK_UP_GAP_S)
+            await asyncio.sleep(gap_s)
             still = [job for uid, job in self._podless().items() if uid in waiting]
-            if not still:
-                retry.reset()
+            gap_s = min(gap_s * 2, _LONGEST_LOOK_UP_GAP_S) if still else _POD_EXPECTED_S
             refused: dict[str, Stuck] = {}
             errors: dict[str, str] = {}
             for revision in {job.revision for job in still}:
