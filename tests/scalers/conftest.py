@@ -1,10 +1,10 @@
 # ruff: noqa: F811
 import contextlib
 import time
-import types
 
 import pytest
 
+from jobtide.runtime import retry
 from jobtide.scalers.common import quota, sharing
 from jobtide.scalers.github import app as github_app
 from jobtide.scalers.github import client as github_api
@@ -93,10 +93,8 @@ async def stand_in(triggers, shared_server, tmp_path):
 def pass_time(monkeypatch):
     """Moves on the clock of pauses, shared reads and tokens, but not the event loop's."""
     passed = [0.0]
-    clock = types.SimpleNamespace(**vars(time))
-    clock.monotonic = lambda: time.monotonic() + passed[0]
-    for module in (quota, sharing, github_api, github_app):
-        monkeypatch.setattr(module, "time", clock)
+    for module in (retry, quota, sharing, github_api, github_app):
+        monkeypatch.setattr(module, "monotonic", lambda: time.monotonic() + passed[0])
 
     def move_on(seconds):
         passed[0] += seconds

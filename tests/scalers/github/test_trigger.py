@@ -139,13 +139,13 @@ async def test_a_page_that_keeps_failing_fails_the_read(github):
 @pytest.mark.timeout(600)
 async def test_1800_repositories_are_read_within_the_limits(app, pass_time, monkeypatch):
     """Also when a new token voids every ETag within the same hour's quota."""
-    clock, sent_at, answer = github_api.time, [], app.answer
+    sent_at, answer = [], app.answer
 
     async def sleep(seconds):
         pass_time(seconds)
 
     async def timed(request):
-        sent_at.append(clock.monotonic())
+        sent_at.append(github_api.monotonic())
         return await answer(request)
 
     monkeypatch.setattr(github_api, "asyncio", types.SimpleNamespace(sleep=sleep))

@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, TypeVar
 
 from jobtide.net import Reply
+from jobtide.runtime.clock import monotonic
+from jobtide.runtime.retry import Retry
 from jobtide.scalers.common.sharing import SharedRead, shared_read, shared_state
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError
@@ -22,23 +24,19 @@ class Throttled(TriggerError):
     """The server has asked for a pause."""
 
 
-class _Pause:
-    until = -math.inf
-
-
 class Quota:
     """Sends nothing while the server wants a pause, and asks each question once for everyone."""
 
-    def __init__(self, reads: SharedRead[Any], pause: _Pause) -> None:
+    def __init__(self, reads: SharedRead[Any], retry: Retry) -> None:
         self._reads = reads
-        self._pause = pause
+        self._retry = retry
         self._last: tuple[Any, float] = (None, -math.inf)
 
     @classmethod
     async def join(cls, context: Context, account: Hashable, question: Hashable) -> Quota:
         """`account` holds the host and the credentials. Call `context.allow` first."""
-        pause = await shared_state(context, (Quota, account), _Pause)
-        return cls(await shared_read(context, (account, question)), pause)
+        retry = await shared_state(context, (Quota, account), Retry)
+        return cls(await shared_read(context, (account, question)), retry)
 
     async def ask(
         self, fetch: Callable[[], Awaitable[T]], *, every_s: float, repeat_s: float = 0
@@ -47,15 +45,15 @@ class Quota:
         try:
             # A little less, or a reader that comes on the dot would get the old answer.
             answer = await self._reads.get(fetch, max_age_s=0.8 * every_s)
-            self._last = (answer, time.monotonic() - self._reads.age_s)
+            self._last = (answer, monotonic() - self._reads.age_s)
         except Throttled:
-            if time.monotonic() - self._last[1] >= repeat_s:
+            if monotonic() - self._last[1] >= repeat_s:
                 raise
-        return self._last[0], time.monotonic() - self._last[1]
+        return self._last[0], monotonic() - self._last[1]
 
     async def send(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
         """Heeds Retry-After on any reply. Of the statuses, only 429 is checked."""
-        if self._pause.until > time.monotonic():
+        if not self._retry.due:
             raise self.throttled()
         reply = await request()
         self.pause(number_in(reply, "Retry-After") or 0)
@@ -64,14 +62,13 @@ class Quota:
         return reply
 
     def pause(self, seconds: float) -> None:
-        until = time.monotonic() + min(seconds, _LONGEST_PAUSE_S)
-        self._pause.until = max(self._pause.until, until)
+        self._retry.postpone(min(seconds, _LONGEST_PAUSE_S))
 
     def throttled(self, default_s: float = 0) -> Throttled:
         """The error to raise. Pauses for `default_s` unless the server has named a time."""
-        if self._pause.until <= time.monotonic():
+        if self._retry.due:
             self.pause(default_s)
-        end = time.gmtime(time.time() + self._pause.until - time.monotonic())
+        end = time.gmtime(time.time() + self._retry.at - monotonic())
         return Throttled(f"the rate limit is reached; waiting until {time.strftime('%T', end)} UTC")
 
 

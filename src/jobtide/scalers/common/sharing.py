@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import math
-import time
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 from jobtide.net import NetError
+from jobtide.runtime.clock import monotonic
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError, detached
 
@@ -27,19 +27,19 @@ class SharedRead(Generic[T]):
     @property
     def age_s(self) -> float:
         """Of the latest answer; add it to a Reading's `stale_s`."""
-        return time.monotonic() - self._asked_at
+        return monotonic() - self._asked_at
 
     async def get(self, fetch: Callable[[], Awaitable[T]], *, max_age_s: float) -> T:
         """Calls `fetch` unless an answer, or a refusal, is that recent or came while waiting."""
-        called_at = time.monotonic()
+        called_at = monotonic()
         async with self._lock:
             if self._answered_at < called_at - max_age_s:
-                asked_at = time.monotonic()
+                asked_at = monotonic()
                 try:
                     self._answer = await fetch()
                 except (NetError, TriggerError) as error:
                     self._answer = detached(error)
-                self._asked_at, self._answered_at = asked_at, time.monotonic()
+                self._asked_at, self._answered_at = asked_at, monotonic()
             if isinstance(self._answer, NetError | TriggerError):
                 raise self._answer.with_traceback(None)
             return self._answer

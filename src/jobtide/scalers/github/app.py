@@ -12,6 +12,7 @@ import msgspec
 
 from jobtide.api.policy import Policy
 from jobtide.net import HttpClient, Reply
+from jobtide.runtime.clock import monotonic
 from jobtide.triggers.errors import TriggerError
 
 Send = Callable[[str, str, Mapping[str, str]], Awaitable[Reply]]
@@ -37,7 +38,7 @@ class Installation:
 
     async def token(self, send: Send) -> str:
         async with self._lock:
-            if (now := time.monotonic()) >= self._renew_at:
+            if (now := monotonic()) >= self._renew_at:
                 self._token = await self._fetch(send)
                 self._renew_at = now + _RENEW_S
             return self._token

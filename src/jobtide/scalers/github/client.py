@@ -14,6 +14,7 @@ import msgspec
 from yarl import URL
 
 from jobtide.net import NetError, Reply
+from jobtide.runtime.clock import monotonic
 from jobtide.runtime.retry import Retry
 from jobtide.scalers.common.quota import Quota, number_in
 from jobtide.scalers.github.app import Installation
@@ -42,7 +43,7 @@ class Usage:
         self._turns: deque[float] = deque(maxlen=_REQUESTS_PER_MINUTE)
 
     async def wait_turn(self) -> None:
-        now, turns = time.monotonic(), self._turns
+        now, turns = monotonic(), self._turns
         turn = max(now, turns[0] + 60) if len(turns) == turns.maxlen else now
         turns.append(turn)
         await asyncio.sleep(turn - now)
