@@ -57,7 +57,7 @@ def test_a_bad_variable_is_named(variable, text):
         ("{", "policy file"),
         ("deniedNetworks: [nearby]", "use a network such as"),
         ("grants: [{identities: [aws], hosts: [a]}]", "say whom it is for"),
-        ("grants: [{namespaces: [a], hosts: [a]}]", "say what it lends"),
+        ("grants: [{namespaces: [a], hosts: [a]}]", "say what it grants"),
         ("grants: [{namespaces: [a], identities: [aws]}]", "say where"),
         ("grants: [{namespaces: [a], roles: [r], hosts: ['a:1']}]", "no scheme or port"),
     ],

@@ -10,7 +10,7 @@ import yaml
 from jobtide.api.ref import Ref
 from jobtide.api.status import NotReady
 from jobtide.scaledjob.planner.decision import Limit, Plan
-from jobtide.scaledjob.planner.snapshot import Stuck
+from jobtide.scaledjob.planner.jobs import Stuck
 from jobtide.scaledjob.report import Report, Totals
 from jobtide.scaledjob.status import status_of
 from tests.support.chart import ROOT

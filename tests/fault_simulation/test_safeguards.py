@@ -9,7 +9,7 @@ from jobtide.scaledjob.backend import Verdict
 from jobtide.scaledjob.creator import JobCreator
 from jobtide.scaledjob.kube import backend, cache, dry_run
 from jobtide.scaledjob.names import JobNames
-from jobtide.scaledjob.planner import rollout, snapshot
+from jobtide.scaledjob.planner import jobs, rollout
 from tests.fault_simulation.scenario import play
 
 _MOST_SEEDS = 40
@@ -57,7 +57,7 @@ SAFEGUARDS = {
         "promise 2",
     ),
     "terminating pods hold slots": (
-        (snapshot.Job, "holds_slot", snapshot.Job.unfinished),
+        (jobs.Job, "holds_slot", jobs.Job.unfinished),
         {"only": ["deploy", "delete_job"]},
         "promise 2",
     ),

@@ -38,7 +38,7 @@ def script(monkeypatch):
 
         async def start(self):
             key, heals = self.settings.password, self.settings.heals
-            await self.context.shared(key, self.connect, self.disconnect, heals=heals)
+            await self.context.shared(key, self.connect, self.disconnect, keep_on_failure=heals)
 
         async def connect(self):
             script.opened.append(self.settings.password)

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-Rollout = Literal["immediate", "gradual"]
+RolloutStrategy = Literal["immediate", "gradual"]
 Strategy = Literal["default", "accurate", "custom", "eager", "exact"]
 
 VERSION = "v1alpha1"

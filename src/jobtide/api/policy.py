@@ -47,15 +47,15 @@ class Grant(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_un
         if not (self.namespaces or self.cluster_authentications):
             raise ValueError("say whom it is for, in `namespaces` or `clusterAuthentications`")
         if not (self.identities or self.roles or self.files or self.cluster_authentications):
-            raise ValueError("say what it lends, in `identities`, `roles` or `files`")
+            raise ValueError("say what it grants, in `identities`, `roles` or `files`")
         if not self.hosts:
             raise ValueError("say where that may be sent, in `hosts`")
         if bad := [host for host in self.hosts if re.search(r"/|^[^:]*:\d+$", host)]:
             raise ValueError(f"`hosts` has {bad[0]!r}; give the host alone, with no scheme or port")
 
     @property
-    def lends_every_file(self) -> bool:
-        """Then it lends the operator's own token, with which any Secret or token can be had."""
+    def grants_every_file(self) -> bool:
+        """Then it grants the operator's own token, with which any Secret or token can be had."""
         return "*" in self.files
 
 

@@ -7,9 +7,9 @@ import msgspec
 from jobtide.api.authentication import AuthenticationSpec
 from jobtide.api.cluster import ObjectKey
 from jobtide.api.groups import KEDA, OPTIONS_ANNOTATION
+from jobtide.api.options import read_options
 from jobtide.api.policy import matches
 from jobtide.api.ref import Ref
-from jobtide.api.scaledjob.options import read_options
 from jobtide.api.triggers import AuthRef
 from jobtide.auth.cache import CacheHandle, Fetched
 from jobtide.auth.credentials import AuthError

@@ -10,6 +10,7 @@ import msgspec
 from jobtide.auth.cache import CacheHandle, Fetched
 from jobtide.auth.credentials import AuthError
 from jobtide.auth.tenant import Tenant
+from jobtide.manifests.text import TextError, decode
 
 _LARGEST_FILE = 2**20
 
@@ -44,6 +45,8 @@ def _read(path: Path) -> str:
         # A pipe or a device could hold this thread for ever.
         if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
             raise AuthError(f"the operator has no file {str(path)!r} of at most 1 MiB")
-        return path.read_text(errors="replace").strip()
+        return decode(path.read_bytes()).strip()
+    except TextError as error:
+        raise AuthError(f"the operator cannot read {str(path)!r}: {error}") from None
     except OSError as error:
         raise AuthError(f"the operator cannot read {str(path)!r}: {error.strerror}") from None

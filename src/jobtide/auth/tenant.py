@@ -53,14 +53,14 @@ class Tenant(msgspec.Struct, frozen=True):
         One that gives a namespace some role or identity says nothing of others' Secrets.
         """
         return any(
-            grant.lends_every_file
+            grant.grants_every_file
             or matches(self.cluster_authentication, grant.cluster_authentications)
             for grant in self.grants(host)
         )
 
     def may_send_api_token(self, host: str | None) -> bool:
         """Whether `host` may get a token that the API server accepts."""
-        return any(g.lends_every_file or "kubernetes" in g.identities for g in self.grants(host))
+        return any(g.grants_every_file or "kubernetes" in g.identities for g in self.grants(host))
 
     def require(self, field: GrantField, name: str, host: str) -> None:
         """Raise unless one grant gives `name` to this tenant, for `host`."""

@@ -89,8 +89,8 @@ def _picture(progress: Progress) -> RenderableType:
         jobs.add_row("-", style="dim")
 
     why = f"Wants {counted(plan.wanted, 'more Job')}: {plan.reason}"
-    if plan.limit:
-        why += f"; {plan.limit.message}"
+    if progress.report.limit:
+        why += f"; {progress.report.limit.message}"
     steps = [Text(_timed(progress, at, text)) for at, text in progress.steps]
     return Group(
         bars, "", jobs, "", Text(why if waiting else "Nothing is waiting", "dim"), "", *steps

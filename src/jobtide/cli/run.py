@@ -72,9 +72,9 @@ def _check(sources: Sequence[SourceFile], *, as_json: bool) -> list[Finding]:
     import structlog
 
     from jobtide.scaledjob.local.cluster import ignored_objects
-    from jobtide.tools.validate.report import lint
+    from jobtide.tools.validate.report import validate_sources
 
-    findings = lint(sources, namespace="default", local=True).findings()
+    findings = validate_sources(sources, namespace="default", local=True).findings()
     findings += ignored_objects(document for source in sources for document in source.documents)
     if as_json:
         log = structlog.get_logger()

@@ -11,7 +11,7 @@ from jobtide.cli.options import FILES, Output, read_files
 from jobtide.cli.output import counted, echo, echo_findings, fail, print_json
 
 if TYPE_CHECKING:
-    from jobtide.tools.validate.report import Report
+    from jobtide.tools.validate.report import Validation
 
 
 def validate(
@@ -39,7 +39,7 @@ def validate(
 
     Exits with 0 if they are valid, 1 if they are not, and 2 if they could not be checked.
     """
-    from jobtide.tools.validate.report import lint
+    from jobtide.tools.validate.report import validate_sources
 
     if not (paths or filenames):
         fail("name a file or a folder, or - for standard input")
@@ -54,19 +54,19 @@ def validate(
     if server:
         import asyncio
 
-        from jobtide.tools.validate.server import ServerError, lint_on_server
+        from jobtide.tools.validate.server import ServerError, validate_on_server
 
         try:
-            report = asyncio.run(lint_on_server(sources, namespace=namespace, context=context))
+            report = asyncio.run(validate_on_server(sources, namespace=namespace, context=context))
         except ServerError as error:
             fail(f"{error}\nWithout --server, the files are checked with no cluster.")
     else:
-        report = lint(sources, namespace=namespace, local=local)
+        report = validate_sources(sources, namespace=namespace, local=local)
     is_valid = _print(report, strict=strict, as_json=as_json or output == "json")
     raise typer.Exit(0 if is_valid else 1)
 
 
-def _print(report: Report, *, strict: bool, as_json: bool) -> bool:
+def _print(report: Validation, *, strict: bool, as_json: bool) -> bool:
     findings = report.findings()
     errors = sum(finding.severity == "error" for finding in findings)
     warnings = len(findings) - errors

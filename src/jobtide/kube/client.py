@@ -14,8 +14,8 @@ import msgspec
 
 from jobtide import __version__
 from jobtide.kube.config import ConfigError, RestConfig
+from jobtide.net.errors import cause_of
 from jobtide.runtime.errors import BackendError
-from jobtide.triggers.errors import cause_of
 
 JSON = "application/json"
 MERGE = "application/merge-patch+json"

@@ -23,7 +23,7 @@ def server_context(folder: Path | None) -> ssl.SSLContext:
     loaded = functools.lru_cache(1)(_context)
 
     def read() -> ssl.SSLContext:
-        return loaded((folder / "tls.crt").read_text(), (folder / "tls.key").read_text())
+        return loaded(*[(folder / name).read_text("utf-8") for name in ("tls.crt", "tls.key")])
 
     try:
         latest = first = read()

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from jobtide.api.groups import GROUPS, Rollout
+from jobtide.api.groups import GROUPS, RolloutStrategy
 from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
 from jobtide.controller.context import ControllerContext
@@ -33,7 +33,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     policy: Policy
     namespaces: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
-    default_rollout: Rollout | None = None
+    default_rollout: RolloutStrategy | None = None
     lease: tuple[str, str] | None = None
     """Namespace and name."""
     dry_run: bool = False

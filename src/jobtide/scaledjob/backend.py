@@ -9,7 +9,7 @@ import msgspec
 
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
-from jobtide.scaledjob.planner.snapshot import Job, Pod
+from jobtide.scaledjob.planner.jobs import Job, Pod
 
 
 class Verdict(msgspec.Struct, frozen=True, kw_only=True):

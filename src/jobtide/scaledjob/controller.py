@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jobtide.api.groups import Rollout
+from jobtide.api.groups import RolloutStrategy
 from jobtide.api.ref import Ref
 from jobtide.api.status import NotReady
 from jobtide.controller.context import ControllerContext
@@ -17,7 +17,10 @@ from jobtide.scaledjob.report import Report
 
 class ScaledJobController(Controller[ScaledJobReconciler]):
     def __init__(
-        self, backend: Backend, context: ControllerContext, default_rollout: Rollout | None = None
+        self,
+        backend: Backend,
+        context: ControllerContext,
+        default_rollout: RolloutStrategy | None = None,
     ) -> None:
         batches = BatchLimiter()
 

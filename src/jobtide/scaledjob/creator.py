@@ -17,7 +17,7 @@ from jobtide.runtime.tasks import Cancellation
 from jobtide.scaledjob.backend import JobSet
 from jobtide.scaledjob.planner.creates import Creates
 from jobtide.scaledjob.planner.decision import Limit
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.template import expected, render
 
 # A long batch ends when a poll is due, so that it never works long from an old count. Ending it

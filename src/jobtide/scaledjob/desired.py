@@ -5,7 +5,7 @@ from __future__ import annotations
 import msgspec
 from msgspec.structs import replace
 
-from jobtide.api import groups
+from jobtide.api.groups import RolloutStrategy
 from jobtide.api.scaledjob.model import ScaledJob, Version
 from jobtide.api.scaledjob.parse import is_paused, parse_scaled_job, version_of
 from jobtide.api.status import NotReady
@@ -17,7 +17,7 @@ from jobtide.scaledjob.planner.rollout import Rollout
 class DesiredState(msgspec.Struct, frozen=True, kw_only=True):
     version: Version
     rollout: Rollout
-    default_rollout: groups.Rollout | None
+    default_rollout: RolloutStrategy | None
     paused: bool
     scaled_job: ScaledJob | None
     not_ready: NotReady | None
@@ -30,7 +30,7 @@ class DesiredState(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def desired_state(
-    manifest: Manifest, hold: NotReady | None, default_rollout: groups.Rollout | None
+    manifest: Manifest, hold: NotReady | None, default_rollout: RolloutStrategy | None
 ) -> DesiredState:
     try:
         scaled_job = parse_scaled_job(manifest, default_rollout=default_rollout)

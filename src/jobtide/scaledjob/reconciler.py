@@ -21,9 +21,9 @@ from jobtide.scaledjob.creator import JobCreator
 from jobtide.scaledjob.desired import DesiredState
 from jobtide.scaledjob.dry_run import TemplateDryRuns
 from jobtide.scaledjob.planner.decision import Limit, Plan
-from jobtide.scaledjob.planner.inputs import Snapshot
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.plan import Memory, plan, plan_on_hold
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.snapshot import Snapshot
 from jobtide.scaledjob.reporter import Reporter
 from jobtide.scaledjob.status import events_between, status_of
 from jobtide.scaledjob.updater import JobUpdater

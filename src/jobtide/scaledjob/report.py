@@ -11,7 +11,7 @@ from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.status import NotReady
 from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.planner.decision import Limit, Plan
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.triggers.reader import TriggerStatus
 
 LATENCY_BOUNDS_S = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)

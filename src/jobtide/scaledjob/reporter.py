@@ -10,8 +10,8 @@ from jobtide.controller.polls import spread
 from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.desired import DesiredState
 from jobtide.scaledjob.planner.decision import Limit, Plan
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.rollout import count_outdated
-from jobtide.scaledjob.planner.snapshot import Job
 from jobtide.scaledjob.report import Report, Totals
 from jobtide.scaledjob.status import last_refresh
 from jobtide.scaledjob.updater import JobUpdater

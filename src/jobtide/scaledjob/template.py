@@ -14,8 +14,8 @@ from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.triggers import label_value
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.names import stem_of
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.rollout import standing
-from jobtide.scaledjob.planner.snapshot import Job
 
 
 def render(scaled_job: ScaledJob, name: str, trigger: str = "") -> Manifest:

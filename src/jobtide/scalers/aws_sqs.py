@@ -11,7 +11,7 @@ import msgspec
 from jobtide.auth.clouds import aws_host
 from jobtide.auth.credentials import AwsKeys
 from jobtide.manifests.problems import Problem
-from jobtide.scalers.common.aws import AwsSource, region_problems, signed_headers
+from jobtide.scalers.common.aws import AwsCredentialSettings, region_problems, signed_headers
 from jobtide.scalers.common.quota import Quota
 from jobtide.triggers import A, E, HttpUrl, Key, M, Reading, Settings, Target, Trigger, TriggerError
 from jobtide.triggers.settings import CloudLogin, EvidenceKind, WholeActivation
@@ -48,7 +48,7 @@ class SqsSettings(Settings, frozen=True, kw_only=True):
     scale_on_in_flight: Annotated[bool, Key("Count messages that a worker holds.")] = True
     scale_on_delayed: Annotated[bool, Key("Count messages that are not due yet.")] = False
     aws_endpoint: Annotated[HttpUrl, Key("A URL to ask instead of the region's own.")] = ""
-    credentials: AwsSource
+    credentials: AwsCredentialSettings
 
     def problems(self) -> Iterator[Problem]:
         return region_problems(self.aws_region, part_of_host=not self._endpoint)

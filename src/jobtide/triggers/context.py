@@ -72,13 +72,13 @@ class Context:
         open: Callable[[], Coroutine[Any, Any, T]],
         close: Callable[[T], Awaitable[object]] | None = None,
         *,
-        heals: bool = False,
+        keep_on_failure: bool = False,
     ) -> T:
         """One thing for all the triggers that give an equal key, which must hold the credentials.
 
-        When a holder's read fails, later askers get a new one; unless the thing `heals` itself.
+        When a holder's read fails, later askers get a new one, unless `keep_on_failure` is set.
         """
-        shared = self._resources.pool.hold(key, self, lambda: Shared(heals))
+        shared = self._resources.pool.hold(key, self, lambda: Shared(keep_on_failure))
         if shared not in self._held:
             self._held += (shared,)
         value: T = await shared.get(open, close)

@@ -19,13 +19,14 @@ from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.credentials import AuthError, Credentials
 from jobtide.manifests.problems import Problem, SpecError
 from jobtide.net import NetError, StatusError
+from jobtide.net.errors import cause_of
 from jobtide.runtime.cache import Cache
 from jobtide.runtime.redaction import printable, redact
 from jobtide.triggers.base import Trigger
 from jobtide.triggers.binding import bind
 from jobtide.triggers.catalog import find, import_libraries
 from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError, cause_of
+from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.holders import bounded
 from jobtide.triggers.namespace import NamespaceResources
 from jobtide.triggers.pool import Shared, close_quietly

@@ -6,7 +6,7 @@ from jobtide.api.policy import Policy
 from jobtide.scaledjob.local.manifests import Manifests
 from jobtide.scaledjob.local.runner import Runner
 from jobtide.scaledjob.local.state import private_folder
-from jobtide.tools.validate.report import lint
+from jobtide.tools.validate.report import validate_sources
 from tests.support.workshop import Workshop
 
 
@@ -31,7 +31,9 @@ def running(shop, output, monkeypatch):
     async def start(*manifests):
         if manifests:
             shop.save(*manifests)
-        files = Manifests([str(shop.file)], lambda found: lint(found, local=True).findings())
+        files = Manifests(
+            [str(shop.file)], lambda found: validate_sources(found, local=True).findings()
+        )
         files.read()
         runner = Runner(files, private_folder(shop.state), lambda _, lines: output.extend(lines))
         async with runner.running(Policy().trusting()):

@@ -9,7 +9,7 @@ import pytest
 from jobtide.api.groups import SPARED_ANNOTATION
 from jobtide.manifests.files import read_sources
 from jobtide.scaledjob.local.job_folder import JobFolder
-from jobtide.scaledjob.local.state import Claim, StateError, private_folder
+from jobtide.scaledjob.local.state import RunLock, StateError, private_folder
 from tests.support.manifests import IMMEDIATE
 from tests.support.waiting import aconsistently, aeventually
 
@@ -147,7 +147,7 @@ def test_namesakes_in_two_folders_share_nothing(shop):
     copy = shop.folder / "taken" / "work.yaml"
     copy.write_text(shop.file.read_text())
     root = private_folder(shop.state)
-    claims = [Claim(root, source.documents[0]) for source in read_sources([shop.file, copy])]
-    for claim in claims:
-        claim.release()
-    assert claims[0].uid != claims[1].uid
+    locks = [RunLock(root, source.documents[0]) for source in read_sources([shop.file, copy])]
+    for lock in locks:
+        lock.release()
+    assert locks[0].uid != locks[1].uid

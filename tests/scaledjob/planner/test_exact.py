@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from jobtide.api.groups import SILENT_ANNOTATION, SPARED_ANNOTATION
-from jobtide.scaledjob.planner.snapshot import Stuck
+from jobtide.scaledjob.planner.jobs import Stuck
 from tests.scaledjob.planner.kit import (
     NOW,
     Planner,

@@ -13,9 +13,9 @@ from jobtide.api.groups import (
     REVISION_ANNOTATION,
     SPARED_ANNOTATION,
 )
+from jobtide.scaledjob.planner.jobs import Stuck
 from jobtide.scaledjob.planner.plan import Memory
 from jobtide.scaledjob.planner.rollout import Rollout, standing
-from jobtide.scaledjob.planner.snapshot import Stuck
 from tests.scaledjob.planner.kit import NOW, Planner, job, pod, scaled_job, total, waiting
 
 STEPS = 150

@@ -6,7 +6,7 @@ import pytest
 from jobtide.api.status import timestamp
 from jobtide.scaledjob.kube.pods import PodObject
 from jobtide.scaledjob.planner.decision import Deletion
-from jobtide.scaledjob.planner.snapshot import Stuck
+from jobtide.scaledjob.planner.jobs import Stuck
 from jobtide.scaledjob.planner.stuck import still_warranted
 from tests.scaledjob.planner.kit import NOW, decide, deletions, job, pod, scaled_job, total
 

@@ -3,7 +3,7 @@ from aiohttp import web
 
 from jobtide.api.scaledjob.model import Scaling
 from jobtide.scaledjob.planner import keda
-from jobtide.scaledjob.planner.snapshot import Job, Pod
+from jobtide.scaledjob.planner.jobs import Job, Pod
 from tests.scalers.harnesses.azure_pipelines import Pipelines
 
 UNFINISHED = {"fetchUnfinishedJobsOnly": True}

@@ -10,7 +10,7 @@ from jobtide.cli.explain_view import show
 from jobtide.scaledjob.explanation import live, stored
 from jobtide.scaledjob.explanation.model import Listing
 from jobtide.scaledjob.planner.decision import Limit, Slots
-from jobtide.scaledjob.planner.snapshot import Stuck, StuckReason
+from jobtide.scaledjob.planner.jobs import Stuck, StuckReason
 from jobtide.scaledjob.status import events_between, status_of
 from tests.scaledjob.planner.kit import Planner, finished, waiting
 from tests.scaledjob.planner.kit import scaled_job as planned

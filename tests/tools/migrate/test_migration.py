@@ -9,7 +9,7 @@ from hypothesis import given, settings
 
 from jobtide.manifests.files import SourceFile
 from jobtide.tools.migrate.migration import migrate
-from jobtide.tools.validate.report import lint
+from jobtide.tools.validate.report import validate_sources
 from tests.support.damage import damaged
 from tests.support.manifests import GRADUAL, IMMEDIATE, merged, redis_trigger, scaled_job
 
@@ -62,7 +62,7 @@ def attempt(given):
 def migrated(given):
     """Every success must pass `validate`, and be the end of the matter."""
     result = attempt(given)
-    for findings in (result.findings, lint([source(result.text)]).findings()):
+    for findings in (result.findings, validate_sources([source(result.text)]).findings()):
         assert [str(finding) for finding in findings if finding.severity == "error"] == []
     assert attempt(result.text).text == result.text
     return result

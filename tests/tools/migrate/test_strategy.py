@@ -1,5 +1,7 @@
 """A migrated ScaledJob starts the Jobs that the old one did, or `migrate` warns of it."""
 
+from types import SimpleNamespace
+
 import pytest
 from msgspec.structs import replace
 
@@ -10,6 +12,7 @@ from jobtide.tools.simulate.queue import Message
 from jobtide.tools.simulate.simulation import Simulation, Workers
 from jobtide.triggers.catalog import trigger_types
 from tests.scaledjob.planner.kit import decide, running, total
+from tests.scalers.harness import harnesses
 from tests.support.manifests import redis_trigger
 from tests.tools.migrate.test_migration import attempt, keda, objects, said
 
@@ -33,7 +36,6 @@ COUNTS = [
     ("azure-queue", AZURE_QUEUE),
     ("azure-queue", AZURE_QUEUE | {"queueLengthStrategy": "visibleonly"}),
     ("azure-servicebus", {"queueName": "q", "messageCount": "1"}),
-    ("beanstalkd", {"server": "b.db:11300", "tube": "t", "value": "1"}),
     ("gcp-pubsub", {"subscriptionName": "subscription", "value": "1"}),
     ("gcp-storage", {"bucketName": "b", "targetObjectCount": "1"}),
     ("github-runner", {"owner": "o", "runnerScope": "org"}),
@@ -59,7 +61,6 @@ QUERIES = [
     ("mongodb", {"dbName": "d", "collection": "c", "query": '{"s": 1}', "queryValue": "1"}),
     ("mysql", {"query": "SELECT 1", "queryValue": "1"}),
     ("postgresql", {"query": "SELECT count(*)\n  FROM jobs", "targetQueryValue": "1"}),
-    ("prometheus", {"serverAddress": URL, "query": "sum(jobs)", "threshold": "1"}),
 ]
 LEVELS = [
     (
@@ -68,6 +69,11 @@ LEVELS = [
     ),
     ("kubernetes-workload", {"podSelector": "app=web", "value": "1"}),
 ]
+# A type with no row above is tried with the metadata of its harness.
+for harness in harnesses():
+    if harness.type in set(trigger_types()) - {"directory", *dict(COUNTS + QUERIES + LEVELS)}:
+        metadata = harness(SimpleNamespace(), None, None).metadata(8080)
+        (QUERIES if harness.includes_held is None else COUNTS).append((harness.type, metadata))
 STRATEGIES = {
     "unset": {},
     "default": {"strategy": "default"},

@@ -12,7 +12,7 @@ import sys
 
 from msgspec.structs import replace
 
-from jobtide.scaledjob.planner.snapshot import Stuck
+from jobtide.scaledjob.planner.jobs import Stuck
 from jobtide.tools.simulate.arrivals import bursts, stream
 from tests.tools.simulate.kit import EVIDENCE, Trial, gauge, scaled_job
 

@@ -11,7 +11,7 @@ from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.auth.credentials import AuthError
 from jobtide.auth.resolver import Resolver
 from jobtide.manifests.files import SourceFile
-from jobtide.tools.validate.report import lint
+from jobtide.tools.validate.report import validate_sources
 from tests.support.manifests import merged, redis_trigger, scaled_job, secret, signed_in
 from tests.support.memory_cluster import MemoryCluster
 from tests.tools.migrate.test_migration import DEPLOYMENT, attempt, said
@@ -205,5 +205,7 @@ def job(trigger, name="work"):
     ],
 )
 def test_one_environment_is_not_judged_by_the_objects_of_another(files, faulty):
-    found = lint([SourceFile(name, yaml.dump(m).encode()) for name, m in files.items()]).findings()
+    found = validate_sources(
+        [SourceFile(name, yaml.dump(m).encode()) for name, m in files.items()]
+    ).findings()
     assert [finding.file for finding in found if finding.field != "metadata.name"] == faulty

@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given, settings
 
 from jobtide.manifests.files import SourceFile, read_sources
-from jobtide.tools.validate.report import lint
+from jobtide.tools.validate.report import validate_sources
 from jobtide.triggers.observation import NEEDS_INCLUDES_HELD
 from tests.support.damage import damaged
 from tests.support.examples import ROOT
@@ -20,7 +20,7 @@ PROMETHEUS = {"serverAddress": "http://prometheus.ops:9090", "query": "up", "thr
 
 def findings(*manifests, **options):
     text = yaml.dump_all(manifests, Dumper=yaml.CSafeDumper, sort_keys=False)
-    return lint([SourceFile("f.yaml", text.encode())], **options).findings()
+    return validate_sources([SourceFile("f.yaml", text.encode())], **options).findings()
 
 
 def assert_only(found, severity, field, words):

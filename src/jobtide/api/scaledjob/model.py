@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from jobtide.api.groups import Group, Rollout, Strategy
+from jobtide.api.groups import Group, RolloutStrategy, Strategy
 from jobtide.api.owner import Owner, owner_of
 from jobtide.api.ref import Ref
 from jobtide.api.triggers import TriggerSpec
@@ -41,7 +41,7 @@ class Version(msgspec.Struct, frozen=True, gc=False):
 
     generation: int
     revision: str
-    rollout: Rollout
+    rollout: RolloutStrategy
     rollout_source: RolloutSource
 
 
@@ -59,7 +59,7 @@ class ScaledJob(msgspec.Struct, frozen=True, kw_only=True):
     env_container: str = ""
     triggers: tuple[TriggerSpec, ...] = ()
     scaling: Scaling = msgspec.field(default_factory=Scaling)
-    rollout: Rollout = "gradual"
+    rollout: RolloutStrategy = "gradual"
     rollout_source: RolloutSource = "default"
     propagation: Propagation = "background"
     keep_succeeded: int = 100

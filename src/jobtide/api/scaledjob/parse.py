@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from jobtide.api.durations import parse_duration
-from jobtide.api.groups import GROUPS, PAUSED_ANNOTATION, Group, Rollout
+from jobtide.api.groups import GROUPS, PAUSED_ANNOTATION, Group, RolloutStrategy
+from jobtide.api.options import OPTIONS_FIELD, read_options
 from jobtide.api.ref import Ref, ref_of
 from jobtide.api.scaledjob.model import ScaledJob, Scaling, Version
-from jobtide.api.scaledjob.options import OPTIONS_FIELD, read_options
 from jobtide.api.scaledjob.revision import revision_of
 from jobtide.api.scaledjob.rollout import choose_rollout
 from jobtide.api.scaledjob.schema import (
@@ -57,7 +57,9 @@ def is_paused(annotations: Mapping[str, str] | None) -> bool:
     return (annotations or {}).get(PAUSED_ANNOTATION, "false") not in _FALSE
 
 
-def parse_scaled_job(manifest: Manifest, *, default_rollout: Rollout | None = None) -> ScaledJob:
+def parse_scaled_job(
+    manifest: Manifest, *, default_rollout: RolloutStrategy | None = None
+) -> ScaledJob:
     """`default_rollout` is for `keda.sh` objects that name no strategy. Raises SpecError."""
     check = Checker()
     scaled_job = check_scaled_job(manifest, check, default_rollout)
@@ -67,7 +69,7 @@ def parse_scaled_job(manifest: Manifest, *, default_rollout: Rollout | None = No
 
 
 def check_scaled_job(
-    manifest: Manifest, check: Checker, default_rollout: Rollout | None = None
+    manifest: Manifest, check: Checker, default_rollout: RolloutStrategy | None = None
 ) -> ScaledJob | None:
     """As much as can be made out. If `check` gained errors, it is fit only for further checks."""
     group = next((g for g in GROUPS.values() if g.api_version == manifest.get("apiVersion")), None)
@@ -116,7 +118,7 @@ def check_scaled_job(
     )
 
 
-def version_of(manifest: Manifest, *, default_rollout: Rollout | None = None) -> Version:
+def version_of(manifest: Manifest, *, default_rollout: RolloutStrategy | None = None) -> Version:
     """For a stored ScaledJob, however invalid. A rollout that cannot be made out ends no Job."""
     check, metadata, given = Checker(), manifest["metadata"], manifest.get("spec")
     if isinstance(given, dict):

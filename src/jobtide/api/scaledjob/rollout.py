@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from jobtide.api.groups import KEDA, Group, Rollout
+from jobtide.api.groups import KEDA, Group, RolloutStrategy
 from jobtide.api.scaledjob.model import RolloutSource
 from jobtide.api.scaledjob.schema import OptionFields, RolloutFields, VersionFields
 from jobtide.manifests.fields import Checker
 
 
 def choose_rollout(
-    spec: VersionFields, options: OptionFields, group: Group, flag: Rollout | None, check: Checker
-) -> tuple[Rollout, RolloutSource]:
+    spec: VersionFields,
+    options: OptionFields,
+    group: Group,
+    flag: RolloutStrategy | None,
+    check: Checker,
+) -> tuple[RolloutStrategy, RolloutSource]:
     """`flag` is the operator's `--default-rollout`."""
     written, annotated = spec.rollout or RolloutFields(), options.rollout or RolloutFields()
     old, new = _meaning(spec.rollout_strategy), _meaning(written.strategy)
@@ -36,5 +40,5 @@ def choose_rollout(
     return "gradual", "default"
 
 
-def _meaning(name: str | None) -> Rollout | None:
+def _meaning(name: str | None) -> RolloutStrategy | None:
     return None if name is None else "gradual" if name == "gradual" else "immediate"

@@ -9,7 +9,7 @@ from jobtide.api.ref import Ref
 from jobtide.api.status import Condition
 from jobtide.scaledjob.explanation.model import Finding
 from jobtide.scaledjob.planner.decision import Slots
-from jobtide.scaledjob.planner.snapshot import Stuck
+from jobtide.scaledjob.planner.jobs import Stuck
 from jobtide.scaledjob.status import ONLY_SPARES
 
 HEALTHY = ("Active", "Running", "Finishing", "Idle")

@@ -8,9 +8,9 @@ from typing import Any
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.explanation.model import Revision
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.rollout import is_outdated
 from jobtide.scaledjob.planner.slots import count_slots
-from jobtide.scaledjob.planner.snapshot import Job
 
 
 def settings_of(scaled_job: ScaledJob | None) -> dict[str, Any]:

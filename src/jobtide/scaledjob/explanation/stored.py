@@ -17,8 +17,8 @@ from jobtide.scaledjob.explanation.diagnosis import blockers, verdict
 from jobtide.scaledjob.explanation.facts import revisions_of, settings_of
 from jobtide.scaledjob.explanation.model import Explanation, Finding, Trigger
 from jobtide.scaledjob.planner.decision import Slots
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.slots import count_slots
-from jobtide.scaledjob.planner.snapshot import Job
 from jobtide.scaledjob.planner.stuck import stuck_reason
 
 

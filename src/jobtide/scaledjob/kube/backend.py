@@ -22,7 +22,7 @@ from jobtide.scaledjob.kube.cache import JobCache, fresh_job, fresh_pods
 from jobtide.scaledjob.kube.objects import JobObject
 from jobtide.scaledjob.kube.pods import choose
 from jobtide.scaledjob.kube.view import JobView
-from jobtide.scaledjob.planner.snapshot import Job, Pod
+from jobtide.scaledjob.planner.jobs import Job, Pod
 
 
 class KubeBackend:

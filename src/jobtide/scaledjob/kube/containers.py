@@ -8,7 +8,7 @@ from datetime import datetime
 import msgspec
 
 from jobtide.scaledjob.kube.objects import LONGEST_MESSAGE, Slim, seconds
-from jobtide.scaledjob.planner.snapshot import Crash, Stuck
+from jobtide.scaledjob.planner.jobs import Crash, Stuck
 
 _PULL_FAILURES = (
     "ErrImagePull",

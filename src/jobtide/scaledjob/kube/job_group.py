@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jobtide.scaledjob.kube.objects import JobObject
 from jobtide.scaledjob.kube.pods import Candidates, PodObject, choose
 from jobtide.scaledjob.kube.remote import remote_pods
-from jobtide.scaledjob.planner.snapshot import Job, Pod
+from jobtide.scaledjob.planner.jobs import Job, Pod
 
 
 class CachedJob(msgspec.Struct, kw_only=True, gc=False):

@@ -8,7 +8,7 @@ from datetime import datetime
 import msgspec
 
 from jobtide.api import groups
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
 
 LONGEST_MESSAGE = 300
 _JOB_CONTROLLER = "kubernetes.io/job-controller"

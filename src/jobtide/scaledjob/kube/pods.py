@@ -21,7 +21,7 @@ from jobtide.scaledjob.kube.objects import (
     seconds,
 )
 from jobtide.scaledjob.planner.crashes import crash_loop, loop_ends_at
-from jobtide.scaledjob.planner.snapshot import Crash, Pod, Stuck
+from jobtide.scaledjob.planner.jobs import Crash, Pod, Stuck
 
 # A live kubelet confirms a deletion within moments of its deadline.
 _OVERDUE_S = 60

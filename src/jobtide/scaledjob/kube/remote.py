@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jobtide.api.scaledjob.parse import START_CONDITIONS
 from jobtide.scaledjob.kube.objects import JobObject
-from jobtide.scaledjob.planner.snapshot import Job, Pod
+from jobtide.scaledjob.planner.jobs import Job, Pod
 
 
 def remote_pods(found: JobObject, job: Job, before: Sequence[Pod], since: float) -> tuple[Pod, ...]:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from jobtide.kube.client import ApiError
 from jobtide.runtime.clock import Clock, monotonic
 from jobtide.scaledjob.kube.events import POD_SETUP_FAILURES, PULLS, Events, Search
-from jobtide.scaledjob.planner.snapshot import Job, Pod, Stuck
+from jobtide.scaledjob.planner.jobs import Job, Pod, Stuck
 
 # A first try at a mount often fails, and the next succeeds.
 _SANDBOX_EXPECTED_S = 20

@@ -17,7 +17,7 @@ from jobtide.scaledjob.kube.job_group import CachedJob
 from jobtide.scaledjob.kube.sandboxes import Sandboxes, awaits_sandbox
 from jobtide.scaledjob.names import JobNames
 from jobtide.scaledjob.planner.crashes import loop_of_pods
-from jobtide.scaledjob.planner.snapshot import Job, Stuck
+from jobtide.scaledjob.planner.jobs import Job, Stuck
 
 # The Job controller makes a pod well within this, unless it is refused or far behind.
 _POD_EXPECTED_S = 3

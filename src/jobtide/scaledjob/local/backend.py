@@ -22,7 +22,7 @@ from jobtide.scaledjob.local.launch import ignored_fields, launch_of
 from jobtide.scaledjob.local.supervisor import OUTPUT
 from jobtide.scaledjob.local.tail import Tail
 from jobtide.scaledjob.names import JobNames
-from jobtide.scaledjob.planner.snapshot import Job, Pod
+from jobtide.scaledjob.planner.jobs import Job, Pod
 
 log = structlog.get_logger()
 

@@ -45,7 +45,7 @@ from jobtide.scaledjob.local.supervisor import (
     write_json,
 )
 from jobtide.scaledjob.planner.crashes import crash_loop, loop_ends_at
-from jobtide.scaledjob.planner.snapshot import Crash, Job, Pod, Stuck
+from jobtide.scaledjob.planner.jobs import Crash, Job, Pod, Stuck
 from jobtide.scaledjob.template import expected
 
 _RECORD = "job.json"

@@ -21,8 +21,8 @@ from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.local.backend import LocalBackend, LocalJobs, Output
 from jobtide.scaledjob.local.cluster import FileCluster
 from jobtide.scaledjob.local.manifests import Manifests
-from jobtide.scaledjob.local.state import Claim, StateError
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.local.state import RunLock, StateError
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.report import Report
 from jobtide.triggers.trigger_set import opening
 
@@ -43,7 +43,7 @@ class Runner:
         self._manifests, self._root = manifests, root
         self._cluster = FileCluster()
         self._backend = LocalBackend(root, self._cluster, output, output_is_behind)
-        self._claims: dict[tuple[str, str], Claim] = {}
+        self._locks: dict[tuple[str, str], RunLock] = {}
         self._applied: dict[str, Manifest] = {}
         """By uid. A ScaledJob that has left the files stays, so that its Jobs are followed."""
         self._present: set[str] = set()
@@ -128,7 +128,7 @@ class Runner:
 
     def _load(self, *, watched: bool = False) -> None:
         try:
-            stamped = [self._claim(d).stamp(d.manifest) for d in self._manifests.scaled_jobs]
+            stamped = [self._lock(d).stamp(d.manifest) for d in self._manifests.scaled_jobs]
         except OSError as error:
             raise StateError(f"{error.filename or self._root}: {error.strerror}") from None
         self._cluster.load(self._manifests.documents)
@@ -153,15 +153,15 @@ class Runner:
             hold = _DRAINING if self._draining else None if uid in self._present else _REMOVED
             self._controller.apply(manifest, hold=hold, watched=watched)
 
-    def _claim(self, document: Document) -> Claim:
+    def _lock(self, document: Document) -> RunLock:
         key = (document.namespace or "default", document.name)
-        if key not in self._claims:
-            self._claims[key] = Claim(self._root, document)
-        return self._claims[key]
+        if key not in self._locks:
+            self._locks[key] = RunLock(self._root, document)
+        return self._locks[key]
 
     def _release(self) -> None:
-        for claim in self._claims.values():
-            claim.release()
+        for lock in self._locks.values():
+            lock.release()
 
 
 def _why_idle(report: Report, jobs: LocalJobs) -> str | None:

@@ -40,7 +40,7 @@ def private_folder(given: Path | None) -> Path:
     return folder
 
 
-class Claim:
+class RunLock:
     """The sole right to run a ScaledJob, held until `release` or the end of the process.
 
     The folder of its file is part of its identity, so that projects can use the same names.

@@ -12,8 +12,8 @@ from jobtide.scaledjob.planner.arithmetic import waiting_work, whole
 from jobtide.scaledjob.planner.claims import Claim, spend, unspent
 from jobtide.scaledjob.planner.credit import credit
 from jobtide.scaledjob.planner.departures import STATUS_LAG_S, total
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.ledger import Ledger, Step
-from jobtide.scaledjob.planner.snapshot import Job
 from jobtide.triggers.observation import Observation
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.arithmetic import total_jobs, whole
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.triggers.observation import Observation
 
 THRESHOLD = 3

@@ -9,7 +9,7 @@ from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.backoff import Backoff
 from jobtide.scaledjob.planner.decision import Plan
 from jobtide.scaledjob.planner.exact import ExactMemory
-from jobtide.scaledjob.planner.inputs import Snapshot
+from jobtide.scaledjob.planner.snapshot import Snapshot
 
 # Only warnings can change meanwhile, since all else that time changes asks for a recheck.
 _REUSED_FOR_S = 30

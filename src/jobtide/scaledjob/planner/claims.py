@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jobtide.scaledjob.planner.arithmetic import EPSILON
-from jobtide.scaledjob.planner.snapshot import Job, Pod
+from jobtide.scaledjob.planner.jobs import Job, Pod
 
 Run = tuple[str, int]
 """A pod's uid and its restarts. A worker that starts again has lost what it took."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.planner.account import Account
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.triggers.observation import Observation
 
 # Long enough for someone to see it, after the Jobs that showed it are gone.

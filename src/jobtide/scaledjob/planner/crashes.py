@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from jobtide.scaledjob.planner.snapshot import Crash, Job, Stuck
+from jobtide.scaledjob.planner.jobs import Crash, Job, Stuck
 
 # After a run this long, the kubelet too forgets the failures that came before.
 _SOUND_RUN_S = 600

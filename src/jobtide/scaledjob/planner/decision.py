@@ -9,7 +9,7 @@ import msgspec
 
 from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.planner.creates import Creates
-from jobtide.scaledjob.planner.snapshot import Job, Stuck
+from jobtide.scaledjob.planner.jobs import Job, Stuck
 
 
 class Slots(msgspec.Struct, frozen=True, gc=False):

@@ -23,11 +23,11 @@ from jobtide.scaledjob.planner.creates import Creates
 from jobtide.scaledjob.planner.decision import Demand, Limit, earliest
 from jobtide.scaledjob.planner.departures import Departures
 from jobtide.scaledjob.planner.holders import named_pods
-from jobtide.scaledjob.planner.inputs import Snapshot
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.ledger import Ledger
 from jobtide.scaledjob.planner.refill import NEXT_POLL, Refill
 from jobtide.scaledjob.planner.slots import Occupancy
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.snapshot import Snapshot
 from jobtide.scaledjob.planner.takes import completed
 from jobtide.scaledjob.planner.wording import (
     below_minimum,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.triggers.observation import Observation
 
 _WORD = re.compile(r"[A-Za-z0-9]+")

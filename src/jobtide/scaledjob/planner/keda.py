@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from jobtide.api.scaledjob.model import Scaling
 from jobtide.scaledjob.planner.arithmetic import combine, in_jobs, whole
 from jobtide.scaledjob.planner.decision import Demand
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.wording import (
     below_minimum,
     joined,

@@ -26,9 +26,9 @@ from jobtide.scaledjob.planner.claims import Claim, Claims, follow, spend, unspe
 from jobtide.scaledjob.planner.departures import total
 from jobtide.scaledjob.planner.grace import Grace
 from jobtide.scaledjob.planner.held import Held
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.lag import Lag
 from jobtide.scaledjob.planner.probes import MOST_UNANSWERED, Probes
-from jobtide.scaledjob.planner.snapshot import Job
 from jobtide.scaledjob.planner.takes import Flow
 from jobtide.triggers.observation import Observation
 

@@ -8,9 +8,9 @@ import msgspec
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.decision import Annotation, Deletion
-from jobtide.scaledjob.planner.inputs import Snapshot
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.rollout import is_ours_to_change, is_outdated, standing
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.snapshot import Snapshot
 from jobtide.scaledjob.planner.stuck import is_lost, replace_at, replacement
 
 

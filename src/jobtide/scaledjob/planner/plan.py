@@ -16,12 +16,12 @@ from jobtide.scaledjob.planner.cache import CachedPlan, inputs_of, is_reusable
 from jobtide.scaledjob.planner.creates import Creates
 from jobtide.scaledjob.planner.decision import Adoption, Demand, Limit, Plan, earliest
 from jobtide.scaledjob.planner.holders import busy_jobs
-from jobtide.scaledjob.planner.inputs import Snapshot
+from jobtide.scaledjob.planner.jobs import Job, Stuck
 from jobtide.scaledjob.planner.ledger import unread
 from jobtide.scaledjob.planner.lifecycle import changes_to_jobs
 from jobtide.scaledjob.planner.rollout import Rollout
 from jobtide.scaledjob.planner.slots import Occupancy, count_slots, track_slots
-from jobtide.scaledjob.planner.snapshot import Job, Stuck
+from jobtide.scaledjob.planner.snapshot import Snapshot
 from jobtide.scaledjob.planner.stuck import oldest_unstarted, stuck_reason
 
 

@@ -24,7 +24,7 @@ from jobtide.api.groups import (
 )
 from jobtide.api.scaledjob.model import ScaledJob, Version
 from jobtide.scaledjob.planner.decision import Annotation
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
 
 
 class Rollout(msgspec.Struct, frozen=True, gc=False):

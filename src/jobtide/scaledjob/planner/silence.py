@@ -8,8 +8,8 @@ from jobtide.api.groups import SILENT_ANNOTATION
 from jobtide.api.scaledjob.model import Scaling
 from jobtide.scaledjob.planner.account import Account
 from jobtide.scaledjob.planner.decision import Annotation, Deletion, Limit
+from jobtide.scaledjob.planner.jobs import Job, Stuck
 from jobtide.scaledjob.planner.probes import MOST_UNANSWERED
-from jobtide.scaledjob.planner.snapshot import Job, Stuck
 from jobtide.triggers.observation import Observation
 
 _SILENT = "it has run past its startup grace while work waits, and was not seen to take any"

@@ -8,8 +8,8 @@ from typing import Literal
 import msgspec
 
 from jobtide.scaledjob.planner.decision import Slots
-from jobtide.scaledjob.planner.inputs import Snapshot
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
+from jobtide.scaledjob.planner.snapshot import Snapshot
 
 
 class Occupancy(msgspec.Struct, frozen=True):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.decision import Deletion, earliest
-from jobtide.scaledjob.planner.snapshot import Job, Pod, Stuck
+from jobtide.scaledjob.planner.jobs import Job, Pod, Stuck
 
 # Long enough for a node to be added or a registry to come back, and for a healthy pod to start.
 # A pod that is deleted just as it starts may already have taken work.

@@ -14,7 +14,7 @@ from jobtide.auth.credentials import AwsKeys
 from jobtide.triggers import Key, Problem, Settings
 
 
-class AwsSource(Settings, frozen=True, kw_only=True):
+class AwsCredentialSettings(Settings, frozen=True, kw_only=True):
     """Declared so that they are known keys. `Credentials.aws_keys` is what reads them."""
 
     identity_owner: Annotated[str, Key("With operator, use the operator's own AWS identity.")] = (

@@ -56,7 +56,7 @@ async def shared_state(
     async def open() -> T:
         return new()
 
-    return await context.shared(key, open, close, heals=True)
+    return await context.shared(key, open, close, keep_on_failure=True)
 
 
 async def shared_read(context: Context, question: Hashable) -> SharedRead[Any]:

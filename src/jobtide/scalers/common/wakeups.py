@@ -11,12 +11,13 @@ import structlog
 
 from jobtide.auth.credentials import AuthError
 from jobtide.net import NetError
+from jobtide.net.errors import cause_of
 from jobtide.runtime.clock import monotonic
 from jobtide.runtime.redaction import printable, redact
 from jobtide.runtime.retry import Retry
 from jobtide.scalers.common.failover import Explain
 from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError, cause_of
+from jobtide.triggers.errors import TriggerError
 
 _FIRST_WAIT_S = 1.0
 _LONGEST_WAIT_S = 60.0
@@ -24,7 +25,7 @@ _LONGEST_CAUSE = 300
 _log = structlog.get_logger()
 
 
-class Failures:
+class WakeupWarnings:
     """Why one trigger gets no wake-ups. Each cause is logged once."""
 
     def __init__(self, context: Context) -> None:
@@ -54,7 +55,7 @@ class Wakeups:
     ) -> None:
         self.live = False
         self._context, self._name, self._listen, self._explain = context, name, listen, explain
-        self._failures = Failures(context)
+        self._failures = WakeupWarnings(context)
         self._cause = ""
         self._opened_at = math.inf
         self._task: asyncio.Task[None] | None = None

@@ -34,7 +34,7 @@ _MOST_BYTES_KEPT = 16 * 2**20
 _BYTES_PER_PAGE = 600
 
 
-class Usage:
+class RateLimit:
     """What one token or installation has spent."""
 
     def __init__(self) -> None:
@@ -79,11 +79,11 @@ class Api:
         url: str,
         login: Installation | str,
         quota: Quota,
-        usage: Usage,
+        rate_limit: RateLimit,
         pages: Pages,
     ) -> None:
         self._context, self._url, self._login = context, url, login
-        self._quota, self.usage, self._pages = quota, usage, pages
+        self._quota, self.rate_limit, self._pages = quota, rate_limit, pages
 
     @property
     def is_installation(self) -> bool:
@@ -129,7 +129,7 @@ class Api:
         """Tries again, since a read of many requests would otherwise seldom get through."""
 
         async def request() -> Reply:
-            await self.usage.wait_turn()
+            await self.rate_limit.wait_turn()
             reply = await self._context.http.request(method, url, headers=headers, check=False)
             self._note_rate_limit(reply)
             return reply
@@ -144,7 +144,7 @@ class Api:
 
     def _note_rate_limit(self, reply: Reply) -> None:
         if (remaining := number_in(reply, "X-RateLimit-Remaining")) is not None:
-            self.usage.remaining = remaining
+            self.rate_limit.remaining = remaining
         if remaining == 0:
             self._quota.pause((number_in(reply, "X-RateLimit-Reset") or 0) - time.time())
         if reply.status in (403, 429) and b"rate limit" in reply.body:

@@ -111,7 +111,7 @@ class JobFinder:
         unsearched = len(quiet)
         quiet.sort(key=lambda name: name <= self._last_searched)
         for name in quiet[:_MOST_QUIET_SEARCHES]:
-            if api.usage.remaining < _RESERVE * len(names):
+            if api.rate_limit.remaining < _RESERVE * len(names):
                 break
             jobs += await self._search(api, name)
             self._last_searched, unsearched = name, unsearched - 1

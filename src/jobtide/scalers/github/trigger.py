@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence, Set
-from typing import Annotated, Literal, TypeVar
+from collections.abc import Hashable, Iterator, Sequence, Set
+from typing import Annotated, Literal
 
 from jobtide.scalers.common.quota import Quota
+from jobtide.scalers.common.sharing import shared_state
 from jobtide.scalers.github.app import Installation
-from jobtide.scalers.github.client import Api, Pages, Usage
+from jobtide.scalers.github.client import Api, Pages, RateLimit
 from jobtide.scalers.github.jobs import JobFinder
 from jobtide.triggers import A, E, HttpUrl, Key, M, Problem, Reading, Settings, Target, Trigger
 from jobtide.triggers.holders import named
 from jobtide.triggers.settings import EvidenceKind, Thresholds
-
-T = TypeVar("T")
 
 _DEFAULT_LABELS = ("self-hosted", "linux", "x64")
 _STALE_S = 5.0
@@ -114,17 +113,22 @@ class GithubRunner(Trigger[RunnerSettings]):
         account: Hashable = (url, login)
         if settings.app_key:
             account = app = (url, settings.app, settings.installation, settings.app_key)
-            login = await self._shared(
-                (Installation, app), lambda: Installation(context.policy, *app), Installation.aclose
+            login = await shared_state(
+                context,
+                (Installation, app),
+                lambda: Installation(context.policy, *app),
+                Installation.aclose,
             )
         of_user = settings.runner_scope == "repo" and not repos
         question = (owner, of_user, repos)
         self._quota = await Quota.join(context, account, question)
-        usage = await self._shared((Usage, account), Usage)
-        pages = await self._shared((Pages, account, question), Pages)
-        self._api = Api(context, url, login, self._quota, usage, pages)
-        self._finder = await self._shared(
-            (JobFinder, account, question), lambda: JobFinder(owner, repos, owner_is_user=of_user)
+        rate_limit = await shared_state(context, (RateLimit, account), RateLimit)
+        pages = await shared_state(context, (Pages, account, question), Pages)
+        self._api = Api(context, url, login, self._quota, rate_limit, pages)
+        self._finder = await shared_state(
+            context,
+            (JobFinder, account, question),
+            lambda: JobFinder(owner, repos, owner_is_user=of_user),
         )
 
     async def read(self) -> Reading:
@@ -143,14 +147,3 @@ class GithubRunner(Trigger[RunnerSettings]):
             stale_s=_STALE_S + age_s,
             blind_spot=_UNSEARCHED.format(unsearched) if unsearched else "",
         )
-
-    async def _shared(
-        self,
-        key: Hashable,
-        make: Callable[[], T],
-        close: Callable[[T], Awaitable[object]] | None = None,
-    ) -> T:
-        async def new() -> T:
-            return make()
-
-        return await self.context.shared(key, new, close, heals=True)

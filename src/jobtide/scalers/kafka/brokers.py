@@ -14,11 +14,11 @@ from contextlib import suppress
 from typing import Any
 
 from jobtide.net import NetError
+from jobtide.net.errors import cause_of
 from jobtide.scalers.common.dsn import Address
 from jobtide.scalers.common.failover import first_to_answer
-from jobtide.scalers.kafka.sasl import Login
+from jobtide.scalers.kafka.sasl import Authenticator
 from jobtide.triggers import Context, TriggerError
-from jobtide.triggers.errors import cause_of
 
 _SIZE = struct.Struct(">i")
 # aiokafka decodes this much in a few milliseconds, which the event loop can spare.
@@ -84,7 +84,7 @@ class _Connection:
 class Brokers:
     """A connection to each broker that has been asked. Ask each one thing at a time."""
 
-    def __init__(self, login: Login, context: Context) -> None:
+    def __init__(self, login: Authenticator, context: Context) -> None:
         self._login, self._context = login, context
         self._open: dict[Address, _Connection] = {}
 

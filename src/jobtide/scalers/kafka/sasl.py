@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Set
 from typing import Annotated, Literal
 
 from jobtide.manifests.problems import Problem
-from jobtide.scalers.common.aws import AwsSource, msk_token, region_problems
+from jobtide.scalers.common.aws import AwsCredentialSettings, msk_token, region_problems
 from jobtide.scalers.common.http_auth import OAuth, OAuthToken
 from jobtide.scalers.common.tls import Tls
 from jobtide.triggers.context import Context
@@ -53,7 +53,7 @@ class LoginSettings(Settings, frozen=True, kw_only=True):
     scopes: Annotated[tuple[str, ...], Key("For oauthbearer: the scopes to ask for.", A)] = ()
     oauth_extensions: Annotated[Pairs, Key("For oauthbearer: SASL extensions.", A)] = Pairs(())
     aws_region: Annotated[str, Key("For aws_msk_iam: the cluster's region.")] = ""
-    aws: AwsSource
+    aws: AwsCredentialSettings
 
     @property
     def uses_iam(self) -> bool:
@@ -91,7 +91,7 @@ class LoginSettings(Settings, frozen=True, kw_only=True):
         yield host_of(self.oauth_token_endpoint_uri)
 
 
-class Login:
+class Authenticator:
     """One trigger's side of the SASL conversations."""
 
     def __init__(self, settings: LoginSettings, context: Context) -> None:

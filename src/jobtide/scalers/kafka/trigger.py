@@ -13,7 +13,7 @@ from jobtide.scalers.common.concurrency import gather
 from jobtide.scalers.common.dsn import Address, DsnError, parse_address
 from jobtide.scalers.kafka.brokers import Brokers, check
 from jobtide.scalers.kafka.lag import LagCounter, LagRules, Offsets, Partition
-from jobtide.scalers.kafka.sasl import Login, LoginSettings
+from jobtide.scalers.kafka.sasl import Authenticator, LoginSettings
 from jobtide.triggers import E, Key, M, Problem, Reading, Settings, Trigger, TriggerError
 from jobtide.triggers.settings import CloudLogin
 
@@ -84,7 +84,7 @@ class Kafka(Trigger[KafkaSettings]):
         return super().deadline_s * (len(self.settings.bootstrap_servers) + 3)
 
     async def start(self) -> None:
-        self._brokers = Brokers(Login(self.settings.login, self.context), self.context)
+        self._brokers = Brokers(Authenticator(self.settings.login, self.context), self.context)
         self.context.defer(self._brokers.aclose)
         self._counter = LagCounter(self.settings.rules)
         self._seeds = self.settings.addresses

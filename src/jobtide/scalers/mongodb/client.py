@@ -15,12 +15,12 @@ from pymongo.asynchronous.pool import AsyncConnection, Pool
 
 from jobtide.auth.credentials import AuthError
 from jobtide.net import NetError
+from jobtide.net.errors import cause_of
 from jobtide.scalers.common.dsn import Address, DsnError
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.queries import TOO_SLOW
 from jobtide.scalers.mongodb.dsn import MongoDsn, check_host
 from jobtide.triggers import TriggerError
-from jobtide.triggers.errors import cause_of
 
 _REFUSALS = {
     2: "the server refuses the query",

@@ -14,13 +14,13 @@ import asyncpg
 
 from jobtide.api.policy import Policy
 from jobtide.net import NetError
+from jobtide.net.errors import cause_of
 from jobtide.scalers.common.dsn import Address
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.queries import NOT_READ_ONLY, TOO_SLOW, number_in
 from jobtide.scalers.common.wire import dial
 from jobtide.scalers.postgresql.dsn import PostgresDsn
 from jobtide.triggers import Context, TriggerError
-from jobtide.triggers.errors import cause_of
 
 _BAD_PARAMETER = ("42704", "42602", "22023", "55P02")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 from collections.abc import AsyncGenerator, Iterator, Set
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from jobtide.scalers.common import dsn as parts
 from jobtide.scalers.common.connections import Connections, shared_connections
 from jobtide.scalers.common.listening import ListeningTrigger
 from jobtide.scalers.common.queries import Queries, reading
+from jobtide.scalers.common.sharing import shared_state
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
 from jobtide.scalers.common.wakeups import Wakeups
 from jobtide.scalers.postgresql import dsn as postgresql
@@ -81,10 +83,6 @@ class PostgreSql(ListeningTrigger[PostgreSqlSettings]):
     async def start(self) -> None:
         from jobtide.scalers.postgresql.listen import Listener, explain
 
-        async def new_listener() -> Listener:
-            return Listener(timeout_s)
-
-        timeout_s = self.context.policy.timeout_s
         context, tls, dsn = self.context, self.settings.tls, await self._login()
         tls = tls if dsn.verifies(with_ca=bool(tls.ca)) else replace(tls, unsafe_ssl=True)
         self._tls = None
@@ -95,7 +93,8 @@ class PostgreSql(ListeningTrigger[PostgreSqlSettings]):
         )
         if self.settings.listen_channel and context.signal:
             key = (Listener, dsn, tls)
-            self._listener = await context.shared(key, new_listener, Listener.aclose, heals=True)
+            new = functools.partial(Listener, context.policy.timeout_s)
+            self._listener = await shared_state(context, key, new, Listener.aclose)
             self.wakeups = Wakeups(context, "LISTEN", self._listen, explain)
 
     async def poll(self) -> Reading:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from jobtide.auth.clouds import azure_environment, own_aws_region
 from jobtide.auth.credentials import Credentials
-from jobtide.scalers.common.aws import AwsSource, region_problems, signed_headers
+from jobtide.scalers.common.aws import AwsCredentialSettings, region_problems, signed_headers
 from jobtide.scalers.common.azure import CloudName, cloud_problems, is_private, refuse
 from jobtide.scalers.common.gcp import GcpCredentialSettings
 from jobtide.triggers import A, Context, Key, M, Problem, Settings, TriggerError
@@ -30,7 +30,7 @@ class ManagedPrometheus(Settings, frozen=True, kw_only=True):
         str,
         Key("A Google service account key.", A, name="GoogleApplicationCredentials", secret=True),
     ] = ""
-    aws: AwsSource
+    aws: AwsCredentialSettings
     gcp: GcpCredentialSettings
 
     def problems(self) -> Iterator[Problem]:
@@ -81,7 +81,7 @@ class ManagedPrometheus(Settings, frozen=True, kw_only=True):
         if self._has_google_key:
             return ""
         given = [await credentials.parameter(name) for name in ("awsRoleArn", "awsSecretAccessKey")]
-        return region if any(given) or self.aws != AwsSource() else ""
+        return region if any(given) or self.aws != AwsCredentialSettings() else ""
 
     def _azure_scope(self) -> str:
         refuse(self.warnings())

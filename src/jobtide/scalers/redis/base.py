@@ -10,11 +10,12 @@ from jobtide.net import NetError
 from jobtide.runtime.clock import monotonic
 from jobtide.scalers.common import dsn as parts
 from jobtide.scalers.common.dsn import Address, DsnError
+from jobtide.scalers.common.sharing import shared_state
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
-from jobtide.scalers.common.wakeups import Failures
+from jobtide.scalers.common.wakeups import WakeupWarnings
 from jobtide.scalers.redis.connection import Connection
 from jobtide.scalers.redis.resp import Refusal, command
-from jobtide.scalers.redis.server import Login, Server, refused
+from jobtide.scalers.redis.server import ConnectionOptions, Server, refused
 from jobtide.scalers.redis.tracking import SHORTEST_GAP_S
 from jobtide.triggers import A, E, Key, M, Problem, Settings, Trigger, TriggerError
 from jobtide.triggers.settings import Port, Whole
@@ -146,7 +147,7 @@ class RedisTrigger(Trigger[SettingsT]):
 
     async def start(self) -> None:
         self._servers: dict[tuple[Address, bool], Server] = {}
-        self._failures = Failures(self.context)
+        self._failures = WakeupWarnings(self.context)
 
     async def aclose(self) -> None:
         self._use(None)
@@ -239,16 +240,15 @@ class RedisTrigger(Trigger[SettingsT]):
         settings, policy = self.settings, self.context.policy
         tls = settings.tls if settings.enable_tls or settings.tls_mode == "enable" else None
         if sentinel:
-            login = Login(settings.sentinel_username, settings.sentinel_password, tls)
+            login = ConnectionOptions(settings.sentinel_username, settings.sentinel_password, tls)
         else:
             database = 0 if settings.topology == "cluster" else settings.database_index
             tracking = self.context.signal is not None
-            login = Login(settings.username, settings.password, tls, database, tracking)
+            login = ConnectionOptions(settings.username, settings.password, tls, database, tracking)
 
-        async def new() -> Server:
-            return Server(*address, login, policy)
-
-        server = await self.context.shared((address, login), new, Server.aclose, heals=True)
+        server = await shared_state(
+            self.context, (address, login), lambda: Server(*address, login, policy), Server.aclose
+        )
         self._servers[address, sentinel] = server
         return server
 

@@ -51,7 +51,7 @@ _BLOCKING_POPS = frozenset(b"blpop brpop blmpop blmove brpoplpush bzpopmin bzpop
 _JUST_NOW_S = 2
 
 
-class Aftermath(msgspec.Struct, frozen=True, kw_only=True):
+class ClientCounts(msgspec.Struct, frozen=True, kw_only=True):
     served: int = 0
     """Clients that have just been served, and are not accounted for otherwise."""
     blocked: int = 0
@@ -66,7 +66,7 @@ class Aftermath(msgspec.Struct, frozen=True, kw_only=True):
         return self.blocked == spares or (self.blocked > 0 and self.elsewhere)
 
 
-Judge = Callable[[Aftermath], None]
+OnCounts = Callable[[ClientCounts], None]
 
 
 class BlockedClients:
@@ -74,7 +74,7 @@ class BlockedClients:
 
     def __init__(self, ask: Callable[[bytes], Awaitable[Any]], database: int) -> None:
         self._ask, self._database = ask, database
-        self._waiting: dict[str, list[Judge]] = {}
+        self._waiting: dict[str, list[OnCounts]] = {}
         self._task: asyncio.Task[None] | None = None
         self._retry = Retry()
         self._written_at = 0.0
@@ -92,10 +92,10 @@ class BlockedClients:
             self._pops = {at: n for at, n in self._pops.items() if at >= second - _JUST_NOW_S}
         self._pops[second] = self._pops.get(second, 0) + count
 
-    def inquire(self, key: str, judge: Judge) -> None:
+    def check(self, key: str, judge: OnCounts) -> None:
         """The empty list `key` was just written to. `judge` is called once, now or soon."""
         if self._failure and not self._retry.due:
-            judge(Aftermath(unknown=self._failure))
+            judge(ClientCounts(unknown=self._failure))
             return
         if not self._waiting:
             self._written_at = monotonic()
@@ -119,13 +119,13 @@ class BlockedClients:
                     asked.setdefault(key, []).extend(judges)
                 self._waiting = {}
             elif (shared and not found.blocked) or self._overlapped:
-                found = Aftermath(unknown=CROWDED)
+                found = ClientCounts(unknown=CROWDED)
             self._overlapped = shared and not found.blocked and bool(self._waiting)
             for judges in asked.values():
                 for judge in judges:
                     judge(found)
 
-    async def _list_clients(self, written_at: float) -> Aftermath:
+    async def _list_clients(self, written_at: float) -> ClientCounts:
         try:
             reply = await self._ask(_CLIENT_LIST)
             self._failure = "" if isinstance(reply, bytes) else _REFUSED
@@ -133,12 +133,12 @@ class BlockedClients:
             self._failure = _FAILED
         if self._failure:
             self._retry.postpone(ASK_AGAIN_S)
-            return Aftermath(unknown=self._failure)
+            return ClientCounts(unknown=self._failure)
         self._retry.postpone(len(reply) * _PAUSE_PER_BYTE_S)
         now = monotonic()
         return self._read(reply, now, longest_idle=int(now - written_at) + 1)
 
-    def _read(self, reply: bytes, now: float, *, longest_idle: int) -> Aftermath:
+    def _read(self, reply: bytes, now: float, *, longest_idle: int) -> ClientCounts:
         blocked, served, known, active_in = 0, set(), set(), set()
         for client, idle, flags, database, verb in _CLIENT.findall(reply):
             pops_here = int(database) == self._database and verb in _BLOCKING_POPS
@@ -152,8 +152,8 @@ class BlockedClients:
         self._counted = (self._counted & known) | served
         shown = sum(count for at, count in self._pops.items() if at >= int(now) - _JUST_NOW_S)
         if 0 < len(served) <= shown:
-            return Aftermath(unknown=CROWDED)
+            return ClientCounts(unknown=CROWDED)
         if served:
-            return Aftermath(served=len(served) - shown)
+            return ClientCounts(served=len(served) - shown)
         elsewhere = bool(active_in) and self._database not in active_in
-        return Aftermath(blocked=blocked, elsewhere=elsewhere)
+        return ClientCounts(blocked=blocked, elsewhere=elsewhere)

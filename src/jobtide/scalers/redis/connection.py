@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from jobtide.api.policy import Policy
+from jobtide.net.errors import cause_of
 from jobtide.scalers.redis.resp import BadReply, Parser, Push
 from jobtide.scalers.redis.tracking import Tracker
-from jobtide.triggers.errors import TriggerError, cause_of
+from jobtide.triggers.errors import TriggerError
 
 
 class Connection(asyncio.Protocol):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from jobtide.runtime.clock import monotonic
 from jobtide.scalers.redis.base import RedisSettings, RedisTrigger
-from jobtide.scalers.redis.blocked import CROWDED, NO_TRACE, Aftermath
+from jobtide.scalers.redis.blocked import CROWDED, NO_TRACE, ClientCounts
 from jobtide.scalers.redis.resp import Refusal, command
 from jobtide.triggers import Activation, Key, Reading, Target, TriggerError
 from jobtide.triggers.settings import EvidenceKind
@@ -53,7 +53,7 @@ class RedisList(RedisTrigger[ListSettings]):
     _hints = 0
     _written_to = False
     _written_at = 0.0
-    _counted: Aftermath | None = None
+    _counted: ClientCounts | None = None
     _counted_at = 0.0
     """When the list of clients last showed takes, which include those of all earlier writes."""
     _unknown = ""
@@ -107,12 +107,12 @@ class RedisList(RedisTrigger[ListSettings]):
             self.server.blocked.note_pops(before - length)
         elif written_to and not before and self.context.spares:
             callback = functools.partial(self._count_write, self._written_at, unchanged=not length)
-            self.server.blocked.inquire(self.key, callback)
+            self.server.blocked.check(self.key, callback)
         elif written_to and length == before:
             self._hints += 1
             self.server.blocked.note_pops(1)
 
-    def _count_write(self, written_at: float, found: Aftermath, *, unchanged: bool) -> None:
+    def _count_write(self, written_at: float, found: ClientCounts, *, unchanged: bool) -> None:
         """Counts what a write to the empty list came to."""
         spares = self.context.spares
         # More than that, and some are another queue's.

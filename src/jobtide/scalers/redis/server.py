@@ -9,7 +9,7 @@ import msgspec
 
 from jobtide.api.policy import Policy
 from jobtide.net import NetError, resolve
-from jobtide.net.errors import endpoint
+from jobtide.net.errors import cause_of, endpoint
 from jobtide.runtime.cache import SingleFlight
 from jobtide.runtime.clock import monotonic
 from jobtide.runtime.redaction import Redacted
@@ -19,7 +19,7 @@ from jobtide.scalers.redis.blocked import BlockedClients
 from jobtide.scalers.redis.connection import Connection
 from jobtide.scalers.redis.resp import Refusal, command
 from jobtide.scalers.redis.tracking import Tracker
-from jobtide.triggers.errors import TriggerError, cause_of
+from jobtide.triggers.errors import TriggerError
 
 # The replies asked for are counts and lists of consumer groups. Parsing more would stall the loop.
 _MOST_BYTES = 2**20
@@ -51,7 +51,7 @@ def refused(connection: Connection, name: str, reply: Any) -> TriggerError:
     return TriggerError(f"{connection.endpoint}: {cause}", setup=setup)
 
 
-class Login(Redacted, frozen=True):
+class ConnectionOptions(Redacted, frozen=True):
     username: str
     password: str
     tls: Tls | None
@@ -61,11 +61,16 @@ class Login(Redacted, frozen=True):
 
 class Server:
     def __init__(
-        self, host: str, port: int, login: Login, policy: Policy, most_bytes: int = _MOST_BYTES
+        self,
+        host: str,
+        port: int,
+        login: ConnectionOptions,
+        policy: Policy,
+        most_bytes: int = _MOST_BYTES,
     ) -> None:
         self.failed_at = 0.0
         self.endpoint = endpoint(host, port)
-        self.blocked = BlockedClients(self.ask_aside, login.database)
+        self.blocked = BlockedClients(self.ask_separately, login.database)
         self._most_bytes = most_bytes
         self._aside: Server | None = None
         self._idle_timer: asyncio.TimerHandle | None = None
@@ -82,7 +87,7 @@ class Server:
         assert self._connection
         return self._connection
 
-    async def ask_aside(self, command_: bytes) -> Any:
+    async def ask_separately(self, command_: bytes) -> Any:
         """For what a count can do without. Raises TriggerError or NetError.
 
         It goes over a connection of its own, so that a reply that is too large, or a proxy that

@@ -195,7 +195,7 @@ class RedisStream(RedisTrigger[StreamSettings]):
         with contextlib.suppress(TriggerError, NetError, TimeoutError):
             # Half, so that the rest of the read has its time.
             async with asyncio.timeout(self.context.policy.timeout_s / 2):
-                reply = await self.server.ask_aside(command(*words))
+                reply = await self.server.ask_separately(command(*words))
             if not isinstance(reply, Refusal):
                 return reply
         self._ask_again_at[words[0]] = monotonic() + ASK_AGAIN_S

@@ -16,7 +16,7 @@ from jobtide.scaledjob.kube.job_group import JobGroup
 from jobtide.scaledjob.kube.objects import JobObject
 from jobtide.scaledjob.kube.pods import PodObject
 from jobtide.scaledjob.planner.crashes import loop_of_pods
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
 
 
 async def scaled_jobs(

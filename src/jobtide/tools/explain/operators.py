@@ -14,8 +14,8 @@ from yarl import URL
 
 from jobtide.kube import port_forward
 from jobtide.kube.client import ApiClient, ApiError, path_of
+from jobtide.net.errors import cause_of
 from jobtide.scaledjob.explanation.model import Listing, S
-from jobtide.triggers.errors import cause_of
 
 HOME = "jobtide"
 """Where to look for the operator, for someone who may not list every namespace's pods."""

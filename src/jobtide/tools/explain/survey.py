@@ -16,7 +16,7 @@ from jobtide.kube.connect import ConfigError, connect
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.explanation import stored
 from jobtide.scaledjob.explanation.model import Explanation, Listing, S, Summary
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.tools.explain import objects
 from jobtide.tools.explain.operators import NoAnswer, OperatorPod, ask_pod, ask_url, find_operators
 

@@ -9,20 +9,19 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from jobtide.api.groups import Strategy
+from jobtide.api.options import OPTIONS_FIELD, read_options
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.api.scaledjob.options import OPTIONS_FIELD, read_options
 from jobtide.api.scaledjob.schema import OptionFields
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.fields import Checker
 from jobtide.manifests.placeholders import has_placeholder
 from jobtide.scaledjob.usage import settings_under
 from jobtide.tools.migrate.change import Change
+from jobtide.triggers.check import offline_settings
 
 _FIELD = "spec.scalingStrategy.strategy"
 # What each strategy takes for granted: whether the count includes held work.
 _ASSUMED = {"default": True, "accurate": False}
-# Work does not make these counts fall, so `accurate` starts that many Jobs again at each poll.
-_UNAFFECTED_BY_WORK = ("cron", "kubernetes-workload")
 
 
 def convert_strategy(change: Change, old: Strategy, new: ScaledJob) -> None:
@@ -67,7 +66,8 @@ def _reason_to_stay(change: Change, old: Strategy, new: ScaledJob) -> str:
             " could start more Jobs"
         )
     for trigger in new.triggers:
-        if old == "accurate" and trigger.type in _UNAFFECTED_BY_WORK:
+        is_level = not has_placeholder(trigger.type) and offline_settings(trigger).is_level
+        if old == "accurate" and is_level:
             return (
                 f"it starts the count of {trigger.type} again at each poll, where exact would only"
                 " keep that many Jobs running"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from jobtide.api.groups import SILENT_ANNOTATION
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.scaledjob.planner.snapshot import Job, Pod
+from jobtide.scaledjob.planner.jobs import Job, Pod
 from jobtide.tools.simulate.clock import Clock, Stopwatch
 from jobtide.tools.simulate.queue import Queue
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.decision import Plan
-from jobtide.scaledjob.planner.inputs import Snapshot
 from jobtide.scaledjob.planner.plan import Memory, plan
+from jobtide.scaledjob.planner.snapshot import Snapshot
 from jobtide.scaledjob.usage import usage_of
 from jobtide.tools.simulate.clock import Clock
 from jobtide.tools.simulate.cluster import Cluster

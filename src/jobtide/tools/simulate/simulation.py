@@ -10,7 +10,7 @@ from itertools import groupby
 import msgspec
 
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.scaledjob.planner.snapshot import Job
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.tools.simulate.clock import Clock, Stopwatch
 from jobtide.tools.simulate.cluster import Cluster, Worker
 from jobtide.tools.simulate.operator import Operator

@@ -9,7 +9,7 @@ import msgspec
 
 from jobtide.api.authentication import AuthenticationSpec
 from jobtide.api.groups import KEDA, OPTIONS_ANNOTATION
-from jobtide.api.scaledjob.options import OPTIONS_FIELD, read_options
+from jobtide.api.options import OPTIONS_FIELD, read_options
 from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.tenant import host_matches
 from jobtide.manifests.files import Document, Severity

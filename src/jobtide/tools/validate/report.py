@@ -52,7 +52,7 @@ class Checked(Checker):
             yield self.document.finding(problem, "warning")
 
 
-class Report(msgspec.Struct, frozen=True):
+class Validation(msgspec.Struct, frozen=True):
     sources: Sequence[SourceFile]
     checked: Sequence[Checked]
     inventory: Inventory
@@ -70,7 +70,9 @@ class Report(msgspec.Struct, frozen=True):
         return [f for found in by_file.values() for f in sorted(found, key=lambda f: f.line)]
 
 
-def lint(sources: Sequence[SourceFile], *, namespace: str = "", local: bool = False) -> Report:
+def validate_sources(
+    sources: Sequence[SourceFile], *, namespace: str = "", local: bool = False
+) -> Validation:
     """`namespace` is for objects that name none. With `local`, check for `jobtide run`."""
     documents = [document for source in sources for document in source.documents]
     inventory = Inventory(documents, namespace)
@@ -82,7 +84,7 @@ def lint(sources: Sequence[SourceFile], *, namespace: str = "", local: bool = Fa
         # `jobtide run` grants every host.
         elif not local:
             checked[document].warnings.append(problem)
-    return Report(sources, list(checked.values()), inventory)
+    return Validation(sources, list(checked.values()), inventory)
 
 
 def _is_ours(document: Document) -> bool:

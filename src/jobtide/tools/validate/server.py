@@ -19,7 +19,7 @@ from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.kube import dry_run
 from jobtide.scaledjob.template import render
 from jobtide.tools.validate.inventory import Inventory
-from jobtide.tools.validate.report import Checked, Report, lint
+from jobtide.tools.validate.report import Checked, Validation, validate_sources
 
 _TEMPLATE = "spec.jobTargetRef"
 # A pod is refused without these, and the files may be about to create them.
@@ -35,13 +35,13 @@ class ServerError(Exception):
     """The cluster gave no verdict. The message is fit to show."""
 
 
-async def lint_on_server(
+async def validate_on_server(
     sources: Sequence[SourceFile], *, namespace: str = "", context: str | None = None
-) -> Report:
+) -> Validation:
     """Objects that name no namespace go to `namespace`, else the context's. Raises ServerError."""
     try:
         async with connect(context=context) as api, asyncio.TaskGroup() as tasks:
-            report = lint(sources, namespace=namespace or api.namespace)
+            report = validate_sources(sources, namespace=namespace or api.namespace)
             for check in report.checked:
                 if check.is_served:
                     tasks.create_task(_ServerCheck(api, check, report.inventory).run())
