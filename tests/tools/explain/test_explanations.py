@@ -153,18 +153,18 @@ async def test_the_screen_shows_the_reading_the_slots_the_sum_and_the_fix(serve,
     result = await operator.run("explain", "work")
     assert (result.exit_code, result.stderr) == (0, "")
     assert result.stdout.splitlines() == [
-        "default/work  jobtide.sh, strategy exact, gradual rollout, polls every 30s",
+        "default/work  jobtide.sh, strategy exact, gradual rollout, polls every 30 s",
         "AtMaximum  more Jobs are wanted than the 2 that maxReplicaCount allows",
         "",
-        "TRIGGER   COUNT  WAITING  HELD  PER JOB  READ      WAKE-UP",
-        "s0-redis      5        5     ?        1  2.0s ago  client tracking",
+        "TRIGGER   COUNT  WAITING  HELD  PER JOB  READ     WAKE-UP",
+        "s0-redis      5        5     ?        1  2 s ago  client tracking",
         "",
         "REVISION             STARTING  RUNNING  TERMINATING",
         "0123456789 outdated         0        2            0",
         "",
-        "Decision  5 items are waiting, which at 1 per Job needs 5 Jobs: 5 more wanted (1.0s ago)",
+        "Decision  Wants 5 more Jobs (1 s ago): 5 items are waiting, which at 1 per Job needs 5 Jobs",
         "Slots     2 of 2 in use",
-        "Jobs      0 created, 0 succeeded, 0 failed under this operator",
+        "Jobs      0 created, 0 succeeded, 0 failed since this operator took over",
         "",
         "To do     Raise maxReplicaCount if the cluster has room. That restarts nothing.",
     ]

@@ -40,7 +40,7 @@ class FileCredentials:
 
     def __init__(self, user: Document, trigger: TriggerSpec, inventory: Inventory) -> None:
         self._user, self._trigger, self._inventory = user, trigger, inventory
-        self.document = trigger.auth and inventory.authentication(user, trigger.auth)
+        self.document = inventory.authentication(user, trigger.auth) if trigger.auth else None
         self.spec = None if trigger.auth else AuthenticationSpec()
         """Of the authentication object; None if the files have no sound one."""
         if self.document:
