@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from jobtide import __version__
 from jobtide.cli.options import RECURSION_LIMIT, LogFormat, LogLevel, parse_groups
 from jobtide.cli.output import fail
-
-if TYPE_CHECKING:
-    from jobtide.kube.client import ApiClient
-    from jobtide.operator.process import Options
 
 
 def operator(
@@ -89,6 +85,7 @@ def operator(
     from jobtide.api.policy import PolicyError, load_policy
     from jobtide.cli import logs
     from jobtide.kube.connect import ConfigError, connect
+    from jobtide.operator.main import operate, tune_interpreter
     from jobtide.operator.process import Options
 
     async def run() -> None:
@@ -108,69 +105,16 @@ def operator(
                 lease=(home, leader_election_id) if leader_elect else None,
                 dry_run=dry_run,
             )
-            await _operate(api, options, cert_dir, *addresses)
+            await operate(api, options, cert_dir, *addresses)
 
     if cert_dir and metrics_secure_bind_address == "0":
         fail("--cert-dir is for HTTPS; also set --metrics-secure-bind-address")
     addresses = health_probe_bind_address, metrics_bind_address, metrics_secure_bind_address
     served, watched = parse_groups(groups), os.environ.get("WATCH_NAMESPACE", "")
     logs.configure(log_level, json=log_format == "json")
-    _tune_interpreter()
+    sys.setrecursionlimit(RECURSION_LIMIT)
+    tune_interpreter()
     try:
         asyncio.run(run())
     except (ConfigError, PolicyError) as error:
         fail(error)
-
-
-def _tune_interpreter() -> None:
-    import gc
-    import sys
-    from asyncio.sslproto import SSLProtocol
-
-    sys.setrecursionlimit(RECURSION_LIMIT)
-    # asyncio gives each TLS connection 256 KiB, and a burst opens a hundred. A record is 16 KiB.
-    SSLProtocol.max_size = 32 * 1024
-    # A large fleet's polls in flight would pass for survivors, and set off one full collection
-    # after another. Garbage still waits for no more allocations than by default.
-    gc.set_threshold(25_000, 0, 0)
-
-
-async def _operate(
-    api: ApiClient, options: Options, cert_dir: Path | None, health: str, metrics: str, secure: str
-) -> None:
-    import asyncio
-    import signal
-
-    import structlog
-
-    from jobtide.operator.access import Access
-    from jobtide.operator.certificate import server_context
-    from jobtide.operator.process import Operator
-    from jobtide.operator.reviews import Reviews
-    from jobtide.operator.routes import routes
-    from jobtide.operator.server import probes, serving
-
-    log, running = structlog.get_logger(), Operator(api, options)
-    tls = None if secure == "0" else server_context(cert_dir)
-    access = Access(Reviews(api), open_metrics=tls is None)
-    readings = routes(running, dry_run=options.dry_run, access=access)
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with (
-        serving("--health-probe-bind-address", health, probes(running)),
-        serving("--metrics-bind-address", metrics, readings),
-        serving("--metrics-secure-bind-address", secure, readings, tls=tls),
-        asyncio.TaskGroup() as tasks,
-    ):
-        log.info(
-            "started",
-            version=__version__,
-            groups=",".join(sorted(running.dispatcher.served)),
-            namespaces=",".join(options.namespaces) or "all",
-            dry_run=options.dry_run,
-        )
-        task = tasks.create_task(running.run())
-        await stop.wait()
-        task.cancel()
-    log.info("stopped; Jobs go on running")
