@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from jobtide.api.cluster import Endpoint
-from jobtide.kube.endpoints import Slices, ready_pods
+from jobtide.kube.endpoints import EndpointSlice, ready_pods
 
 
 def part(*endpoints, port=80):
@@ -37,4 +37,5 @@ def at(address, pod="", **conditions):
     ],
 )
 def test_each_ready_pod_is_one_endpoint(parts, want):
-    assert ready_pods(msgspec.convert({"items": parts}, Slices)) == [Endpoint(*w) for w in want]
+    slices = msgspec.convert(parts, list[EndpointSlice])
+    assert ready_pods(slices) == [Endpoint(*w) for w in want]

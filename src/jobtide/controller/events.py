@@ -9,7 +9,6 @@ import structlog
 from jobtide.api.ref import Ref
 from jobtide.api.status import Event
 from jobtide.controller.context import Writer
-from jobtide.runtime.errors import BackendError
 from jobtide.runtime.failures import FailureLog
 from jobtide.runtime.tasks import Background
 
@@ -55,9 +54,6 @@ class EventRecorder:
 
     async def _store_all(self, writer: Writer) -> None:
         while self._waiting:
-            try:
+            # An event is not worth a retry: the log has it too.
+            with self._failures.catching(str(self._ref)):
                 await writer.record_event(self._ref, self._uid, self._waiting.pop(0))
-                self._failures.worked(str(self._ref))
-            except BackendError as error:
-                # An event is not worth a retry: the log has it too.
-                self._failures.failed(str(self._ref), error)

@@ -14,7 +14,7 @@ from jobtide.api.status import stated
 from jobtide.controller.context import ControllerContext
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import monotonic
-from jobtide.runtime.errors import BackendError
+from jobtide.runtime.failures import BackendError
 from jobtide.runtime.retry import Retry
 from jobtide.runtime.tasks import Background
 

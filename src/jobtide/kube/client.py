@@ -15,7 +15,8 @@ import msgspec
 from jobtide import __version__
 from jobtide.kube.config import ConfigError, RestConfig
 from jobtide.net.errors import cause_of
-from jobtide.runtime.errors import BackendError
+from jobtide.runtime.clock import monotonic
+from jobtide.runtime.failures import BackendError
 
 JSON = "application/json"
 MERGE = "application/merge-patch+json"
@@ -87,18 +88,17 @@ def path_of(api_version: str, plural: str, namespace: str = "", name: str = "") 
 class ApiClient:
     def __init__(
         self,
-        login: RestConfig,
+        config: RestConfig,
         log_in: Callable[[], Awaitable[RestConfig]],
         *,
         qps: float = 0,
         burst: int = 1,
     ) -> None:
-        self.namespace = login.namespace
+        self.namespace = config.namespace
         self.may_write: Callable[[], bool] = lambda: True
         """Asked just before each write goes out, other than a dry run, a review or the Lease's."""
-        self._login, self._log_in, self._tls = login, log_in, login.tls()
-        self._loop = asyncio.get_running_loop()
-        self._logged_in_at = self._loop.time()
+        self._config, self._log_in, self._tls = config, log_in, config.tls()
+        self._logged_in_at = monotonic()
         self._logging_in, self._log_in_error = asyncio.Lock(), ""
         self._lanes = {lane: asyncio.Semaphore(width) for lane, width in _LANES.items()}
         self._qps, self._burst, self._free_at = qps, burst, 0.0
@@ -213,24 +213,24 @@ class ApiClient:
     @contextlib.asynccontextmanager
     async def _reaching(self, path: str, headers: dict[str, str]) -> AsyncIterator[dict[str, Any]]:
         """Gives aiohttp's arguments for where to go and as whom, and words its failures."""
-        if self._login.in_cluster:
+        if self._config.in_cluster:
             await self._renew_login(_TOKEN_FILE_S)
-        login = self._login
+        config = self._config
         try:
             yield {
-                "url": login.server + path,
-                "headers": [*headers.items(), *login.headers()],
+                "url": config.server + path,
+                "headers": [*headers.items(), *config.headers()],
                 "ssl": self._tls,
-                "server_hostname": login.server_name or None,
-                "proxy": login.proxy or None,
+                "server_hostname": config.server_name or None,
+                "proxy": config.proxy or None,
             }
         except (aiohttp.ClientError, OSError) as error:
             dropped = aiohttp.ServerDisconnectedError | aiohttp.ClientPayloadError
             cause = cause_of(ConnectionError() if isinstance(error, dropped) else error)
             if isinstance(error, aiohttp.ClientHttpProxyError):
                 cause = f"it answered HTTP {error.status}"
-            way = " through the proxy (see NO_PROXY and proxy-url)" if login.proxy else ""
-            raise ApiError(0, f"API server {login.server}{way}: {cause}") from None
+            way = " through the proxy (see NO_PROXY and proxy-url)" if config.proxy else ""
+            raise ApiError(0, f"API server {config.server}{way}: {cause}") from None
 
     def _refusal(self, status: int, body: bytes) -> ApiError:
         error = ApiError.from_reply(status, body)
@@ -242,7 +242,7 @@ class ApiClient:
         """Waits as long as the server asks. Neither status means that anything was done."""
         if response.status == 401:
             await self._renew_login(_LOG_IN_GAP_S)
-            return response.request_info.headers.get("Authorization") != self._login.authorization
+            return response.request_info.headers.get("Authorization") != self._config.authorization
         asked = response.headers.get("Retry-After", "")
         if response.status == 429 or asked.isdecimal():
             await asyncio.sleep(min(int(asked), _LONGEST_THROTTLE_S) if asked.isdecimal() else 1)
@@ -250,22 +250,22 @@ class ApiClient:
 
     async def _renew_login(self, older_than_s: float) -> None:
         async with self._logging_in:
-            if self._loop.time() - self._logged_in_at < older_than_s:
+            if monotonic() - self._logged_in_at < older_than_s:
                 return
             try:
-                old, new, self._log_in_error = self._login, await self._log_in(), ""
+                old, new, self._log_in_error = self._config, await self._log_in(), ""
             except ConfigError as error:
                 self._log_in_error = str(error)
             else:
                 # A kubeconfig that was rewritten for another cluster must not move us there.
                 if new.server == old.server:
-                    self._login = new
+                    self._config = new
                     if (new.ca, new.cert) != (old.ca, old.cert):
                         self._tls = new.tls()
-            self._logged_in_at = self._loop.time()
+            self._logged_in_at = monotonic()
 
     async def _wait_for_turn(self) -> None:
-        now = self._loop.time()
+        now = monotonic()
         self._free_at = max(self._free_at, now) + 1 / self._qps
         await asyncio.sleep(self._free_at - now - self._burst / self._qps)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -12,13 +12,11 @@ from jobtide.api.cluster import ClusterError, Endpoint, ObjectKey, PodPlace
 from jobtide.api.groups import VERSION
 from jobtide.api.policy import Policy
 from jobtide.kube.client import ApiClient, ApiError, path_of
-from jobtide.kube.endpoints import Slices, ready_pods
+from jobtide.kube.endpoints import EndpointSlice, ready_pods
 from jobtide.kube.informer import Informer
-from jobtide.kube.reading import decoded, get
+from jobtide.kube.reading import decoded, get, list_all
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.tasks import Background
-
-T = TypeVar("T")
 
 _SHORTEST_TOKEN_S = 600
 
@@ -43,10 +41,6 @@ class _PodStatus(msgspec.Struct):
 class _Pod(msgspec.Struct):
     status: _PodStatus
     spec: _PodSpec
-
-
-class _Pods(msgspec.Struct):
-    items: list[_Pod] | None = None
 
 
 class _TokenSpec(msgspec.Struct):
@@ -104,15 +98,15 @@ class KubeCluster:
     async def pods(self, namespace: str, selector: str) -> list[PodPlace]:
         # Version 0 is served from the API server's cache, which spares etcd a scan at each poll.
         query = {"labelSelector": selector, "resourceVersion": "0"}
-        path = path_of("v1", "pods", namespace)
-        found = await self._ask("list pods", _Pods, "GET", path, query=query)
-        return [PodPlace(pod.status.phase, pod.spec.node_name) for pod in found.items or ()]
+        with _failing_to("list pods"):
+            pods = await list_all(self._api, path_of("v1", "pods", namespace), _Pod, query)
+        return [PodPlace(pod.status.phase, pod.spec.node_name) for pod in pods]
 
     async def endpoints(self, namespace: str, service: str) -> list[Endpoint]:
         query = {"labelSelector": f"kubernetes.io/service-name={service}"}
         path = path_of("discovery.k8s.io/v1", "endpointslices", namespace)
-        what = f"list the endpoints of Service {namespace}/{service}"
-        return ready_pods(await self._ask(what, Slices, "GET", path, query=query))
+        with _failing_to(f"list the endpoints of Service {namespace}/{service}"):
+            return ready_pods(await list_all(self._api, path, EndpointSlice, query))
 
     async def aclose(self) -> None:
         for watch in self._watches.values():
@@ -126,11 +120,9 @@ class KubeCluster:
         what = f"get a token for ServiceAccount {namespace}/{account}"
         if self._dry_run:
             raise ClusterError(f"cannot {what}: under --dry-run no token is requested")
-        return await self._ask(what, _TokenRequest, "POST", path, {"spec": spec})
-
-    async def _ask(self, what: str, shape: type[T], *request: Any, **options: Any) -> T:
         with _failing_to(what):
-            return decoded((await self._api.request(*request, **options)).body, shape)
+            reply = await self._api.request("POST", path, {"spec": spec})
+            return decoded(reply.body, _TokenRequest)
 
 
 class _Watch:

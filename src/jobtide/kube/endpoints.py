@@ -28,22 +28,18 @@ class _Port(msgspec.Struct):
     port: int | None = None
 
 
-class _Slice(msgspec.Struct, rename="camel"):
+class EndpointSlice(msgspec.Struct, rename="camel"):
     address_type: str
     endpoints: list[_Endpoint] | None = None
     ports: list[_Port] | None = None
 
 
-class Slices(msgspec.Struct):
-    items: list[_Slice] | None = None
-
-
-def ready_pods(slices: Slices) -> list[Endpoint]:
+def ready_pods(slices: list[EndpointSlice]) -> list[Endpoint]:
     """A pod is in one slice for each IP family, and for a moment it may be in several."""
     addresses: dict[str, set[str]] = defaultdict(set)
     ports: dict[str, set[int]] = defaultdict(set)
     family = ""
-    for part in sorted(slices.items or (), key=lambda part: part.address_type):
+    for part in sorted(slices, key=lambda part: part.address_type):
         numbers = {port.port for port in part.ports or () if port.port}
         for endpoint in part.endpoints or ():
             if not numbers or endpoint.conditions.ready is False:

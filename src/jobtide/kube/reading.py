@@ -54,7 +54,9 @@ async def pages(
         reply = await api.request("GET", path, query=query, **options)
         page: Page[T] = decoded(reply.body, Page[shape])  # type: ignore[valid-type]
         yield page
-        query = {**query, "continue": page.metadata.more}
+        # The token stands for the first page's version, and the server refuses both at once.
+        query = {key: text for key, text in query.items() if key != "resourceVersion"}
+        query["continue"] = page.metadata.more
 
 
 async def list_all(api: ApiClient, path: str, shape: type[T], query: Mapping[str, str]) -> list[T]:

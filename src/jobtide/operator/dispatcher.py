@@ -16,6 +16,7 @@ from jobtide.kube.informer import Informer
 from jobtide.kube.resources import Name, Resource, Resources
 from jobtide.operator import authentications
 from jobtide.operator.write_queue import WriteQueue
+from jobtide.runtime.tasks import run_all
 from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.kube.namesakes import Namesakes
 
@@ -82,10 +83,8 @@ class Dispatcher:
         self._controller, self._writes = controller, writes
         try:
             self._dispatch_all()
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._dispatch_queued())
-                if writes:
-                    tasks.create_task(self._list_users(writes))
+            writing = (writes.run(), self._list_users(writes)) if writes else ()
+            await run_all(self._dispatch_queued(), *writing)
         finally:
             self._controller = self._writes = None
 

@@ -9,12 +9,12 @@ import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-import msgspec
 import structlog
 
 from jobtide.kube.client import ApiClient, ApiError, path_of
-from jobtide.kube.reading import is_older
+from jobtide.kube.reading import decoded, is_older
 from jobtide.manifests.values import Manifest
+from jobtide.runtime.clock import monotonic
 
 log = structlog.get_logger()
 
@@ -33,7 +33,6 @@ class Lease:
         self._api, self._name = api, name
         self._path = path_of("coordination.k8s.io/v1", "leases", namespace, name)
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-        self._clock = asyncio.get_running_loop().time
         self._renewed_at = -math.inf
         self._seen: Manifest = {}
         self._seen_at = -math.inf
@@ -48,7 +47,7 @@ class Lease:
         """Whether the Lease has been read at all."""
 
     def may_write(self) -> bool:
-        return self.held and self._clock() < self._renewed_at + _DURATION_S * _WRITE_FOR
+        return self.held and monotonic() < self._renewed_at + _DURATION_S * _WRITE_FOR
 
     async def run(self, changed: Callable[[], None]) -> None:
         """Campaign for ever, calling `changed` after each change of `held`."""
@@ -64,7 +63,7 @@ class Lease:
             if self.held != was_held:
                 log.info("leading" if self.held else "lost the Lease", lease=self._name)
                 changed()
-            fresh = self.held and self._clock() < self._renewed_at + _RENEW_S
+            fresh = self.held and monotonic() < self._renewed_at + _RENEW_S
             await asyncio.sleep(_RENEW_S if fresh else _STANDBY_POLL_S)
 
     async def release(self) -> None:
@@ -93,13 +92,13 @@ class Lease:
         # So is the holder of one that names us again because etcd was restored.
         ours = lease["spec"].get("holderIdentity") == self._identity
         if stored and not ours and lease["spec"] != self._seen:
-            self._seen, self._seen_at = lease["spec"], self._clock()
+            self._seen, self._seen_at = lease["spec"], monotonic()
         if self._seen.get("holderIdentity") not in (None, "", self._identity):
             self.held = False
             duration_s = self._seen.get("leaseDurationSeconds") or _DURATION_S
-            if self._clock() < self._seen_at + duration_s * _TAKE_AFTER:
+            if monotonic() < self._seen_at + duration_s * _TAKE_AFTER:
                 return
-        asked_at = self._clock()
+        asked_at = monotonic()
         lease["spec"] = self._claim(lease["spec"])
         if stored:
             await self._request("PUT", self._path, lease)
@@ -121,10 +120,7 @@ class Lease:
 
     async def _request(self, method: str, path: str, body: object = None) -> Manifest:
         reply = await self._api.request(method, path, body, lane="lease", timeout_s=_REQUEST_S)
-        try:
-            lease: Manifest = {"spec": {}} | msgspec.json.decode(reply.body, type=dict)
-        except msgspec.DecodeError:
-            raise ApiError(0, "the API server's reply cannot be read") from None
+        lease: Manifest = {"spec": {}} | decoded(reply.body, dict)
         before, self._version = self._version, lease.get("metadata", {}).get("resourceVersion", "")
         if is_older(self._version, before):
             self.on_rewind()

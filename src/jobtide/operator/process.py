@@ -12,7 +12,6 @@ import structlog
 
 from jobtide.api.groups import GROUPS, RolloutStrategy
 from jobtide.api.policy import Policy
-from jobtide.api.ref import Ref
 from jobtide.controller.context import ControllerContext
 from jobtide.kube.client import ApiClient
 from jobtide.kube.cluster import KubeCluster
@@ -21,6 +20,7 @@ from jobtide.kube.writer import KubeWriter
 from jobtide.operator.dispatcher import Dispatcher
 from jobtide.operator.lease import Lease
 from jobtide.operator.write_queue import WriteQueue
+from jobtide.runtime.tasks import run_all
 from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.kube.backend import KubeBackend
 from jobtide.scaledjob.report import Report
@@ -65,9 +65,6 @@ class Operator:
         parts += [self._lease] if self._lease else []
         return sorted({part.error or "the first list" for part in parts if not part.settled})
 
-    def report(self, ref: Ref) -> Report | None:
-        return self._controller.report(ref) if self._controller else None
-
     def reports(self) -> list[Report]:
         return self._controller.reports() if self._controller else []
 
@@ -99,16 +96,11 @@ class Operator:
         if self._lease:
             self._lease.on_rewind = rewound.set
         lead = _while_held(self._lease, self._lead) if self._lease else self._lead()
-        parts = (
-            self._backend.run(),
-            *(informer.run() for informer in self.dispatcher.informers),
-            lead,
-        )
+        watches = [informer.run() for informer in self.dispatcher.informers]
         async with asyncio.TaskGroup() as tasks:
-            running = [tasks.create_task(part) for part in parts]
+            running = tasks.create_task(run_all(self._backend.run(), *watches, lead))
             await rewound.wait()
-            for task in running:
-                task.cancel()
+            running.cancel()
 
     async def _lead(self) -> None:
         options = self._options
@@ -116,10 +108,7 @@ class Operator:
         cluster = KubeCluster(
             self._api, options.policy, options.namespaces, dry_run=options.dry_run
         )
-        async with (
-            aclosing(cluster),
-            opening(cluster, options.policy) as open_trigger,
-        ):
+        async with aclosing(cluster), opening(cluster, options.policy) as open_trigger:
             context = ControllerContext(
                 open_trigger=open_trigger,
                 writer=None if options.dry_run else KubeWriter(self._api),
@@ -128,10 +117,7 @@ class Operator:
             controller = ScaledJobController(self._backend, context, options.default_rollout)
             self._controller = controller
             try:
-                async with asyncio.TaskGroup() as tasks:
-                    if writes:
-                        tasks.create_task(writes.run())
-                    await self.dispatcher.serve(controller, writes)
+                await self.dispatcher.serve(controller, writes)
             finally:
                 self._controller = None
                 await controller.aclose()

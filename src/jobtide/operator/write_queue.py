@@ -53,19 +53,14 @@ class WriteQueue:
                 if await self._send(path, changes) and self._patches[path] is changes:
                     del self._patches[path]
             while self._events:
-                await self._record(*self._events.pop(0))
+                ref, uid, event = self._events.pop(0)
+                with self._event_failures.catching(ref.namespace):
+                    await KubeWriter(self._api).record_event(ref, uid, event)
             if self._patches:
                 await retry.sleep()
                 self._waiting.set()
             else:
                 retry.reset()
-
-    async def _record(self, ref: Ref, uid: str, event: Event) -> None:
-        try:
-            await KubeWriter(self._api).record_event(ref, uid, event)
-            self._event_failures.worked(ref.namespace)
-        except ApiError as error:
-            self._event_failures.failed(ref.namespace, error)
 
     async def _send(self, path: str, changes: Manifest) -> bool:
         try:

@@ -7,6 +7,13 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 
+async def run_all(*work: Coroutine[Any, Any, None]) -> None:
+    """Side by side. If one fails, or this is cancelled, the others are cancelled and awaited."""
+    async with asyncio.TaskGroup() as tasks:
+        for each in work:
+            tasks.create_task(each)
+
+
 class Background:
     """Owns at most one task, which exists only while it has work."""
 

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.runtime.clock import Clock, monotonic
-from jobtide.runtime.errors import BackendError, Refused
-from jobtide.runtime.failures import FailureLog
+from jobtide.runtime.failures import BackendError, FailureLog, Refused
 from jobtide.runtime.limits import BatchLimiter
 from jobtide.runtime.retry import Retry
 from jobtide.runtime.tasks import Cancellation

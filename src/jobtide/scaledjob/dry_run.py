@@ -10,8 +10,7 @@ from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.status import NotReady
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.errors import BackendError, Refused
-from jobtide.runtime.failures import FailureLog
+from jobtide.runtime.failures import BackendError, FailureLog, Refused
 from jobtide.runtime.retry import Retry
 from jobtide.scaledjob.backend import JobSet, Verdict
 from jobtide.scaledjob.planner.plan import sample_trigger

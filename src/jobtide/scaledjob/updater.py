@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import math
 import random
 from collections.abc import Callable
@@ -12,9 +11,9 @@ import structlog
 from jobtide.api.ref import Ref
 from jobtide.api.status import Event
 from jobtide.controller.events import EventRecorder
-from jobtide.runtime.errors import BackendError
+from jobtide.runtime.failures import BackendError
 from jobtide.runtime.retry import Retry
-from jobtide.runtime.tasks import Background, Cancellation
+from jobtide.runtime.tasks import Background, Cancellation, run_all
 from jobtide.scaledjob.backend import JobSet
 from jobtide.scaledjob.planner.decision import Adoption, Annotation, Deletion, Plan
 from jobtide.scaledjob.planner.stuck import still_warranted
@@ -95,9 +94,7 @@ class JobUpdater:
         if outdated and not self.error:
             message = f"jobTargetRef changed; ending {outdated} outdated Jobs"
             self._events.record(Event("Normal", "ScaledJobRolloutCleanupStarted", message))
-        async with asyncio.TaskGroup() as group:
-            for _ in updates[:_MOST_IN_FLIGHT]:
-                group.create_task(work())
+        await run_all(*(work() for _ in updates[:_MOST_IN_FLIGHT]))
         error = min(errors, default="")
         if error and not self.error:
             log.warning("cannot update Jobs", scaledjob=str(self._ref), error=error)
@@ -132,9 +129,7 @@ def _gist(update: Update) -> object:
     """A backend declines to delete a Job that is not as it was seen, so a new view is a new try."""
     if isinstance(update, Annotation):
         return update.values
-    if isinstance(update, Adoption):
-        return Adoption
-    if update.needs_fresh_pods:
+    if isinstance(update, Adoption) or update.needs_fresh_pods:
         return update
     job = update.job
     return update.reason, job.generation, job.spared_by, job.suspended, job.started

@@ -11,7 +11,7 @@ from jobtide.api.groups import (
     SILENT_ANNOTATION,
     SPARED_ANNOTATION,
 )
-from jobtide.runtime.errors import Refused
+from jobtide.runtime.failures import Refused
 from jobtide.scaledjob.template import expected
 from tests.support.waiting import aconsistently, aeventually
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -15,7 +14,8 @@ from jobtide.kube.reading import decoded, get
 from jobtide.kube.resources import Resource, path_to, reference_to
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import Clock, monotonic
-from jobtide.runtime.errors import Refused
+from jobtide.runtime.failures import Refused
+from jobtide.runtime.tasks import run_all
 from jobtide.scaledjob.backend import Verdict, worker_named_by
 from jobtide.scaledjob.kube import dry_run
 from jobtide.scaledjob.kube.cache import JobCache, fresh_job, fresh_pods
@@ -43,9 +43,7 @@ class KubeBackend:
         return [informer for cache in self._caches.values() for informer in cache.informers]
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for cache in self._caches.values():
-                tasks.create_task(cache.run())
+        await run_all(*(cache.run() for cache in self._caches.values()))
 
     def follow(self, scaled_job: Manifest, changed: Callable[[], None]) -> KubeJobs:
         ref = ref_of(scaled_job)

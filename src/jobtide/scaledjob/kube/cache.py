@@ -12,6 +12,7 @@ from jobtide.kube.informer import Informer
 from jobtide.kube.reading import get, list_all
 from jobtide.runtime.clock import Clock, monotonic
 from jobtide.runtime.failures import FailureLog
+from jobtide.runtime.tasks import run_all
 from jobtide.scaledjob.kube.events import Events
 from jobtide.scaledjob.kube.job_group import JobGroup
 from jobtide.scaledjob.kube.objects import JobObject
@@ -93,9 +94,7 @@ class JobCache:
     async def run(self) -> None:
         watches = [informer.run() for informer in self.informers]
         others = self._forget_deleted(), self.jobs.drop_unshown(self._api), self.events.run()
-        async with asyncio.TaskGroup() as tasks:
-            for work in (*others, *watches):
-                tasks.create_task(work)
+        await run_all(*others, *watches)
 
     def _notify_all(self) -> None:
         for job_group in self._job_groups.values():
@@ -107,7 +106,7 @@ class JobCache:
             self._leaving.clear()
             leavers, self._leavers = self._leavers, set()
             ordered = sorted(leavers, key=lambda job_group: (job_group.namespace, job_group.name))
-            await asyncio.gather(*map(self._forget_gone, ordered))
+            await run_all(*map(self._forget_gone, ordered))
 
     async def _forget_gone(self, job_group: JobGroup) -> None:
         """A deleted Job keeps its slot until the pod watch is known to show all of its pods."""
@@ -178,16 +177,11 @@ class _JobStore:
             for uid in list(self._unshown):
                 if self._unshown.get(uid, math.inf) < overdue_at:
                     job_group = self._where[uid]
-                    try:
-                        found = await fresh_job(
-                            api, job_group.namespace, job_group.jobs[uid].job.name
-                        )
-                    except ApiError as error:
-                        failures.failed(job_group.namespace, error)
-                        continue
-                    failures.worked(job_group.namespace)
-                    if uid in self._where and (not found or found.metadata.uid != uid):
-                        self._drop(uid)
+                    with failures.catching(job_group.namespace):
+                        name = job_group.jobs[uid].job.name
+                        found = await fresh_job(api, job_group.namespace, name)
+                        if uid in self._where and (not found or found.metadata.uid != uid):
+                            self._drop(uid)
 
     def _drop(self, uid: str) -> None:
         job_group = self._where.pop(uid)

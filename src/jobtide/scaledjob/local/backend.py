@@ -14,7 +14,7 @@ from jobtide.api.cluster import Cluster
 from jobtide.api.ref import ref_of
 from jobtide.manifests.problems import Problem, SpecError
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.errors import BackendError, Refused
+from jobtide.runtime.failures import BackendError, Refused
 from jobtide.runtime.tasks import Background
 from jobtide.scaledjob.backend import Verdict, worker_named_by
 from jobtide.scaledjob.local.job_folder import JobFolder

@@ -15,7 +15,7 @@ from jobtide.api.status import NotReady
 from jobtide.controller.context import ControllerContext
 from jobtide.manifests.files import Document, ReadError
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.errors import BackendError
+from jobtide.runtime.failures import BackendError
 from jobtide.runtime.tasks import Background
 from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.local.backend import LocalBackend, LocalJobs, Output

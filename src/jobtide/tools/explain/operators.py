@@ -14,8 +14,11 @@ from yarl import URL
 
 from jobtide.kube import port_forward
 from jobtide.kube.client import ApiClient, ApiError, path_of
+from jobtide.kube.reading import list_all
+from jobtide.kube.resources import Metadata
 from jobtide.net.errors import cause_of
 from jobtide.scaledjob.explanation.model import Listing, S
+from jobtide.scaledjob.kube.objects import Slim
 
 HOME = "jobtide"
 """Where to look for the operator, for someone who may not list every namespace's pods."""
@@ -30,35 +33,22 @@ class NoAnswer(Exception):
     """The message says why, and what would help."""
 
 
-class _Slim(msgspec.Struct, rename="camel"):
-    pass
-
-
-class _Port(_Slim):
+class _Port(Slim):
     container_port: int
     name: str = ""
 
 
-class _Container(_Slim):
+class _Container(Slim):
     ports: tuple[_Port, ...] = ()
 
 
-class _Spec(_Slim):
+class _Spec(Slim):
     containers: tuple[_Container, ...] = ()
 
 
-class _Name(_Slim):
-    name: str
-    namespace: str
-
-
-class _Pod(_Slim):
-    metadata: _Name
+class _Pod(Slim):
+    metadata: Metadata
     spec: _Spec
-
-
-class _Pods(_Slim):
-    items: list[_Pod] | None = None
 
 
 class OperatorPod(NamedTuple):
@@ -143,7 +133,7 @@ async def _labelled(api: ApiClient, namespace: str) -> tuple[list[_Pod], str]:
     """The running pods with the operator's label, and the namespace that was searched."""
     query = {"labelSelector": _SELECTOR, "fieldSelector": "status.phase=Running"}
     try:
-        reply = await api.request("GET", path_of("v1", "pods", namespace), query=query)
+        return await list_all(api, path_of("v1", "pods", namespace), _Pod, query), namespace
     except ApiError as error:
         if error.status != 403:
             raise NoAnswer(f"the operator's pods cannot be listed: {error}") from None
@@ -152,7 +142,6 @@ async def _labelled(api: ApiClient, namespace: str) -> tuple[list[_Pod], str]:
         raise NoAnswer(
             f"you may not list pods in namespace {namespace}; see --operator-namespace"
         ) from None
-    return msgspec.json.decode(reply.body, type=_Pods).items or [], namespace
 
 
 async def _holder(api: ApiClient, namespace: str) -> str:
