@@ -7,7 +7,7 @@ import pytest
 from jobtide.manifests.files import read_sources
 
 ROOT = Path(__file__).parents[2]
-_SOURCES = read_sources([ROOT / "examples"])
+_SOURCES = read_sources(sorted(ROOT.glob("examples/**/*.yaml")))
 
 
 def is_local(source):
