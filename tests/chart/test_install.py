@@ -1,20 +1,14 @@
 """Installing, upgrading and uninstalling, on a real control plane."""
 
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 from jobtide import __version__
 from jobtide.api.crds import crds
-from tests.support.chart import CHART, ROOT, HelmError, helm
+from tests.support.chart import CHART, HelmError, helm
 from tests.support.kube_client import tolerating
 from tests.support.manifests import job, scaled_job
+from tests.support.manual import IMAGE, commands_by_heading, page, shell
 from tests.support.operator_rights import may
-from tests.support.programs import program
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -119,27 +113,15 @@ class Manual:
     """Runs the commands under a heading of docs/guides/install.md."""
 
     def __init__(self, cluster):
-        _, *parts = re.split(r"(?m)^## (.*)\n", (ROOT / "docs/guides/install.md").read_text())
-        blocks = (re.findall(r"(?s)```sh\n(.*?)```", text) for text in parts[1::2])
-        self.left = dict(zip(parts[::2], blocks, strict=True))
-        folders = [
-            Path(each).parent for each in (program("helm"), program("kubectl"), sys.executable)
-        ]
-        self._env = os.environ | {
-            "PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"]]),
-            "KUBECONFIG": str(cluster.admin_kubeconfig),
-            "KUBECACHEDIR": str(cluster.folder / "kubectl"),
-            "IMAGE": "team/jobtide",
-        }
+        self._cluster, self.left = cluster, commands_by_heading("guides/install.md")
 
     def next(self, heading):
-        command = ["bash", "-euo", "pipefail", "-c", self.left[heading].pop(0)]
-        subprocess.run(command, cwd=ROOT, env=self._env, check=True)
+        shell(self._cluster, self.left[heading].pop(0))
 
 
 def test_the_manuals_commands_do_what_it_says(cluster):
     manual, admin = Manual(cluster), cluster.admin
-    ours = [f"team/jobtide:{__version__}"] * 2
+    ours = [f"{IMAGE}:{__version__}"] * 2
 
     manual.next("With Helm")
     eventually(lambda: images(cluster), ours)
@@ -147,6 +129,8 @@ def test_the_manuals_commands_do_what_it_says(cluster):
 
     manual.next("Rights")
     manual.next("Rights")
+    deployment = admin.within("jobtide").get("Deployment", "jobtide")
+    assert deployment["spec"]["template"]["spec"]["containers"][0]["image"] == ours[0]
     operator = "system:serviceaccount:jobtide:jobtide"
     token = {"namespace": "media", "name": "queue-reader"}
     eventually(lambda: may(admin, operator, "create", "serviceaccounts/token", **token))
@@ -184,4 +168,36 @@ def test_the_manuals_commands_do_what_it_says(cluster):
     key = "resource.customizations.health.jobtide.sh_ScaledJob"
     assert set(argo.get(settings)["data"]) == {"kept", key}
 
-    assert [heading for heading, blocks in manual.left.items() if blocks] == ["Build the image"]
+    left = [heading for heading, blocks in manual.left.items() if blocks]
+    assert left == ["The command line", "Build the image", "From kubectl to Helm"]
+
+
+@pytest.mark.parametrize(
+    ("hand_over", "flag"),
+    [
+        pytest.param(True, "--force-conflicts", id="Helm takes the CRDs over"),
+        pytest.param(False, "--set crds.jobtide=false", id="kubectl keeps them"),
+    ],
+)
+def test_the_manual_moves_from_kubectl_to_helm_with_jobs_running(cluster, hand_over, flag):
+    manual = Manual(cluster)
+    install = manual.left["With Helm"][0].rstrip()
+    apply, _, remove = manual.left["Without Helm"]
+    assert flag in page("guides/install.md")
+
+    shell(cluster, apply)
+    # As if from an older release, so that Helm has something to update.
+    shell(cluster, "sed s/Terminating/Ending/ deploy/crds.yaml | kubectl apply -f -")
+    alive = start_work(cluster)
+    shell(cluster, remove)
+    with pytest.raises(AssertionError, match="invalid ownership metadata"):
+        shell(cluster, install)
+
+    if hand_over:
+        manual.next("From kubectl to Helm")
+    shell(cluster, f"{install} {flag}")
+    eventually(lambda: images(cluster), [f"{IMAGE}:{__version__}"] * 2)
+    crd = cluster.admin.get("CustomResourceDefinition", "scaledjobs.jobtide.sh")
+    columns = [column["name"] for column in crd["spec"]["versions"][0]["additionalPrinterColumns"]]
+    assert ("Terminating" in columns) == hand_over
+    assert alive()
