@@ -56,8 +56,8 @@ lint: $(DEV) ## Check style, types and the import layers
 	$(BIN)/lint-imports
 
 .PHONY: docs
-docs: $(DEV) ## Regenerate the page of trigger settings
-	$(BIN)/python docs/trigger_settings.py > docs/reference/trigger-settings.md
+docs: $(DEV) ## Regenerate the reference pages that come from the source
+	$(BIN)/python -m docs.generate
 
 .PHONY: manifests
 manifests: $(DEV) ## Regenerate the chart's CRDs and schema, and the manifests in deploy/

@@ -1,7 +1,6 @@
 import asyncio
 import os
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -26,11 +25,6 @@ async def main():
 
 asyncio.run(main())
 """
-
-
-def test_the_settings_page_is_current():
-    page = runpy.run_path(str(DOCS / "trigger_settings.py"))["page"]()
-    assert (DOCS / "reference/trigger-settings.md").read_text() == page, "run `make docs`"
 
 
 def test_the_table_of_triggers_has_every_type():

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.cli import jobtide
 from tests.support.examples import ROOT
+from tests.support.manual import blocks
 
 README, INDEX = ROOT / "README.md", ROOT / "docs/README.md"
 BESIDE_README = [ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", INDEX]
@@ -37,5 +38,27 @@ def test_the_readme_and_the_index_list_every_page(index, pages):
 
 
 def test_the_readmes_manifest_is_valid():
-    (manifest,) = re.findall(r"```yaml\n(.*?)```", README.read_text(), re.DOTALL)
+    (manifest,) = blocks(README.read_text(), "yaml")
     assert jobtide("validate", "--strict", "-", stdin=manifest).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("page", "language", "example"),
+    [
+        ("guides/writing-a-worker.md", "python", "worker/worker.py"),
+        ("recipes/ci-runners.md", "yaml", "github-runner.yaml"),
+        ("recipes/gpu-kueue.md", "yaml", "gpu-kueue.yaml"),
+        ("recipes/postgresql.md", "yaml", "postgresql/postgresql-table.yaml"),
+    ],
+)
+def test_an_excerpt_is_as_in_its_example(page, language, example):
+    excerpt = blocks((ROOT / "docs" / page).read_text(), language)[-1]
+    assert " ".join(excerpt.split()) in " ".join((ROOT / "examples" / example).read_text().split())
+
+
+def test_the_pages_that_the_chart_and_the_examples_name_exist():
+    files = [file for top in ("charts", "examples") for file in (ROOT / top).rglob("*.*")]
+    text = b"".join(file.read_bytes() for file in files)
+    named = {name.decode() for name in re.findall(rb"docs/[\w/-]+\.md", text)}
+    assert named
+    assert {name for name in named if not (ROOT / name).exists()} == set()

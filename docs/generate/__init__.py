@@ -1,0 +1,1 @@
+"""The reference pages that come from the source. `make docs` writes them."""

@@ -1,0 +1,94 @@
+"""Every field of every kind, from the CRDs."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from docs.generate.markdown import code, plain, table
+from jobtide.api.crds import crds
+from jobtide.api.scaledjob.schema import SpecFields
+
+INTRO = """
+Each kind has the same fields in `jobtide.sh/v1alpha1` and in `keda.sh/v1alpha1`. A field in
+**bold** is required once its parent is given, and `[]` marks a list. KEDA's own CRDs drop the
+fields that only jobtide has, so under them those fields go in
+[an annotation](annotations.md#the-options-annotation).
+
+The keys of a trigger's `metadata` are in [Trigger settings](trigger-settings.md). The rest of
+`status` is in [Conditions and events](conditions.md).
+"""
+# The CRDs leave defaults out, so that a stored spec equals the applied one.
+DEFAULTS = {
+    f"spec.{field.encode_name}": field.default
+    for field in msgspec.structs.fields(SpecFields)
+    if type(field.default) is int
+}
+
+
+class Field(NamedTuple):
+    path: str
+    required: bool
+    description: str
+    value: dict
+    """The schema of its value, or of an item if it is a list."""
+
+
+def blocks():
+    yield "# Fields"
+    yield INTRO
+    kinds = {}
+    for crd in crds(["jobtide.sh"]):
+        (version,) = crd["spec"]["versions"]
+        root = version["schema"]["openAPIV3Schema"]["properties"]
+        fields = [each for part in ("spec", "status") for each in fields_under(part, root[part])]
+        text = table(["Field", "Type", "Meaning"], rows(fields))
+        kinds.setdefault(text, []).append(crd["spec"])
+    for text, specs in kinds.items():
+        yield f"## {' and '.join(spec['names']['kind'] for spec in specs)}"
+        yield " ".join(map(summary, specs))
+        yield text
+
+
+def summary(spec):
+    scope = "namespaced" if spec["scope"] == "Namespaced" else "cluster-scoped"
+    short = " or ".join(map(code, spec["names"]["shortNames"]))
+    return f"A {spec['names']['kind']} is {scope}, and kubectl also knows it as {short}."
+
+
+def fields_under(parent, schema):
+    required = schema.get("required", ())
+    properties = schema.get("properties", {})
+    for name in sorted(properties, key=lambda name: (name not in required, name)):
+        field = properties[name]
+        path, value = f"{parent}.{name}{'[]' * ('items' in field)}", field.get("items", field)
+        yield Field(path, name in required, field.get("description", ""), value)
+        yield from fields_under(path, value)
+
+
+def rows(fields):
+    """An object that occurs in several places has its fields listed once, nearest the top."""
+    by_depth = sorted(fields, key=lambda field: field.path.count("."))
+    repeats = ()
+    for field in fields:
+        if field.path.startswith(repeats):
+            continue
+        meaning = field.description
+        if field.path in DEFAULTS:
+            meaning += f" Default: {DEFAULTS[field.path]}."
+        if inside := field.value.get("properties"):
+            first = next(each for each in by_depth if each.value.get("properties") == inside)
+            if first is not field:
+                meaning += f" It has the same fields as {code(first.path)}."
+                repeats += (f"{field.path}.",)
+        name = f"**{code(field.path)}**" if field.required else code(field.path)
+        yield [name, type_of(field.value), plain(meaning)]
+
+
+def type_of(schema):
+    if "enum" in schema:
+        return code(*filter(None, schema["enum"]))
+    if schema.get("x-kubernetes-int-or-string"):
+        return "integer or string"
+    if "minimum" in schema:
+        return f"{schema['type']}, from {schema['minimum']}"
+    return "map" if "additionalProperties" in schema else schema.get("type", "any")

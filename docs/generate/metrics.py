@@ -1,0 +1,63 @@
+"""Every metric, from a scrape of an operator whose one ScaledJob has a sample of each."""
+
+import asyncio
+import re
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from docs.generate.markdown import code, plain, table
+from jobtide.operator.scrape import Scraper
+from tests.support.manifests import scaled_job
+from tests.tools.explain.reports import listed, operator_with, report
+
+INTRO = """
+Only the leader has series for ScaledJobs. A series goes when its ScaledJob does, and counters start
+again on a new leader. A value that is unknown has no series. A control character in a label's value
+is spelled out, as in `\\u001b`. On Linux, each replica also serves the usual `process_*` metrics.
+
+[Install](../guides/install.md#metrics) sets up scraping, and
+[Operations](../guides/operations.md#dashboard-and-alerts) has a dashboard and alerts.
+"""
+OWN_LABELS = ("namespace", "scaledjob", "group")
+EACH_SCALED_JOB = """## For each ScaledJob
+
+Each of these also has the labels `namespace`, `scaledjob` and `group`. The label `state` is
+`starting`, `running` or `terminating`, and `outcome` is `succeeded` or `failed`.
+"""
+EACH_REPLICA = """## For each replica
+
+`jobtide_leader` is never 1 under `--dry-run`.
+"""
+KEDAS = """## Under KEDA's names
+
+These keep KEDA's names and labels for both API groups, so that its dashboards go on working.
+"""
+
+
+def blocks():
+    yield "# Metrics"
+    yield INTRO
+    sections = {EACH_SCALED_JOB: [], EACH_REPLICA: [], KEDAS: []}
+    for name, kind, labels, meaning in scraped():
+        if name.startswith("keda_"):
+            section = KEDAS
+        elif "scaledjob" in labels:
+            section, labels = EACH_SCALED_JOB, [each for each in labels if each not in OWN_LABELS]
+        else:
+            section = EACH_REPLICA
+        sections[section].append([code(name), kind, code(*labels), plain(meaning)])
+    for heading, rows in sections.items():
+        yield heading
+        yield table(["Metric", "Type", "Labels", "Meaning"], rows)
+
+
+def scraped():
+    at_maximum = report(listed(5, held=1), manifest=scaled_job(maxReplicaCount=1))
+    text = asyncio.run(Scraper().scrape(operator_with(at_maximum))).decode()
+    # The parser takes `_total` off a counter's name.
+    names = re.findall(r"^# TYPE (\w+)", text, re.MULTILINE)
+    for name, family in zip(names, text_string_to_metric_families(text), strict=True):
+        if not name.startswith("process_"):
+            assert family.samples, f"give the report a sample of {name}, to learn its labels"
+            labels = sorted(family.samples[0].labels.keys() - {"le"})
+            yield name, family.type, labels, family.documentation
