@@ -124,7 +124,7 @@ OWN = (
     MetricFamily(
         "jobtide_scaledjob_backoff",
         "gauge",
-        "1 while Jobs are tried one at a time, because they keep coming to nothing.",
+        "1 while Jobs are started slowly, because they keep failing or doing nothing.",
         _one(lambda r: bool(r.plan.backoff)),
     ),
     MetricFamily(

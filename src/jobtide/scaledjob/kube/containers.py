@@ -77,7 +77,7 @@ class ContainerStatus(Slim):
         how = sys.intern(f"exit code {end.exit_code}{why}")
         return Crash(sys.intern(self.name), how, at, max(at - began, 0))
 
-    def obstacle(self, since: float) -> Stuck | None:
+    def create_error(self, since: float) -> Stuck | None:
         """Why the kubelet cannot make the container."""
         if (waiting := self.state.waiting) is None:
             return None

@@ -19,7 +19,7 @@ _NO_RIGHT = re.compile(r'User ".*" cannot \w+ resource')
 _WRONG_TYPE = re.compile(r"cannot unmarshal (.+?) into Go struct field \w*\.(\S+) of type (\S+)")
 # How the server makes a name from generateName.
 _LONGEST_PREFIX, _SUFFIX = 58, r"[bcdfghjklmnpqrstvwxz2456789]{5}\b"
-_TRIAL_UID = "00000000-0000-4000-8000-000000000000"
+_SAMPLE_UID = "00000000-0000-4000-8000-000000000000"
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _POD_FIELDS = ("volumes", "containers", "initContainers", "nodeSelector", "tolerations", "affinity")
 
@@ -35,8 +35,8 @@ async def try_object(api: ApiClient, manifest: Manifest, namespace: str) -> Answ
     """Try a ScaledJob or an authentication object. Raises ApiError if there is no verdict."""
     path = path_of(manifest["apiVersion"], f"{manifest['kind'].lower()}s", namespace)
     kept = {key: manifest["metadata"].get(key) for key in ("name", "labels", "annotations")}
-    trial = {key: value for key, value in manifest.items() if key != "status"}
-    return await _try(api, path, trial | {"metadata": kept}, "")
+    sample = {key: value for key, value in manifest.items() if key != "status"}
+    return await _try(api, path, sample | {"metadata": kept}, "")
 
 
 async def try_job(api: ApiClient, job: Manifest) -> Answer:
@@ -90,7 +90,7 @@ def _pod_of(job: Manifest) -> Manifest:
     pod_spec = template["spec"]
     if not spec.get("manualSelector"):
         for prefix in ("", "batch.kubernetes.io/"):
-            labels |= {f"{prefix}job-name": name, f"{prefix}controller-uid": _TRIAL_UID}
+            labels |= {f"{prefix}job-name": name, f"{prefix}controller-uid": _SAMPLE_UID}
     if spec.get("completionMode") == "Indexed":
         labels[_INDEX] = annotations[_INDEX] = "0"
         pod_spec = pod_spec | {"hostname": f"{name}-0"}
@@ -109,7 +109,7 @@ def _pod_of(job: Manifest) -> Manifest:
 
 def _owned_by(api_version: str, kind: str, name: str) -> list[Manifest]:
     """Without `blockOwnerDeletion`, for which some clusters ask a right on the owner."""
-    owner = {"apiVersion": api_version, "kind": kind, "name": name, "uid": _TRIAL_UID}
+    owner = {"apiVersion": api_version, "kind": kind, "name": name, "uid": _SAMPLE_UID}
     return [owner | {"controller": True}]
 
 

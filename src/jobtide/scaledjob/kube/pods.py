@@ -144,7 +144,7 @@ class _Judge:
         if live:
             stuck = self._crash_loop(worker, restarts, was) if not exited else None
             if not stuck and (phase == "Pending" or down):
-                stuck = self._obstacle(was) or (None if ran else self._init_crash_loop(was))
+                stuck = self._why_not_started(was) or (None if ran else self._init_crash_loop(was))
             if not stuck and exited:
                 stuck = self._outlived(worker)
         pod = Pod(
@@ -207,7 +207,7 @@ class _Judge:
                 return stuck
         return None
 
-    def _obstacle(self, was: Stuck | None) -> Stuck | None:
+    def _why_not_started(self, was: Stuck | None) -> Stuck | None:
         status = self._found.status
         for condition in status.conditions:
             if condition.type == "PodScheduled" and condition.reason == "Unschedulable":
@@ -218,7 +218,7 @@ class _Judge:
         if any(container.has_run for container in containers):
             # They may have worked for long, and nothing dates the first failure.
             since = was.since if was else self._now
-        return next((stuck for c in containers if (stuck := c.obstacle(since))), None)
+        return next((stuck for c in containers if (stuck := c.create_error(since))), None)
 
     def _outlived(self, worker: ContainerStatus) -> Stuck | None:
         end = worker.crash(self._created_at)
