@@ -30,7 +30,7 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 class Grant(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
-    """Lends something of the operator's own to some tenants. Names are shell-style patterns."""
+    """Grants something of the operator's own to some tenants. Names are shell-style patterns."""
 
     namespaces: tuple[str, ...] = ()
     """Given to every ScaledJob and TriggerAuthentication in these namespaces."""
@@ -65,7 +65,7 @@ _EVERYTHING = Grant(
 
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
-    """The defaults lend nothing of the operator's own."""
+    """The defaults grant nothing of the operator's own."""
 
     timeout_s: Annotated[float, msgspec.Meta(gt=0)] = msgspec.field(
         default=3, name="timeoutSeconds"
