@@ -75,6 +75,13 @@ def test_an_ambiguous_policy_is_refused(policy, text, words):
         policy(text)
 
 
+@pytest.mark.parametrize("narrow", ["{hosts: [db], <<: *wide}", "{<<: *wide, hosts: [db]}"])
+def test_a_merge_does_not_widen_the_hosts_that_a_grant_names(policy, narrow):
+    wide = "&wide {namespaces: [ops], identities: [aws], hosts: ['*']}"
+    grant = policy(f"grants: [{wide}, {narrow}]").grants[1]
+    assert (grant.identities, grant.hosts) == (("aws",), ("db",))
+
+
 @saved_by_anyone
 async def test_a_kubeconfig_and_its_files_read_like_clean_ones(save, encoding, newline):
     save(encoding, newline)

@@ -7,7 +7,6 @@ the second, and dates and `1:30` stay text.
 from __future__ import annotations
 
 import base64
-import json
 import math
 import re
 
@@ -35,12 +34,6 @@ def typed(text: str, *, quoted: bool = False, tag: str | None = None) -> Scalar:
     if tag in (f"{_TAG}int", f"{_TAG}float", f"{_TAG}bool", f"{_TAG}null"):
         return _unquoted(text)
     return text if quoted or tag else _unquoted(text)
-
-
-def key_text(key: Scalar) -> str:
-    if key is None:
-        raise ValueError("a key is empty or null; name it, or put it in quotes")
-    return key if isinstance(key, str) else json.dumps(key)
 
 
 def _unquoted(text: str) -> Scalar:

@@ -15,7 +15,7 @@ import yaml
 
 from jobtide.manifests.placeholders import masked, unmasked
 from jobtide.manifests.text import TextError
-from jobtide.manifests.yaml_scalars import Scalar, key_text, typed
+from jobtide.manifests.yaml_scalars import Scalar, typed
 
 MAX_DEPTH = 100
 MAX_ALIAS_BYTES = 4 * 2**20
@@ -91,13 +91,13 @@ class YamlError(Exception):
 class YamlTree:
     """The documents of one text. One that cannot be read does not hide the others."""
 
-    def __init__(self, text: str, *, is_template: bool = False) -> None:
+    def __init__(self, text: str, *, is_template: bool = False, own_keys_win: bool = False) -> None:
         """In a template, `${NAME}` may stand wherever a plain word may."""
         self.roots: list[YamlNode] = []
         self.errors: list[YamlError] = []
         self.warnings: list[YamlError] = []
         self._text = text
-        self._is_template = is_template
+        self._is_template, self._own_keys_win = is_template, own_keys_win
         self._alias_bytes = 0
         spans = _json_spans(text)
         self.is_json = bool(spans)
@@ -237,7 +237,7 @@ class YamlTree:
 
     def _mapping(self, children: list[YamlNode]) -> dict[str, YamlNode]:
         fields: dict[str, YamlNode] = {}
-        written = set()
+        written: dict[str, YamlNode] = {}
         for key, value in zip(children[::2], children[1::2], strict=True):
             if key.value == "<<" and not key.style:
                 # As in kubectl, a merge also overrides the keys that are written above it.
@@ -248,25 +248,24 @@ class YamlTree:
                 continue
             if isinstance(key.value, dict | list):
                 raise YamlError(key.start, "a key must be text, not a list or a mapping")
-            try:
-                name = key_text(key.value)
-            except ValueError as error:
-                raise YamlError(key.start, str(error)) from None
+            if key.value is None:
+                raise YamlError(key.start, "a key is empty or null; name it, or put it in quotes")
+            name = key.value if isinstance(key.value, str) else json.dumps(key.value)
             if name in written:
                 message = f"the key {name} is given twice, and this later one wins; remove one"
                 self.warnings.append(YamlError(key.start, message))
-            written.add(name)
             value.key = key
-            fields[name] = value
-        return fields
+            fields[name] = written[name] = value
+        return fields | written if self._own_keys_win else fields
 
 
 def load(text: str, *, strict: bool = False) -> Any:
     """The JSON values of one document, or an empty mapping if there is none. Raises TextError.
 
-    With `strict`, what would be a warning in a manifest, such as a repeated key, is an error.
+    With `strict`, what would be a warning in a manifest, such as a repeated key, is an error,
+    and `<<` overrides no key that is written beside it.
     """
-    tree = YamlTree(text)
+    tree = YamlTree(text, own_keys_win=strict)
     faults = tree.errors + (tree.warnings if strict else [])
     faults += (YamlError(root.start, _SEVERAL) for root in tree.roots[1:2])
     if faults:
