@@ -8,6 +8,11 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Meta, field
 
+_STORES = ("hashiCorpVault", "azureKeyVault", "gcpSecretManager", "awsSecretManager")
+_LISTS = ("env", "configMapTargetRef", "secretTargetRef", "boundServiceAccountToken")
+PARAMETER_LISTS = (*_LISTS, *(f"{store}.secrets" for store in _STORES))
+"""The lists in a spec whose entries each give one `parameter`."""
+
 
 class _Part(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     pass

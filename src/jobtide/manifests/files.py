@@ -15,7 +15,7 @@ import msgspec
 
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.text import TextError, decode
-from jobtide.manifests.values import Manifest
+from jobtide.manifests.values import Manifest, text_at
 from jobtide.manifests.yaml_tree import YamlNode, YamlTree
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -130,22 +130,19 @@ class Document(msgspec.Struct, frozen=True, eq=False):
 
     @property
     def name(self) -> str:
-        return self._metadata("name")
+        return text_at(self.manifest, "metadata.name")
 
     @property
     def namespace(self) -> str:
         """Empty when the file names none."""
-        return self._metadata("namespace")
+        return text_at(self.manifest, "metadata.namespace")
 
     def __str__(self) -> str:
         return f"{self.kind} {'/'.join(filter(None, (self.namespace, self.name)))}".rstrip()
 
     def line(self, field: str = "") -> int:
         """The line of a path such as `spec.triggers[0].type`, or of its nearest parent."""
-        node = self.node
-        for step in self.steps(field):
-            node = node.child(step)
-        return self.source.line(node.head)
+        return self.source.line(self.node.child(*self.steps(field)).head)
 
     def steps(self, field: str) -> list[str | int]:
         """The keys and indexes of a path, as far as they exist."""
@@ -165,11 +162,6 @@ class Document(msgspec.Struct, frozen=True, eq=False):
             field=problem.field,
             message=problem.message,
         )
-
-    def _metadata(self, key: str) -> str:
-        metadata = self.manifest.get("metadata")
-        value = metadata.get(key) if isinstance(metadata, dict) else None
-        return value if isinstance(value, str) else ""
 
 
 def _step(node: YamlNode, field: str) -> tuple[str | int, str] | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import yaml
@@ -66,9 +66,10 @@ class YamlNode(msgspec.Struct, eq=False):
         """Where a reader would look for this value: at its key, if it has one."""
         return (self.key or self).start
 
-    def child(self, step: str | int) -> YamlNode:
-        children: Any = self.value
-        node: YamlNode = children[step]
+    def child(self, *steps: str | int) -> YamlNode:
+        node = self
+        for step in steps:
+            node = cast(Any, node.value)[step]
         return node
 
     def plain(self) -> Any:

@@ -17,11 +17,11 @@ from jobtide.api.groups import JOBTIDE, KEDA, KEDA_V1
 from jobtide.manifests.files import Document, SourceFile
 from jobtide.manifests.placeholders import has_placeholder
 from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import entries, mapping_at
 from jobtide.tools.migrate.change import Change
 from jobtide.tools.migrate.grants import UNSEEN
 from jobtide.tools.migrate.kustomize.builds import Builds
 from jobtide.tools.migrate.kustomize.patches import written_references
-from jobtide.tools.validate.values import entries, mapping_at
 
 _KEY = "authenticationRef"
 _NEAR = 200  # characters, in text that is not read as one of KEDA's objects

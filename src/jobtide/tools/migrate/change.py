@@ -46,11 +46,8 @@ class Change:
 
     def value(self, field: str) -> Any:
         """As it was written, or None."""
-        value: Any = self.document.manifest
         steps = self.steps(field)
-        for step in steps:
-            value = value[step]
-        return value if field_path(steps) == field else None
+        return self.document.node.child(*steps).plain() if field_path(steps) == field else None
 
     def certain(self, problems: Iterable[Problem]) -> list[Problem]:
         """Without those about a value that is still to be filled in."""

@@ -59,9 +59,8 @@ def apply(edit: Edit, manifest: Any) -> None:
 def rewrite(source: SourceFile, edits: Iterable[tuple[YamlNode, Edit]]) -> str:
     """Paths name keys as they are written. A change under an anchor reaches its aliases too."""
     located = []
-    for node, edit in edits:
-        for step in edit.path[:-1]:
-            node = node.child(step)
+    for root, edit in edits:
+        node = root.child(*edit.path[:-1])
         located.append((node.anchor or node, edit))
     removed = {node.child(edit.path[-1]) for node, edit in located if isinstance(edit, Remove)}
     writer = _Writer(source, removed)

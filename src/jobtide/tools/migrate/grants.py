@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-from jobtide.api.authentication import AuthenticationSpec, HashiCorpVault, PodIdentity
+import msgspec
+
+from jobtide.api.authentication import (
+    PARAMETER_LISTS,
+    AuthenticationSpec,
+    HashiCorpVault,
+    PodIdentity,
+)
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import entries
 
 _POLICY = "a grant in the operator's --policy file (see docs/security.md)"
 UNSEEN = f"if it uses pod identity, awsRoleArn or the operator's Vault token, it needs {_POLICY}"
@@ -29,20 +36,11 @@ def authentication_grants(spec: AuthenticationSpec) -> Iterator[Problem]:
             yield from _identity_grants(f"spec.{key}.podIdentity", store.pod_identity)
     if spec.bound_service_account_token:
         yield Problem("spec.boundServiceAccountToken", _AUDIENCE)
-    vault = spec.hashi_corp_vault
-    if vault:
+    if vault := spec.hashi_corp_vault:
         yield from _vault_grants("spec.hashiCorpVault", vault)
-    sources: dict[str, Sequence[Any]] = {
-        "env": spec.env,
-        "configMapTargetRef": spec.config_map_target_ref,
-        "secretTargetRef": spec.secret_target_ref,
-        "hashiCorpVault.secrets": vault.secrets if vault else (),
-        **{f"{key}.secrets": store.secrets for key, store in stores.items() if store},
-    }
-    for key, entries in sources.items():
-        for index, entry in enumerate(entries):
-            if entry.parameter == "awsRoleArn":
-                yield _role(f"spec.{key}[{index}]", "awsRoleArn", "that role under roles")
+    for field, entry in entries(msgspec.to_builtins(spec), "spec", *PARAMETER_LISTS):
+        if entry["parameter"] == "awsRoleArn":
+            yield _role(field, "awsRoleArn", "that role under roles")
 
 
 def trigger_grants(trigger: TriggerSpec) -> Iterator[Problem]:

@@ -10,7 +10,6 @@ from jobtide.api.groups import JOBTIDE, KEDA
 from jobtide.manifests.fields import Checker
 from jobtide.manifests.files import Document
 from jobtide.tools.migrate.change import Change
-from jobtide.tools.validate.credentials import FileCredentials
 from jobtide.tools.validate.hosts import HostUse, host_problems, lines_to_add
 from jobtide.tools.validate.inventory import Inventory
 from jobtide.triggers.check import named_hosts
@@ -30,14 +29,11 @@ def tell_hosts(changes: Sequence[Change]) -> None:
     absent: defaultdict[str, HostUse] = defaultdict(HostUse)
     first_users: dict[str, tuple[Change, str]] = {}
     for user, trigger in triggers:
-        credentials = FileCredentials(user, trigger, inventory)
-        if credentials.document:
-            used.add(credentials.document)
-        elif (
-            (ref := trigger.auth)
-            and ref.kind == _KIND
-            and not inventory.has_authentication(user, ref)
-        ):
+        if not (ref := trigger.auth):
+            continue
+        if found := inventory.authentication(user, ref):
+            used.add(found)
+        elif ref.kind == _KIND and not inventory.has_authentication(user, ref):
             first_users.setdefault(ref.name, (after[user], f"{trigger.field}.authenticationRef"))
             absent[ref.name].add(trigger, named_hosts(trigger, ()) or ())
     for name, (change, field) in first_users.items():

@@ -18,8 +18,8 @@ from jobtide.tools.migrate.hosts import tell_hosts
 from jobtide.tools.migrate.kustomize.builds import Builds
 from jobtide.tools.migrate.leftovers import old_groups, old_labels
 from jobtide.tools.migrate.objects import convert_authentication, convert_scaled_job
+from jobtide.tools.validate.report import runs_jobs
 from jobtide.tools.validate.shapes import SPECS
-from jobtide.tools.validate.values import runs_jobs
 
 _MOST_PLACES = 3
 _TANGLED = (

@@ -12,7 +12,7 @@ from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.fields import Checker
 from jobtide.manifests.placeholders import has_placeholder
 from jobtide.manifests.problems import Problem, SpecError
-from jobtide.manifests.values import Manifest
+from jobtide.manifests.values import Manifest, mapping_at
 from jobtide.tools.migrate.change import Change
 from jobtide.tools.migrate.edits import Remove
 from jobtide.tools.migrate.grants import authentication_grants, trigger_grants
@@ -110,14 +110,14 @@ def _convert_common(change: Change) -> None:
 
 def _forget_server_state(change: Change) -> None:
     """A new object cannot be created with the identity of the old one."""
-    metadata = change.manifest.get("metadata")
-    if not metadata or not {"uid", "resourceVersion"} & metadata.keys():
+    metadata = mapping_at(change.manifest, "metadata")
+    if not {"uid", "resourceVersion"} & metadata.keys():
         return
     paths: list[tuple[str, ...]] = [("metadata", key) for key in _SET_BY_SERVER if key in metadata]
     if metadata.get("finalizers") == [KEDA_FINALIZER]:
         paths.append(("metadata", "finalizers"))
-    annotations = metadata.get("annotations")
-    if isinstance(annotations, dict) and _LAST_APPLIED in annotations:
+    annotations = mapping_at(metadata, "annotations")
+    if _LAST_APPLIED in annotations:
         is_alone = len(annotations) == 1
         paths.append(("metadata", "annotations", *(() if is_alone else (_LAST_APPLIED,))))
     if "status" in change.manifest:

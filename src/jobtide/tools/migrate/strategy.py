@@ -11,10 +11,9 @@ from msgspec.structs import replace
 from jobtide.api.groups import Strategy
 from jobtide.api.options import OPTIONS_FIELD, read_options
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.api.scaledjob.schema import OptionFields
 from jobtide.api.triggers import TriggerSpec
-from jobtide.manifests.fields import Checker
 from jobtide.manifests.placeholders import has_placeholder
+from jobtide.manifests.values import text_at
 from jobtide.scaledjob.usage import settings_under
 from jobtide.tools.migrate.change import Change
 from jobtide.triggers.check import offline_settings
@@ -27,8 +26,7 @@ _ASSUMED = {"default": True, "accurate": False}
 def convert_strategy(change: Change, old: Strategy, new: ScaledJob) -> None:
     """`old` is the strategy that ran under KEDA, and `new` the object under its new group."""
     written = change.value(_FIELD)
-    options = Checker().convert(read_options(new.annotations), OptionFields, "")
-    chosen = options.scaling_strategy.strategy if options and options.scaling_strategy else None
+    chosen = text_at(read_options(new.annotations), "scalingStrategy.strategy")
     if old == "exact":
         return
     # A choice in jobtide's own annotation was made with jobtide in mind.

@@ -15,9 +15,9 @@ from jobtide.auth.tenant import host_matches
 from jobtide.manifests.files import Document, Severity
 from jobtide.manifests.placeholders import has_placeholder
 from jobtide.manifests.problems import Problem, SpecError
+from jobtide.manifests.values import mapping_at, value_at
 from jobtide.tools.validate.credentials import FileCredentials
 from jobtide.tools.validate.inventory import Inventory
-from jobtide.tools.validate.values import mapping_at, text_at
 from jobtide.triggers.binding import bind_offline
 from jobtide.triggers.catalog import load
 from jobtide.triggers.check import named_hosts, offline_settings
@@ -106,12 +106,13 @@ def _add(
 
 
 def _annotated_hosts(document: Document) -> list[str] | None:
-    text = text_at(mapping_at(document.manifest, "metadata.annotations"), OPTIONS_ANNOTATION)
+    annotations = mapping_at(document.manifest, "metadata.annotations")
+    if not isinstance(annotations.get(OPTIONS_ANNOTATION), str):
+        return None
     try:
-        options = read_options({OPTIONS_ANNOTATION: text})
+        hosts = value_at(read_options(annotations), "allowedHosts")
     except SpecError:
         return None
-    hosts = options.get("allowedHosts") if isinstance(options, dict) else None
     return list(map(str, hosts)) if isinstance(hosts, list) else None
 
 

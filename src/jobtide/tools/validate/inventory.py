@@ -11,7 +11,7 @@ from pathlib import PurePath
 from jobtide.api.groups import KEDA
 from jobtide.api.triggers import AuthRef
 from jobtide.manifests.files import Document
-from jobtide.tools.validate.values import mapping_at
+from jobtide.manifests.values import mapping_at
 
 OPERATOR_NAMESPACES = ("jobtide", "keda")
 """Where the operator usually runs, and so where a ClusterTriggerAuthentication's Secrets are."""

@@ -1,4 +1,4 @@
-"""Faults in a pod template whose fields are each well formed."""
+"""A ScaledJob's pod template, and the faults in one whose fields are each well formed."""
 
 from __future__ import annotations
 
@@ -6,8 +6,15 @@ from collections.abc import Iterator
 
 from jobtide.manifests.fields import REQUIRED, nearest, shown
 from jobtide.manifests.problems import Problem
-from jobtide.manifests.values import Manifest
-from jobtide.tools.validate.values import POD, entries, mapping_at, text_at
+from jobtide.manifests.values import Manifest, entries, mapping_at, text_at
+
+POD = "spec.jobTargetRef.template.spec"
+
+
+def container_of(manifest: Manifest, name: str) -> Manifest | None:
+    """The container of that name, or with no name the first."""
+    containers = (each for _, each in entries(manifest, "", f"{POD}.containers"))
+    return next((each for each in containers if name in ("", each.get("name"))), None)
 
 
 def pod_errors(manifest: Manifest, *, local: bool) -> Iterator[Problem]:

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import msgspec
 
+from jobtide.api.authentication import PARAMETER_LISTS
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.fields import Checker, nearest, shown
 from jobtide.manifests.files import Document
-from jobtide.manifests.values import Manifest
+from jobtide.manifests.values import Manifest, entries, mapping_at, text_at
 from jobtide.tools.validate.hosts import further_hosts
 from jobtide.tools.validate.inventory import Inventory
-from jobtide.tools.validate.values import POD, entries, mapping_at, text_at
+from jobtide.tools.validate.pod import POD, container_of
 from jobtide.triggers.catalog import load
 from jobtide.triggers.check import check_trigger, named_hosts
 from jobtide.triggers.settings import A, E, all_fields
 
-_STORES = ("hashiCorpVault", "azureKeyVault", "gcpSecretManager", "awsSecretManager")
-_LISTS = ("env", "configMapTargetRef", "secretTargetRef", "boundServiceAccountToken")
 _DATA_KINDS = {"secret": "Secret", "configMap": "ConfigMap"}
 
 
@@ -62,7 +59,7 @@ class ReferenceCheck:
         spec = mapping_at(found and found.manifest, "spec")
         if not found or spec.get("filePath") or spec.get("oauth2"):
             return
-        given = {text_at(entry, "parameter") for _, entry in _parameters(spec)}
+        given = {text_at(entry, "parameter") for _, entry in entries(spec, "", *PARAMETER_LISTS)}
         for field in all_fields(load(trigger.type).settings_type):
             name = field.names[0]
             if A not in field.key.places or not given.isdisjoint(field.names):
@@ -106,9 +103,7 @@ class ReferenceCheck:
     def _variables(self) -> set[str] | None:
         """The names in the worker's environment, or None if they are not all known."""
         manifest = self._document.manifest
-        wanted = text_at(mapping_at(manifest, "spec"), "envSourceContainerName")
-        containers = entries(mapping_at(manifest, POD), POD, "containers")
-        worker = next((c for _, c in containers if not wanted or c.get("name") == wanted), None)
+        worker = container_of(manifest, text_at(manifest, "spec.envSourceContainerName"))
         if worker is None:
             return None
         names = {text_at(variable, "name") for _, variable in entries(worker, "", "env")}
@@ -120,9 +115,3 @@ class ReferenceCheck:
                         return None
                     names.update(text_at(source, "prefix") + key for key in keys)
         return names
-
-
-def _parameters(spec: Manifest) -> Iterator[tuple[str, Manifest]]:
-    yield from entries(spec, "", *_LISTS)
-    for store in _STORES:
-        yield from entries(mapping_at(spec, store), "", "secrets")

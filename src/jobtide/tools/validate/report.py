@@ -15,6 +15,7 @@ from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.fields import REQUIRED, Checker, nearest, shown
 from jobtide.manifests.files import Document, Finding, SourceFile
 from jobtide.manifests.problems import Problem
+from jobtide.manifests.values import Manifest, mapping_at, value_at
 from jobtide.tools.validate.connection import check_connection
 from jobtide.tools.validate.hosts import host_problems
 from jobtide.tools.validate.inventory import Inventory
@@ -23,7 +24,6 @@ from jobtide.tools.validate.references import ReferenceCheck
 from jobtide.tools.validate.shapes import SPECS
 from jobtide.tools.validate.strategy import check_strategy
 from jobtide.tools.validate.structure import StructureCheck
-from jobtide.tools.validate.values import mapping_at, runs_jobs
 from jobtide.triggers.check import check_trigger
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -102,6 +102,12 @@ def _is_v1_job(document: Document) -> bool:
     return document.kind == "ScaledObject" and runs_jobs(document.manifest)
 
 
+def runs_jobs(manifest: Manifest) -> bool:
+    """Whether its spec is a job's. KEDA 1.x wrote one as a ScaledObject."""
+    spec = mapping_at(manifest, "spec")
+    return "jobTargetRef" in spec or spec.get("scaleType") == "job"
+
+
 def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
     check = Checked(document)
     manifest = document.manifest
@@ -161,11 +167,10 @@ def _check_name(check: Checked, inventory: Inventory) -> None:
 
 
 def _check_authentication(check: Checked, references: ReferenceCheck) -> None:
-    document = check.document
-    spec = document.manifest.get("spec")
-    check.convert(spec, SPECS[document.kind], "spec")
+    kind, manifest = check.document.kind, check.document.manifest
+    check.convert(manifest.get("spec"), SPECS[kind], "spec")
     _check_structure(check)
-    if document.kind == "TriggerAuthentication" and isinstance(spec, dict) and spec.get("filePath"):
+    if kind == "TriggerAuthentication" and value_at(manifest, "spec.filePath"):
         check.error("spec.filePath", "is only for a ClusterTriggerAuthentication; use a Secret")
     references.check_authentication()
 
@@ -177,7 +182,7 @@ def _check_scaled_job(check: Checked, references: ReferenceCheck, local: bool) -
     _check_structure(check)
     check.errors.extend(pod_errors(manifest, local=local))
     references.check_environment()
-    for trigger in _triggers(mapping_at(manifest, "spec").get("triggers")):
+    for trigger in readable_triggers(manifest):
         errors, warnings = check_trigger(trigger, local=local)
         check.errors.extend(errors)
         check.warnings.extend(warnings)
@@ -188,8 +193,9 @@ def _check_scaled_job(check: Checked, references: ReferenceCheck, local: bool) -
                 check_strategy(scaled_job, trigger, check)
 
 
-def _triggers(given: object) -> Iterator[TriggerSpec]:
+def readable_triggers(manifest: Manifest) -> Iterator[TriggerSpec]:
     """Each on its own, so that a fault elsewhere hides nothing in it."""
+    given = value_at(manifest, "spec.triggers")
     for index, item in enumerate(given if isinstance(given, list) else ()):
         if fields := Checker().convert(item, TriggerFields, ""):
             yield trigger_spec(index, fields, Checker())

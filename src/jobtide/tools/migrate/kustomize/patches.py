@@ -7,17 +7,15 @@ from typing import Any
 
 from jobtide.api.authentication import AuthenticationSpec
 from jobtide.api.groups import KEDA_V1
-from jobtide.api.scaledjob.parse import trigger_spec
-from jobtide.api.scaledjob.schema import TriggerFields
 from jobtide.manifests.fields import Checker
 from jobtide.manifests.files import Document, Severity
 from jobtide.manifests.placeholders import has_placeholder
 from jobtide.manifests.problems import SpecError
-from jobtide.manifests.values import Manifest
+from jobtide.manifests.values import Manifest, entries, mapping_at, text_at
 from jobtide.tools.migrate.grants import authentication_grants, trigger_grants
-from jobtide.tools.migrate.kustomize.transformers import Patch, Write
+from jobtide.tools.migrate.kustomize.transformers import Patch
+from jobtide.tools.validate.report import readable_triggers
 from jobtide.tools.validate.structure import StructureCheck
-from jobtide.tools.validate.values import entries, mapping_at, text_at
 from jobtide.triggers.catalog import find
 
 _STRATEGY = ("spec", "scalingStrategy", "strategy")
@@ -34,11 +32,10 @@ def changes_scaling(patch: Patch) -> bool:
 
 def written_references(patch: Patch) -> Iterator[tuple[str, str]]:
     """The kind and name of each `authenticationRef` that it writes; empty for what it leaves."""
-    for write in patch.writes:
-        path, _ = write
+    for path, value in patch.writes:
         if patch.is_replacement and ("authenticationRef" in path or path[-1] == "triggers"):
             yield "", ""
-        for _, trigger in entries(mapping_at(_as_manifest(write), "spec"), "", "triggers"):
+        for _, trigger in entries(_as_manifest(path, value), "", "spec.triggers"):
             if any((ref := mapping_at(trigger, "authenticationRef")).values()):
                 yield text_at(ref, "kind"), text_at(ref, "name")
 
@@ -50,7 +47,7 @@ def hazards(patch: Patch, moved: Document) -> Iterator[tuple[str, Severity]]:
         return
     if patch.is_replacement:
         return
-    parts = [_as_manifest(write) for write in patch.writes]
+    parts = [_as_manifest(*write) for write in patch.writes]
     for (path, _), part in zip(patch.writes, parts, strict=True):
         for steps, problem in StructureCheck(part | {"kind": moved.kind}).unknown.items():
             # Kustomize's own directives start with a dollar.
@@ -79,10 +76,8 @@ def hazards(patch: Patch, moved: Document) -> Iterator[tuple[str, Severity]]:
 
 
 def _trigger_hazards(part: Manifest) -> Iterator[tuple[str, Severity]]:
-    for _, entry in entries(mapping_at(part, "spec"), "", "triggers"):
-        fields = Checker().convert(entry, TriggerFields, "")
-        if fields and not has_placeholder(fields.type):
-            trigger = trigger_spec(0, fields, Checker())
+    for trigger in readable_triggers(part):
+        if not has_placeholder(trigger.type):
             try:
                 find(trigger, local=False)
             except SpecError as error:
@@ -90,10 +85,8 @@ def _trigger_hazards(part: Manifest) -> Iterator[tuple[str, Severity]]:
             yield from ((need.message, "warning") for need in trigger_grants(trigger))
 
 
-def _as_manifest(write: Write) -> Manifest:
+def _as_manifest(path: tuple[str, ...], value: Any) -> Manifest:
     """An object that holds nothing but what is written."""
-    path, given = write
-    value: Any = given
     for step in reversed(path):
         value = [value] if step == "-" or step.isdecimal() else {step: value}
     return value if isinstance(value, dict) else {}
