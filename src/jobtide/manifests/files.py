@@ -62,14 +62,8 @@ class SourceFile:
         self.not_objects: list[Finding] = []
         """Those of the findings that say only that a document is no Kubernetes object."""
         self._in_folder = in_folder
-        if len(data) > MAX_FILE_BYTES:
-            message = (
-                f"larger than {MAX_FILE_BYTES // 2**20} MiB, which is the limit; split the file"
-            )
-            self.findings.append(self.finding(1, message))
-            return
         try:
-            self.text = decode(data)
+            self.text = text_of(data)
         except TextError as error:
             self.findings.append(self.finding(error.line, error.message))
             return
@@ -209,6 +203,14 @@ def read_bytes(file: Path) -> bytes:
     """One byte past the limit at most, which is enough to refuse the file. Raises OSError."""
     with file.open("rb") as stream:
         return stream.read(MAX_FILE_BYTES + 1)
+
+
+def text_of(data: bytes) -> str:
+    """Raises TextError."""
+    if len(data) > MAX_FILE_BYTES:
+        limit = f"{MAX_FILE_BYTES // 2**20} MiB"
+        raise TextError(1, f"larger than {limit}, which is the limit; split the file")
+    return decode(data)
 
 
 def is_manifest_name(name: str) -> bool:

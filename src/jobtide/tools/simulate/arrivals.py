@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from jobtide.manifests.fields import shown
-from jobtide.manifests.files import MAX_FILE_BYTES, read_bytes
+from jobtide.manifests.files import read_bytes, text_of
+from jobtide.manifests.text import TextError
 
 MAX_MESSAGES = 200_000
 MAX_DAYS = 31
@@ -40,7 +41,12 @@ def stream(rate: float, duration_s: float, seed: int) -> list[float]:
 
 def read_csv(path: Path) -> list[float]:
     """One message a row, in any order. Its time is in the first column, or one headed as a time."""
-    text = _text(path)
+    try:
+        text = text_of(read_bytes(path)).removeprefix("\ufeff")
+    except OSError as error:
+        raise WorkloadError(f"{path}: {error.strerror}") from None
+    except TextError as error:
+        raise WorkloadError(f"{path}:{error.line}: {error.message}") from None
     first_line = text.lstrip().partition("\n")[0]
     # Where a semicolon parts the columns, a comma is the decimal mark.
     delimiter = next((mark for mark in reversed(_DELIMITERS) if mark in first_line), ",")
@@ -69,19 +75,6 @@ def read_csv(path: Path) -> list[float]:
     times.sort()
     _check(len(times), times[-1] - times[0] if times else 0, f"{path}: ")
     return [time - times[0] for time in times]
-
-
-def _text(path: Path) -> str:
-    try:
-        data = read_bytes(path)
-        if len(data) > MAX_FILE_BYTES:
-            limit = MAX_FILE_BYTES // 2**20
-            raise WorkloadError(f"{path}: larger than the limit, {limit} MiB; keep only the times")
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        raise WorkloadError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise WorkloadError(f"{path}: not UTF-8 text; save it as CSV in UTF-8") from None
 
 
 def _is_header(cells: list[str]) -> bool:
