@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 
 from jobtide.api.durations import parse_duration
+from jobtide.manifests.problems import InputError
 from jobtide.manifests.text import TextError, decode
 from jobtide.manifests.yaml_tree import load
 
@@ -20,7 +21,7 @@ Identity = Literal["aws", "azure", "gcp", "vault", "kubernetes"]
 """`vault` is the operator's `VAULT_TOKEN`, and `kubernetes` a token that the API server accepts."""
 
 
-class PolicyError(Exception):
+class PolicyError(InputError):
     """The policy cannot be used. The message names the setting and where it was given."""
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from jobtide import __version__
 from jobtide.cli import crds, demo, explain, migrate, operator, run, simulate, top, validate
+from jobtide.cli.output import fail
 
 app = typer.Typer(
     name="jobtide",
@@ -21,16 +24,30 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(demo.demo)
-app.command()(run.run)
-app.command()(operator.operator)
-app.command()(crds.crds)
-app.command()(explain.explain)
-app.command()(top.top)
-app.command()(validate.validate)
-app.command()(validate.schema)
-app.command()(simulate.simulate)
-app.command()(migrate.migrate)
+
+
+def _add(command: Callable[..., None]) -> None:
+    @app.command()
+    @functools.wraps(command)
+    def reporting_errors(**flags: object) -> None:
+        from jobtide.manifests.problems import InputError
+
+        try:
+            command(**flags)
+        except InputError as error:
+            fail(error)
+
+
+_add(demo.demo)
+_add(run.run)
+_add(operator.operator)
+_add(crds.crds)
+_add(explain.explain)
+_add(top.top)
+_add(validate.validate)
+_add(validate.schema)
+_add(simulate.simulate)
+_add(migrate.migrate)
 
 
 @app.callback(invoke_without_command=True)

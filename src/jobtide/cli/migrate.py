@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from jobtide.cli.options import FILES, read_files
+from jobtide.cli.options import FILES
 from jobtide.cli.output import counted, echo, echo_findings, fail
 
 
@@ -22,12 +22,13 @@ def migrate(
     It keeps comments and order, and lists what will behave differently. Exits with 1 if an object
     that runs Jobs had to be left as it is.
     """
+    from jobtide.manifests.files import read_sources
     from jobtide.tools.migrate import migration
-    from jobtide.tools.migrate.saving import SaveError, save
+    from jobtide.tools.migrate.saving import save
 
     if write and "-" in paths:
         fail("standard input cannot be written back; name files, or leave out --write")
-    files = migration.migrate(read_files(paths, is_template=True))
+    files = migration.migrate(read_sources(paths, is_template=True))
     if not any(file.source.documents or file.findings or file.steers_build for file in files):
         fail("the input holds no Kubernetes object")
     findings = migration.summary(files)
@@ -35,10 +36,7 @@ def migrate(
     if any(file.text is None for file in files):
         fail("nothing was migrated; fix the errors above, or leave those files out", 1)
     if write:
-        try:
-            save(files)
-        except SaveError as error:
-            fail(error)
+        save(files)
     elif any(file.is_named and file.steers_build for file in files):
         fail(
             "nothing is printed for a Kustomize build, since its files lack the patches;"

@@ -82,9 +82,9 @@ def operator(
     """
     import asyncio
 
-    from jobtide.api.policy import PolicyError, load_policy
+    from jobtide.api.policy import load_policy
     from jobtide.cli import logs
-    from jobtide.kube.connect import ConfigError, connect
+    from jobtide.kube.connect import connect
     from jobtide.operator.main import operate, tune_interpreter
     from jobtide.operator.process import Options
 
@@ -114,7 +114,4 @@ def operator(
     logs.configure(log_level, json=log_format == "json")
     sys.setrecursionlimit(RECURSION_LIMIT)
     tune_interpreter()
-    try:
-        asyncio.run(run())
-    except (ConfigError, PolicyError) as error:
-        fail(error)
+    asyncio.run(run())

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from jobtide.cli.output import fail
-
-if TYPE_CHECKING:
-    from jobtide.manifests.files import SourceFile
 
 # The API server stores JSON up to 10,000 levels deep, and one such object must not fail a list.
 RECURSION_LIMIT = 12_000
@@ -21,15 +17,6 @@ LogFormat = Annotated[Literal["text", "json"], typer.Option(help="The format of 
 LogLevel = Annotated[
     Literal["debug", "info", "warning", "error"], typer.Option(help="The least severity to log.")
 ]
-
-
-def read_files(paths: Sequence[str], *, is_template: bool = False) -> list[SourceFile]:
-    from jobtide.manifests.files import ReadError, read_sources
-
-    try:
-        return read_sources(paths, is_template=is_template)
-    except ReadError as error:
-        fail(error)
 
 
 def parse_groups(text: str) -> tuple[str, ...]:

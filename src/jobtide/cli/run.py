@@ -42,9 +42,8 @@ def run(
     """
     import asyncio
 
-    from jobtide.api.policy import PolicyError, load_policy
+    from jobtide.api.policy import load_policy
     from jobtide.cli import logs
-    from jobtide.manifests.files import ReadError
     from jobtide.scaledjob.local.manifests import Manifests
     from jobtide.scaledjob.local.runner import Runner
     from jobtide.scaledjob.local.state import StateError, private_folder
@@ -60,7 +59,7 @@ def run(
             fail("there is no valid ScaledJob to run")
         runner = Runner(manifests, private_folder(state_dir), output.write_output, output.is_behind)
         code = asyncio.run(_run(runner, load_policy().trusting(), signals, until_idle=until_idle))
-    except (ReadError, StateError, PolicyError) as error:
+    except StateError as error:
         fail(error)
     except KeyboardInterrupt:  # It came before anything listened.
         signals.received += 1

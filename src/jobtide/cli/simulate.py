@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from jobtide.cli.options import read_files
 from jobtide.cli.output import echo_findings, fail
 
 if TYPE_CHECKING:
@@ -104,6 +103,7 @@ def simulate(
     from msgspec.structs import replace
 
     from jobtide.cli.simulate_view import print_as_json, print_table, title
+    from jobtide.manifests.files import read_sources
     from jobtide.manifests.problems import SpecError
     from jobtide.tools.simulate import arrivals as make
     from jobtide.tools.simulate.comparison import compare, gauge_for
@@ -137,7 +137,7 @@ def simulate(
         loops=loop,
     )
 
-    sources = read_files([file])
+    sources = read_sources([file])
     findings = [finding for source in sources for finding in source.findings]
     echo_findings(findings)
     if any(finding.severity == "error" for finding in findings):
@@ -159,8 +159,6 @@ def simulate(
             times = make.stream(rate, duration_s, seed)
         scenario = Scenario(scaled_job, gauge, workers, times, seed)
         runs = compare(scenario, evidence)
-    except make.WorkloadError as error:
-        fail(error)
     except SpecError as error:
         echo_findings(map(document.finding, error.problems))
         raise typer.Exit(2) from None

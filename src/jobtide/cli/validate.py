@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from jobtide.cli.options import FILES, Output, read_files
+from jobtide.cli.options import FILES, Output
 from jobtide.cli.output import counted, echo, echo_findings, fail, print_json
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def validate(
 
     Exits with 0 if they are valid, 1 if they are not, and 2 if they could not be checked.
     """
+    from jobtide.manifests.files import read_sources
     from jobtide.tools.validate.report import validate_sources
 
     if not (paths or filenames):
@@ -47,19 +48,16 @@ def validate(
         fail("--local checks for this machine and --server for a cluster; choose one")
     if context and not server:
         fail("--context has no effect offline; add --server")
-    sources = read_files([*(paths or ()), *(filenames or ())])
+    sources = read_sources([*(paths or ()), *(filenames or ())])
     # A pipe whose first command failed must not pass.
     if not any(source.documents or source.findings for source in sources):
         fail("the input holds no Kubernetes object")
     if server:
         import asyncio
 
-        from jobtide.tools.validate.server import ServerError, validate_on_server
+        from jobtide.tools.validate.server import validate_on_server
 
-        try:
-            report = asyncio.run(validate_on_server(sources, namespace=namespace, context=context))
-        except ServerError as error:
-            fail(f"{error}\nWithout --server, the files are checked with no cluster.")
+        report = asyncio.run(validate_on_server(sources, namespace=namespace, context=context))
     else:
         report = validate_sources(sources, namespace=namespace, local=local)
     is_valid = _print(report, strict=strict, as_json=as_json or output == "json")

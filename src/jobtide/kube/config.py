@@ -8,13 +8,14 @@ from pathlib import Path
 
 import msgspec
 
+from jobtide.manifests.problems import InputError
 from jobtide.net.errors import endpoint
 from jobtide.net.tls import load_identity
 
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
-class ConfigError(Exception):
+class ConfigError(InputError):
     """There is no usable way to reach a cluster. The message says what to set."""
 
 

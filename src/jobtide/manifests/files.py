@@ -13,7 +13,7 @@ from typing import Literal
 
 import msgspec
 
-from jobtide.manifests.problems import Problem
+from jobtide.manifests.problems import InputError, Problem
 from jobtide.manifests.text import TextError, decode
 from jobtide.manifests.values import Manifest, text_at
 from jobtide.manifests.yaml_tree import YamlNode, YamlTree
@@ -28,7 +28,7 @@ _BOUNDARY = re.compile(r"[.\[]|\Z")
 Severity = Literal["error", "warning", "note"]
 
 
-class ReadError(Exception):
+class ReadError(InputError):
     """A path could not be read at all. The message names it and is fit to show."""
 
 

@@ -20,6 +20,10 @@ class Problem(msgspec.Struct, frozen=True):
         return Problem(f"{prefix}.{self.field}" if self.field else prefix, self.message)
 
 
+class InputError(Exception):
+    """A file or a setting cannot be used, so the command ends. The message is fit to show."""
+
+
 class SpecError(Exception):
     """Every problem found in one object."""
 

@@ -1,6 +1,7 @@
 import pytest
 
-from jobtide.tools.simulate.arrivals import WorkloadError, bursts, read_csv, stream
+from jobtide.manifests.problems import InputError
+from jobtide.tools.simulate.arrivals import bursts, read_csv, stream
 
 
 def test_bursts_come_in_waves():
@@ -50,5 +51,5 @@ def test_a_csv_file_reads_as_people_save_it(tmp_path, text):
 )
 def test_a_bad_csv_file_is_refused_with_the_line_and_the_fix(tmp_path, data, message):
     (tmp_path / "a.csv").write_bytes(data)
-    with pytest.raises(WorkloadError, match=message):
+    with pytest.raises(InputError, match=message):
         read_csv(tmp_path / "a.csv")

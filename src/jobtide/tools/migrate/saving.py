@@ -10,15 +10,12 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from jobtide.manifests.problems import InputError
 from jobtide.tools.migrate.migration import Rewritten
 
 
-class SaveError(Exception):
-    """The message names the file and is fit to show."""
-
-
 def save(files: Iterable[Rewritten]) -> None:
-    """Every new text is on disk before the first file is replaced. Raises SaveError."""
+    """Every new text is on disk before the first file is replaced. Raises InputError."""
     name = ""
     try:
         with contextlib.ExitStack() as cleanup:
@@ -32,7 +29,7 @@ def save(files: Iterable[Rewritten]) -> None:
             for name, copy in staged.items():
                 copy.replace(Path(name).resolve())
     except OSError as error:
-        raise SaveError(f"{name}: {error.strerror}") from None
+        raise InputError(f"{name}: {error.strerror}") from None
 
 
 def _stage(path: Path, old: str, new: str, cleanup: contextlib.ExitStack) -> Path:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from jobtide.manifests.fields import shown
 from jobtide.manifests.files import read_bytes, text_of
+from jobtide.manifests.problems import InputError
 from jobtide.manifests.text import TextError
 
 MAX_MESSAGES = 200_000
@@ -21,10 +22,6 @@ _DELIMITERS = ",;\t"
 _TIME_NAMES = ("time", "date", "arriv", "second", "created", "enqueued")
 # No count of seconds since 1970 is this large, and any recent count of milliseconds is.
 _MILLISECONDS_FROM = 1e11
-
-
-class WorkloadError(Exception):
-    """The message says what is wrong and how to fix it."""
 
 
 def bursts(size: int, waves: int, every_s: float) -> list[float]:
@@ -44,9 +41,9 @@ def read_csv(path: Path) -> list[float]:
     try:
         text = text_of(read_bytes(path)).removeprefix("\ufeff")
     except OSError as error:
-        raise WorkloadError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{path}: {error.strerror}") from None
     except TextError as error:
-        raise WorkloadError(f"{path}:{error.line}: {error.message}") from None
+        raise InputError(f"{path}:{error.line}: {error.message}") from None
     first_line = text.lstrip().partition("\n")[0]
     # Where a semicolon parts the columns, a comma is the decimal mark.
     delimiter = next((mark for mark in reversed(_DELIMITERS) if mark in first_line), ",")
@@ -71,7 +68,7 @@ def read_csv(path: Path) -> list[float]:
             if len(times) > MAX_MESSAGES:
                 break
     except csv.Error as error:
-        raise WorkloadError(f"{path}:{rows.line_num}: {error}") from None
+        raise InputError(f"{path}:{rows.line_num}: {error}") from None
     times.sort()
     _check(len(times), times[-1] - times[0] if times else 0, f"{path}: ")
     return [time - times[0] for time in times]
@@ -102,8 +99,8 @@ def _seconds(cell: str) -> float | None:
 
 def _check(messages: float, span_s: float, where: str = "") -> None:
     if messages > MAX_MESSAGES:
-        raise WorkloadError(f"{where}more than the limit of {MAX_MESSAGES:,} messages; use fewer")
+        raise InputError(f"{where}more than the limit of {MAX_MESSAGES:,} messages; use fewer")
     if round(messages) < 1:
-        raise WorkloadError(f"{where}no message arrives; give at least one")
+        raise InputError(f"{where}no message arrives; give at least one")
     if span_s > MAX_S:
-        raise WorkloadError(f"{where}arrivals span more than the limit of {MAX_DAYS} days")
+        raise InputError(f"{where}arrivals span more than the limit of {MAX_DAYS} days")

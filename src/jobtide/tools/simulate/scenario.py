@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.manifests.files import Document
-from jobtide.tools.simulate.arrivals import WorkloadError
+from jobtide.manifests.problems import InputError
 from jobtide.tools.simulate.cluster import pod_counts
 from jobtide.tools.simulate.queue import Gauge
 from jobtide.tools.simulate.simulation import Workers
@@ -45,24 +45,24 @@ class Scenario(msgspec.Struct, frozen=True):
 
 
 def choose(documents: Iterable[Document], name: str, file: str) -> Document:
-    """The ScaledJob of that name, or the only one. Raises WorkloadError."""
+    """The ScaledJob of that name, or the only one. Raises InputError."""
     found = [document for document in documents if document.kind == "ScaledJob"]
     if not found:
-        raise WorkloadError(f"{file}: holds no ScaledJob")
+        raise InputError(f"{file}: holds no ScaledJob")
     chosen = [d for d in found if name in ("", d.name, f"{d.namespace}/{d.name}")]
     if len(chosen) != 1:
         names = ", ".join("/".join(filter(None, (d.namespace, d.name))) for d in found)
-        raise WorkloadError(f"{file}: choose one ScaledJob with --name: {names}")
+        raise InputError(f"{file}: choose one ScaledJob with --name: {names}")
     return chosen[0]
 
 
 def load(document: Document, trigger: str, *, poll_s: int | None, maximum: int | None) -> ScaledJob:
-    """Keeps the first trigger of that name or type. Raises SpecError and WorkloadError."""
+    """Keeps the first trigger of that name or type. Raises SpecError and InputError."""
     scaled_job = parse_scaled_job(document.manifest)
     found = [spec for spec in scaled_job.triggers if trigger in ("", spec.label, spec.type)]
     if not found:
         labels = ", ".join(spec.label for spec in scaled_job.triggers)
-        raise WorkloadError(f"--trigger: there is no {trigger}; use one of {labels}")
+        raise InputError(f"--trigger: there is no {trigger}; use one of {labels}")
     scaling = replace(
         scaled_job.scaling,
         polling_interval_s=poll_s or scaled_job.scaling.polling_interval_s,
@@ -74,11 +74,11 @@ def load(document: Document, trigger: str, *, poll_s: int | None, maximum: int |
 def default_workers(
     workers: Workers, scaled_job: ScaledJob, gauge: Gauge, *, batch: int | None, keeps: bool | None
 ) -> Workers:
-    """Unless told otherwise, workers that do what the manifest expects. Raises WorkloadError."""
+    """Unless told otherwise, workers that do what the manifest expects. Raises InputError."""
     parallelism, completions = pod_counts(scaled_job)
     pods = completions or parallelism
     if pods > _MOST_PODS:
-        raise WorkloadError(f"a Job of {pods:,} pods is above the limit of {_MOST_PODS:,}")
+        raise InputError(f"a Job of {pods:,} pods is above the limit of {_MOST_PODS:,}")
     return replace(
         workers,
         batch=batch or (1 if workers.loops else math.ceil(gauge.target / pods)),

@@ -12,9 +12,10 @@ from jobtide.api.groups import GROUPS, KEDA, OPTIONS_ANNOTATION
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.triggers import AuthRef
 from jobtide.kube.client import ApiClient, ApiError, path_of
-from jobtide.kube.connect import ConfigError, connect
+from jobtide.kube.config import ConfigError
+from jobtide.kube.connect import connect
 from jobtide.manifests.files import SourceFile
-from jobtide.manifests.problems import Problem
+from jobtide.manifests.problems import InputError, Problem
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.kube import dry_run
 from jobtide.scaledjob.template import render
@@ -31,14 +32,10 @@ _NAMED_BY_PODS = {
 }
 
 
-class ServerError(Exception):
-    """The cluster gave no verdict. The message is fit to show."""
-
-
 async def validate_on_server(
     sources: Sequence[SourceFile], *, namespace: str = "", context: str | None = None
 ) -> Validation:
-    """Objects that name no namespace go to `namespace`, else the context's. Raises ServerError."""
+    """Objects that name no namespace go to `namespace`, else the context's. Raises InputError."""
     try:
         async with connect(context=context) as api, asyncio.TaskGroup() as tasks:
             report = validate_sources(sources, namespace=namespace or api.namespace)
@@ -46,7 +43,8 @@ async def validate_on_server(
                 if check.is_served:
                     tasks.create_task(_ServerCheck(api, check, report.inventory).run())
     except* (ConfigError, ApiError) as failures:
-        raise ServerError(str(failures.exceptions[0])) from None
+        fix = "Without --server, the files are checked with no cluster."
+        raise InputError(f"{failures.exceptions[0]}\n{fix}") from None
     return report
 
 
