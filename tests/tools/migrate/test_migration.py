@@ -513,6 +513,11 @@ def test_placeholders_stay_byte_for_byte_in_fields_of_any_type(old, new):
     }
 
 
+def test_a_placeholder_may_stand_for_all_of_an_authentications_metadata():
+    old = "apiVersion: keda.sh/v1alpha1\nkind: TriggerAuthentication\nmetadata: ${META}\nspec: {}\n"
+    assert attempt(old).text == old.replace("keda.sh", "jobtide.sh")
+
+
 def test_a_placeholder_hides_no_fault_in_another_field():
     result = attempt(TEMPLATE.replace("$POLL", "often"))
     assert [f.field for f in result.findings if f.severity == "error"] == ["spec.pollingInterval"]
