@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from jobtide import __version__
-from jobtide.cli import crds, demo, explain, migrate, operator, run, simulate, top, validate
+from jobtide.cli import cluster, demo, migrate, operator, run, simulate, validate
 from jobtide.cli.output import fail
 
 app = typer.Typer(
@@ -41,9 +41,9 @@ def _add(command: Callable[..., None]) -> None:
 _add(demo.demo)
 _add(run.run)
 _add(operator.operator)
-_add(crds.crds)
-_add(explain.explain)
-_add(top.top)
+_add(operator.crds)
+_add(cluster.explain)
+_add(cluster.top)
 _add(validate.validate)
 _add(validate.schema)
 _add(simulate.simulate)

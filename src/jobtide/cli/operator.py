@@ -1,4 +1,4 @@
-"""`jobtide operator`."""
+"""`jobtide operator`, and `jobtide crds`, which prints what a cluster needs for it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from jobtide.cli.options import RECURSION_LIMIT, LogFormat, LogLevel, parse_groups
+from jobtide.cli.options import RECURSION_LIMIT, LogFormat, LogLevel
 from jobtide.cli.output import fail
 
 
@@ -110,8 +110,35 @@ def operator(
     if cert_dir and metrics_secure_bind_address == "0":
         fail("--cert-dir is for HTTPS; also set --metrics-secure-bind-address")
     addresses = health_probe_bind_address, metrics_bind_address, metrics_secure_bind_address
-    served, watched = parse_groups(groups), os.environ.get("WATCH_NAMESPACE", "")
+    served, watched = _parse_groups(groups), os.environ.get("WATCH_NAMESPACE", "")
     logs.configure(log_level, json=log_format == "json")
     sys.setrecursionlimit(RECURSION_LIMIT)
     tune_interpreter()
     asyncio.run(run())
+
+
+def crds(
+    groups: Annotated[
+        str,
+        typer.Option(help="With commas. Add keda.sh only without KEDA, whose CRDs it replaces."),
+    ] = "jobtide.sh",
+) -> None:
+    """Print the CustomResourceDefinitions."""
+    import json
+
+    import yaml
+
+    from jobtide.api.crds import crds as definitions
+
+    # Through JSON, so that parts that are shared are written out and not as YAML aliases.
+    documents = json.loads(json.dumps(definitions(_parse_groups(groups))))
+    typer.echo(yaml.safe_dump_all(documents, sort_keys=False, explicit_start=True), nl=False)
+
+
+def _parse_groups(text: str) -> tuple[str, ...]:
+    from jobtide.api.groups import GROUPS
+
+    names = tuple(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+    if unknown := [name for name in names if name not in GROUPS]:
+        fail(f"--groups: got {unknown[0]!r}; use {' or '.join(GROUPS)}, or both with a comma")
+    return names
