@@ -51,7 +51,7 @@ class AuthenticationUses:
         self._authentications = [d for d in self._changes if is_authentication(d)]
         self._named = _by_name(self._authentications)
         self._renamed = [
-            d for d in self._authentications if builds.renames(d) or has_placeholder(d.name)
+            d for d in self._authentications if d in builds.renamed or has_placeholder(d.name)
         ]
         self._references = [ref for document in self._changes for ref in _references(document)]
         self._references += (
@@ -131,13 +131,13 @@ class AuthenticationUses:
         namespaces = {
             each.namespace
             for each in (ref.user, target)
-            if each and not has_placeholder(each.namespace) and not self._builds.relocates(each)
+            if each and not has_placeholder(each.namespace) and each not in self._builds.relocated
         }
         return len(namespaces - {""}) < 2 or target.kind.startswith("Cluster")
 
 
 def _references(user: Document, place: str = "") -> Iterator[_Reference]:
-    for field, trigger in entries(mapping_at(user.manifest, "spec"), "spec", "triggers"):
+    for field, trigger in entries(user.manifest.get("spec"), "spec", "triggers"):
         if ref := mapping_at(trigger, _KEY):
             kind, name = str(ref.get("kind") or _KINDS[0]), str(ref.get("name"))
             yield _Reference(user, f"{field}.{_KEY}", kind, name, place)

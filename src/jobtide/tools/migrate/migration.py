@@ -14,7 +14,7 @@ from jobtide.manifests.problems import Problem, SpecError
 from jobtide.tools.migrate.authentications import AuthenticationUses, is_authentication
 from jobtide.tools.migrate.change import Change
 from jobtide.tools.migrate.edits import rewrite
-from jobtide.tools.migrate.hosts import tell_hosts
+from jobtide.tools.migrate.grants import tell_hosts
 from jobtide.tools.migrate.kustomize.builds import Builds
 from jobtide.tools.migrate.leftovers import old_groups, old_labels
 from jobtide.tools.migrate.objects import convert_authentication, convert_scaled_job

@@ -56,8 +56,9 @@ class Builds:
         self._unread: list[tuple[Fragment, YamlNode, _Scope]] = []
         self._far_patches: list[Patch] = []
         self._built: set[Document] = set()
-        self._renamed: set[Document] = set()
-        self._relocated: set[Document] = set()
+        self.renamed: set[Document] = set()
+        self.relocated: set[Document] = set()
+        """Those that some build puts in another namespace than their file does."""
         self._trees = {each: each.tree() for each in project.kustomizations.values()}
         self.config_files: set[SourceFile] = set()
         """The files that steer a build, and are not built themselves."""
@@ -79,13 +80,6 @@ class Builds:
         """Each patch with each of KEDA's objects that it fits, or None for one not seen here."""
         yield from ((patch, document) for patch, objects in self._patches for document in objects)
         yield from ((patch, None) for patch in self._far_patches)
-
-    def renames(self, document: Document) -> bool:
-        return document in self._renamed
-
-    def relocates(self, document: Document) -> bool:
-        """Whether some build puts it in another namespace than its file does."""
-        return document in self._relocated
 
     def with_patched_scaling(self) -> set[Document]:
         return {d for patch, objects in self._patches if changes_scaling(patch) for d in objects}
@@ -163,9 +157,9 @@ class Builds:
         self._patches += [(patch, scope.select(patch.target)) for patch in transformers.patches]
         self._far_patches += [p for p in transformers.patches if scope.may_select_unseen(p.target)]
         if _sets(kustomization, "namePrefix", "nameSuffix", "transformers"):
-            self._renamed.update(scope.documents)
+            self.renamed.update(scope.documents)
         if _sets(kustomization, "namespace", "transformers"):
-            self._relocated.update(scope.documents)
+            self.relocated.update(scope.documents)
         self._unread += [(fragment, node, scope) for fragment, node in transformers.unread]
         for selector in transformers.selectors:
             self._mention(selector, scope)
