@@ -17,6 +17,15 @@ OWN_CRD_LABEL = ("app.kubernetes.io/part-of", "jobtide")
 
 _ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
 _KEPT = ("description", "enum", "minimum", "maximum", "minLength", "minItems", "maxItems")
+_SHORT_NAMES = {
+    "ScaledJob": ["sj"],
+    "TriggerAuthentication": ["ta", "triggerauth"],
+    "ClusterTriggerAuthentication": ["cta", "clustertriggerauth"],
+}
+_NAME_RULE = {
+    "rule": f"size(self.metadata.name) <= {MAX_NAME_LENGTH}",
+    "message": f"metadata.name becomes a label value: use at most {MAX_NAME_LENGTH} characters",
+}
 _COUNTS = {
     "backlog": "The work that the triggers report. Absent while that is unknown.",
     "starting": "Jobs whose pods do not run yet.",
@@ -27,17 +36,22 @@ _COUNTS = {
 
 
 def crds(groups: Iterable[str] = GROUPS) -> list[Manifest]:
-    scaled_job = _schema_of(SpecFields)
-    scaled_job["properties"]["jobTargetRef"] |= _ANYTHING
-    del scaled_job["properties"]["jobTargetRef"]["additionalProperties"]
-    auth = _schema_of(AuthenticationSpec)
-    auth_columns = [
-        _column("PodIdentity", ".spec.podIdentity.provider"),
-        _column("Secret", ".spec.secretTargetRef[*].name"),
-        _column("Env", ".spec.env[*].name"),
-        _column("VaultAddress", ".spec.hashiCorpVault.address"),
-    ]
-    columns = [
+    return [_crd(group, kind) for group in groups for kind in _SHORT_NAMES]
+
+
+def _column(name: str, path: str, kind: str = "string") -> Manifest:
+    return {"name": name, "type": kind, "jsonPath": path}
+
+
+def _columns(kind: str) -> list[Manifest]:
+    if kind != "ScaledJob":
+        return [
+            _column("PodIdentity", ".spec.podIdentity.provider"),
+            _column("Secret", ".spec.secretTargetRef[*].name"),
+            _column("Env", ".spec.env[*].name"),
+            _column("VaultAddress", ".spec.hashiCorpVault.address"),
+        ]
+    return [
         _column("Min", ".spec.minReplicaCount", "integer"),
         _column("Max", ".spec.maxReplicaCount", "integer"),
         *(
@@ -48,39 +62,11 @@ def crds(groups: Iterable[str] = GROUPS) -> list[Manifest]:
         _column("Triggers", ".status.triggersTypes"),
         _column("Authentications", ".status.authenticationsTypes"),
     ]
-    name_rule = {
-        "rule": f"size(self.metadata.name) <= {MAX_NAME_LENGTH}",
-        "message": f"metadata.name becomes a label value: use at most {MAX_NAME_LENGTH} characters",
-    }
-    return [
-        crd
-        for group in groups
-        for crd in (
-            _crd(group, "ScaledJob", ["sj"], scaled_job, columns, [name_rule]),
-            _crd(group, "TriggerAuthentication", ["ta", "triggerauth"], auth, auth_columns),
-            _crd(
-                group,
-                "ClusterTriggerAuthentication",
-                ["cta", "clustertriggerauth"],
-                auth,
-                auth_columns,
-            ),
-        )
-    ]
 
 
-def _column(name: str, path: str, kind: str = "string") -> Manifest:
-    return {"name": name, "type": kind, "jsonPath": path}
-
-
-def _crd(
-    group: str,
-    kind: str,
-    short_names: list[str],
-    spec: Manifest,
-    columns: list[Manifest],
-    rules: list[Manifest] | None = None,
-) -> Manifest:
+def _crd(group: str, kind: str) -> Manifest:
+    schema = msgspec.json.schema(SpecFields if kind == "ScaledJob" else AuthenticationSpec)
+    spec = _structural(schema, schema["$defs"])
     plural = f"{kind.lower()}s"
     root: Manifest = {
         "type": "object",
@@ -93,9 +79,10 @@ def _crd(
             "status": {"type": "object", **_ANYTHING},
         },
     }
-    if rules:
-        root["x-kubernetes-validations"] = rules
     if kind == "ScaledJob":
+        spec["properties"]["jobTargetRef"] |= _ANYTHING
+        del spec["properties"]["jobTargetRef"]["additionalProperties"]
+        root["x-kubernetes-validations"] = [_NAME_RULE]
         root["properties"]["status"]["properties"] = {
             name: {"type": "integer", "description": text} for name, text in _COUNTS.items()
         }
@@ -111,7 +98,7 @@ def _crd(
                 "listKind": f"{kind}List",
                 "plural": plural,
                 "singular": kind.lower(),
-                "shortNames": short_names,
+                "shortNames": _SHORT_NAMES[kind],
             },
             "versions": [
                 {
@@ -121,18 +108,13 @@ def _crd(
                     "subresources": {"status": {}},
                     "schema": {"openAPIV3Schema": root},
                     "additionalPrinterColumns": [
-                        *columns,
+                        *_columns(kind),
                         _column("Age", ".metadata.creationTimestamp", "date"),
                     ],
                 }
             ],
         },
     }
-
-
-def _schema_of(struct: type[msgspec.Struct]) -> Manifest:
-    schema = msgspec.json.schema(struct)
-    return _structural(schema, schema["$defs"])
 
 
 def _structural(node: Manifest, definitions: Manifest) -> Manifest:

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from jobtide.manifests.values import Manifest
+from jobtide.manifests.values import Manifest, entries
 
 Condition = tuple[str, str, str]
 """Status, reason and message."""
@@ -62,7 +62,4 @@ def timestamp(seconds: float) -> str:
 
 
 def _by_type(status: Manifest) -> dict[str, Manifest]:
-    stored = status.get("conditions")
-    if not isinstance(stored, list):
-        return {}
-    return {str(c.get("type")): c for c in stored if isinstance(c, dict)}
+    return {str(c.get("type")): c for _, c in entries(status, "status", "conditions")}

@@ -85,7 +85,9 @@ class _User(_Fields):
 
 def paths() -> list[Path]:
     """The kubeconfig files that exist."""
-    return [path for name in _where().split(os.pathsep) if name and (path := _path(name)).exists()]
+    # `Path.expanduser` raises for a user with no home folder, as in a container.
+    names = map(os.path.expanduser, _where().split(os.pathsep))
+    return [Path(name) for name in names if name and Path(name).exists()]
 
 
 async def load(context: str | None) -> RestConfig:
@@ -261,8 +263,3 @@ def _base64(text: str) -> str:
 
 def _where() -> str:
     return os.environ.get("KUBECONFIG") or _DEFAULT
-
-
-def _path(name: str) -> Path:
-    # `Path.expanduser` raises for a user with no home folder, as in a container.
-    return Path(os.path.expanduser(name))  # noqa: PTH111

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -244,7 +243,7 @@ def _number(given: str | float | None) -> float | None:
         number = float("" if given is None else given)
     except (ValueError, OverflowError):
         return None
-    return number if abs(number) < 2**31 and math.isfinite(number) else None
+    return number if abs(number) < 2**31 else None
 
 
 def _seconds(given: int | str | None, field: str, check: Checker) -> float | None:
@@ -252,13 +251,10 @@ def _seconds(given: int | str | None, field: str, check: Checker) -> float | Non
         return None
     text = str(given).strip()
     try:
-        seconds = parse_duration(f"{text}s" if text.isdigit() else text)
+        return parse_duration(f"{text}s" if text.isdigit() else text)
     except ValueError:
-        seconds = -1
-    if seconds < 0:
         check.error(field, f"got {shown(given)}; use seconds, or a duration such as 90s or 5m")
         return None
-    return seconds
 
 
 def trigger_spec(index: int, fields: TriggerFields, check: Checker) -> TriggerSpec:
