@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 from urllib.parse import urlencode
 
 import msgspec
-from msgspec import Meta, field
+from msgspec import field
+
+from jobtide.manifests.shapes import Fields, doc
 
 _STORES = ("hashiCorpVault", "azureKeyVault", "gcpSecretManager", "awsSecretManager")
 _LISTS = ("env", "configMapTargetRef", "secretTargetRef", "boundServiceAccountToken")
@@ -14,62 +16,56 @@ PARAMETER_LISTS = (*_LISTS, *(f"{store}.secrets" for store in _STORES))
 """The lists in a spec whose entries each give one `parameter`."""
 
 
-class _Part(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
-    pass
-
-
-class KeyRef(_Part, frozen=True):
+class KeyRef(Fields, frozen=True):
     name: str
     key: str
 
 
-class ValueFrom(_Part, frozen=True):
+class ValueFrom(Fields, frozen=True):
     secret_key_ref: KeyRef
 
 
-class SecretValue(_Part, frozen=True):
+class SecretValue(Fields, frozen=True):
     value_from: ValueFrom
 
 
-class TargetRef(_Part, frozen=True):
+class TargetRef(Fields, frozen=True):
     parameter: str
     name: str
     key: str
 
 
-class EnvRef(_Part, frozen=True):
+class EnvRef(Fields, frozen=True):
     parameter: str
     name: str
-    container_name: Annotated[str, Meta(description="By default, the first container.")] = ""
+    container_name: Annotated[str, doc("By default, the first container.")] = ""
 
 
-class BoundToken(_Part, frozen=True):
+class BoundToken(Fields, frozen=True):
     parameter: str
     service_account_name: str
 
 
-class PodIdentity(_Part, frozen=True):
+class PodIdentity(Fields, frozen=True):
     provider: Literal["none", "aws", "aws-eks", "azure-workload", "gcp"]
-    identity_id: Annotated[str, Meta(description="Azure: the client ID to sign in as.")] = ""
+    identity_id: Annotated[str, doc("Azure: the client ID to sign in as.")] = ""
     identity_tenant_id: str = ""
     identity_authority_host: str = ""
-    role_arn: Annotated[str, Meta(description="AWS: the role to assume.")] = ""
+    role_arn: Annotated[str, doc("AWS: the role to assume.")] = ""
     external_id: str = field(default="", name="externalID")
     identity_owner: Annotated[
         Literal["keda", "workload"] | None,
-        Meta(description="AWS: `workload` assumes the role of the Job's ServiceAccount."),
+        doc("AWS: `workload` assumes the role of the Job's ServiceAccount."),
     ] = None
 
 
-class VaultCredential(_Part, frozen=True):
+class VaultCredential(Fields, frozen=True):
     token: str = ""
-    service_account: Annotated[str, Meta(description="A token file on the operator.")] = ""
-    service_account_name: Annotated[
-        str, Meta(description="A ServiceAccount in the ScaledJob's namespace.")
-    ] = ""
+    service_account: Annotated[str, doc("A token file on the operator.")] = ""
+    service_account_name: Annotated[str, doc("A ServiceAccount in the ScaledJob's namespace.")] = ""
 
 
-class PkiData(_Part, frozen=True):
+class PkiData(Fields, frozen=True):
     common_name: str = ""
     alt_names: str = ""
     ip_sans: str = ""
@@ -79,7 +75,7 @@ class PkiData(_Part, frozen=True):
     format: str = ""
 
 
-class VaultSecret(_Part, frozen=True):
+class VaultSecret(Fields, frozen=True):
     parameter: str
     path: str
     key: str
@@ -87,7 +83,7 @@ class VaultSecret(_Part, frozen=True):
     pki_data: PkiData | None = None
 
 
-class HashiCorpVault(_Part, frozen=True):
+class HashiCorpVault(Fields, frozen=True):
     address: str
     authentication: Literal["token", "kubernetes"]
     secrets: tuple[VaultSecret, ...]
@@ -97,25 +93,25 @@ class HashiCorpVault(_Part, frozen=True):
     mount: str = ""
 
 
-class AzureSecret(_Part, frozen=True):
+class AzureSecret(Fields, frozen=True):
     parameter: str
     name: str
     version: str = ""
 
 
-class AzureCredentials(_Part, frozen=True):
+class AzureCredentials(Fields, frozen=True):
     client_id: str
     tenant_id: str
     client_secret: SecretValue
 
 
-class AzureCloud(_Part, frozen=True):
+class AzureCloud(Fields, frozen=True):
     type: str
     key_vault_resource_url: str = field(default="", name="keyVaultResourceURL")
     active_directory_endpoint: str = ""
 
 
-class AzureKeyVault(_Part, frozen=True):
+class AzureKeyVault(Fields, frozen=True):
     vault_uri: str
     secrets: tuple[AzureSecret, ...]
     credentials: AzureCredentials | None = None
@@ -123,50 +119,50 @@ class AzureKeyVault(_Part, frozen=True):
     cloud: AzureCloud | None = None
 
 
-class GcpSecret(_Part, frozen=True):
+class GcpSecret(Fields, frozen=True):
     parameter: str
     id: str
     version: str = ""
 
 
-class GcpCredentials(_Part, frozen=True):
+class GcpCredentials(Fields, frozen=True):
     client_secret: SecretValue
 
 
-class GcpSecretManager(_Part, frozen=True):
+class GcpSecretManager(Fields, frozen=True):
     secrets: tuple[GcpSecret, ...]
     credentials: GcpCredentials | None = None
     pod_identity: PodIdentity | None = None
 
 
-class AwsSecret(_Part, frozen=True):
+class AwsSecret(Fields, frozen=True):
     parameter: str
     name: str
     version_id: str = ""
     version_stage: str = ""
-    secret_key: Annotated[str, Meta(description="Take this key of a JSON secret.")] = ""
+    secret_key: Annotated[str, doc("Take this key of a JSON secret.")] = ""
 
 
-class AwsCredentials(_Part, frozen=True):
+class AwsCredentials(Fields, frozen=True):
     access_key: SecretValue
     access_secret_key: SecretValue
     access_token: SecretValue | None = None
 
 
-class AwsSecretManager(_Part, frozen=True):
+class AwsSecretManager(Fields, frozen=True):
     secrets: tuple[AwsSecret, ...]
     credentials: AwsCredentials | None = None
     pod_identity: PodIdentity | None = None
     region: str = ""
 
 
-class OAuth2(_Part, frozen=True):
+class OAuth2(Fields, frozen=True):
     client_id: str
     token_url: str
     type: Literal["clientCredentials"] = "clientCredentials"
     client_secret: SecretValue | None = None
     scopes: tuple[str, ...] = ()
-    token_url_params: dict[str, str] = {}
+    token_url_params: dict[str, str] = field(default_factory=dict)
 
     def parameters(self) -> dict[str, str | SecretValue]:
         values: dict[str, str | SecretValue | None] = {
@@ -179,42 +175,34 @@ class OAuth2(_Part, frozen=True):
         return {name: value for name, value in values.items() if value}
 
 
-class AuthenticationSpec(_Part, frozen=True):
+class AuthenticationSpec(Fields, frozen=True):
     """Where a trigger's credentials come from."""
 
     pod_identity: Annotated[
-        PodIdentity | None,
-        Meta(description="Use the operator's cloud identity, if its policy grants that."),
+        PodIdentity | None, doc("Use the operator's cloud identity, if its policy grants that.")
     ] = None
-    env: Annotated[
-        tuple[EnvRef, ...], Meta(description="Parameters from the Job's environment.")
-    ] = ()
+    env: Annotated[tuple[EnvRef, ...], doc("Parameters from the Job's environment.")] = ()
     file_path: Annotated[
-        str,
-        Meta(description="Cluster kind only: a JSON file that replaces all other parameters."),
+        str, doc("Cluster kind only: a JSON file that replaces all other parameters.")
     ] = ""
-    config_map_target_ref: Annotated[
-        tuple[TargetRef, ...], Meta(description="Parameters from ConfigMaps.")
-    ] = ()
-    secret_target_ref: Annotated[
-        tuple[TargetRef, ...], Meta(description="Parameters from Secrets.")
-    ] = ()
+    config_map_target_ref: Annotated[tuple[TargetRef, ...], doc("Parameters from ConfigMaps.")] = ()
+    secret_target_ref: Annotated[tuple[TargetRef, ...], doc("Parameters from Secrets.")] = ()
     hashi_corp_vault: HashiCorpVault | None = None
     azure_key_vault: AzureKeyVault | None = None
     gcp_secret_manager: GcpSecretManager | None = None
     aws_secret_manager: AwsSecretManager | None = None
     bound_service_account_token: Annotated[
-        tuple[BoundToken, ...], Meta(description="Parameters that are ServiceAccount tokens.")
+        tuple[BoundToken, ...], doc("Parameters that are ServiceAccount tokens.")
     ] = ()
     oauth2: OAuth2 | None = None
     allowed_namespaces: Annotated[
         tuple[str, ...] | None,
-        Meta(description="Patterns for the namespaces that may use this object. Unset: all."),
+        doc("Patterns for the namespaces that may use this object. Unset: all."),
     ] = None
     allowed_hosts: Annotated[
         tuple[str, ...] | None,
-        Meta(
-            description="Patterns for the hosts that its credentials may go to. Unset: all, but"
+        doc(
+            "Patterns for the hosts that its credentials may go to. Unset: all, but"
             " for the cluster kind only those that it names itself or that the policy grants."
         ),
     ] = None

@@ -16,6 +16,15 @@ _SCALARS: dict[type, type] = {
 }
 
 
+class Fields(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """The base of each part of a spec, as it is written."""
+
+
+def doc(text: str) -> msgspec.Meta:
+    """A field's description in the CRDs and the JSON Schema."""
+    return msgspec.Meta(description=text)
+
+
 class Shape(msgspec.Struct, frozen=True, eq=False):
     types: tuple[type, ...]
     """Those that the value may have. `float` covers `int`."""

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-import msgspec
-from msgspec import Meta
+from msgspec import Meta, field
 
+from jobtide.api.groups import Strategy
 from jobtide.api.scaledjob.model import Calculation, Propagation
 from jobtide.api.triggers import AuthRef
+from jobtide.manifests.shapes import Fields, doc
 
 MAX_NAME_LENGTH = 63  # the name becomes a label value
 
@@ -15,71 +16,65 @@ Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 RolloutName = Literal["immediate", "gradual", "default"]
 
 
-def _doc(text: str) -> Meta:
-    return Meta(description=text)
+class TriggerFields(Fields, frozen=True, kw_only=True):
+    type: Annotated[str, Meta(min_length=1), doc("The kind of queue, such as redis.")]
+    name: Annotated[str, doc("Unique in the ScaledJob; names the trigger in status.")] = ""
+    metadata: Annotated[dict[str, Any], doc("The trigger's settings.")] = field(
+        default_factory=dict
+    )
+    authentication_ref: Annotated[AuthRef | None, doc("Where credentials come from.")] = None
+    use_cached_metrics: Annotated[bool, doc("Has no effect on a ScaledJob.")] = False
+    metric_type: Annotated[str, doc("Only for a ScaledObject; refused here.")] = ""
 
 
-class _Fields(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
-    pass
-
-
-class TriggerFields(_Fields, frozen=True, kw_only=True):
-    type: Annotated[str, Meta(min_length=1), _doc("The kind of queue, such as redis.")]
-    name: Annotated[str, _doc("Unique in the ScaledJob; names the trigger in status.")] = ""
-    metadata: Annotated[dict[str, Any], _doc("The trigger's settings.")] = {}
-    authentication_ref: Annotated[AuthRef | None, _doc("Where credentials come from.")] = None
-    use_cached_metrics: Annotated[bool, _doc("Has no effect on a ScaledJob.")] = False
-    metric_type: Annotated[str, _doc("Only for a ScaledObject; refused here.")] = ""
-
-
-class RolloutFields(_Fields, frozen=True, kw_only=True):
+class RolloutFields(Fields, frozen=True, kw_only=True):
     strategy: Annotated[
         RolloutName | None,
-        _doc(
+        doc(
             "On a change of jobTargetRef, gradual lets running Jobs finish, and immediate (or"
             " default) ends them. If unset: gradual, but under keda.sh the operator's"
             " --default-rollout, or else immediate if propagationPolicy is set."
         ),
     ] = None
     propagation_policy: Annotated[
-        Propagation | None, _doc("How an immediate rollout deletes Jobs. Default: background.")
+        Propagation | None, doc("How an immediate rollout deletes Jobs. Default: background.")
     ] = None
 
 
-class StrategyFields(_Fields, frozen=True, kw_only=True):
+class StrategyFields(Fields, frozen=True, kw_only=True):
     strategy: Annotated[
-        Literal["default", "accurate", "custom", "eager", "exact"] | None,
-        _doc("How a count becomes Jobs. Default: exact under jobtide.sh, default under keda.sh."),
+        Strategy | None,
+        doc("How a count becomes Jobs. Default: exact under jobtide.sh, default under keda.sh."),
     ] = None
     multiple_scalers_calculation: Annotated[
-        Calculation | None, _doc("How several triggers combine. Default: max.")
+        Calculation | None, doc("How several triggers combine. Default: max.")
     ] = None
     custom_scaling_queue_length_deduction: Annotated[
-        int | None, _doc("Under custom: Jobs to take off the demand.")
+        int | None, doc("Under custom: Jobs to take off the demand.")
     ] = None
     custom_scaling_running_job_percentage: Annotated[
-        str | float | None, _doc("Under custom: the fraction of running Jobs to take off.")
+        str | float | None, doc("Under custom: the fraction of running Jobs to take off.")
     ] = None
     pending_pod_conditions: Annotated[
-        tuple[str, ...] | None, _doc("A pod is pending until all these conditions are true.")
+        tuple[str, ...] | None, doc("A pod is pending until all these conditions are true.")
     ] = None
     startup_grace: Annotated[
         int | str | None,
-        _doc("Under exact: how long a running pod may take to pick up work. Default: 30s."),
+        doc("Under exact: how long a running pod may take to pick up work. Default: 30s."),
     ] = None
     start_deadline: Annotated[
-        int | str | None, _doc("Replace a Job that has not started after this long, such as 10m.")
+        int | str | None, doc("Replace a Job that has not started after this long, such as 10m.")
     ] = None
     backoff: Annotated[
-        bool | None, _doc("Slow down while Jobs keep failing. Default: on under exact only.")
+        bool | None, doc("Slow down while Jobs keep failing. Default: on under exact only.")
     ] = None
     min_replica_mode: Annotated[
         Literal["spare", "floor"] | None,
-        _doc("minReplicaCount is spare workers on top of demand (the default), or a floor."),
+        doc("minReplicaCount is spare workers on top of demand (the default), or a floor."),
     ] = None
 
 
-class OptionFields(_Fields, frozen=True, kw_only=True):
+class OptionFields(Fields, frozen=True, kw_only=True):
     """What the annotation `jobtide.sh/options` may hold. It outranks `spec`."""
 
     rollout: RolloutFields | None = None
@@ -89,9 +84,9 @@ class OptionFields(_Fields, frozen=True, kw_only=True):
 class VersionFields(OptionFields, frozen=True, kw_only=True):
     """The part of `spec` that a rollout depends on."""
 
-    job_target_ref: Annotated[dict[str, Any], _doc("A batch/v1 JobSpec, passed on whole.")]
+    job_target_ref: Annotated[dict[str, Any], doc("A batch/v1 JobSpec, passed on whole.")]
     rollout_strategy: Annotated[
-        RolloutName | None, _doc("The old spelling of rollout.strategy, which it outranks.")
+        RolloutName | None, doc("The old spelling of rollout.strategy, which it outranks.")
     ] = None
 
 
@@ -99,13 +94,13 @@ class SpecFields(VersionFields, frozen=True, kw_only=True):
     """Which Job to run, and the backlog that decides how many."""
 
     triggers: Annotated[tuple[TriggerFields, ...], Meta(min_length=1, max_length=100)]
-    polling_interval: Annotated[Positive, _doc("Seconds between reads of the triggers.")] = 30
-    min_replica_count: Annotated[Count, _doc("Jobs to keep running with no backlog.")] = 0
+    polling_interval: Annotated[Positive, doc("Seconds between reads of the triggers.")] = 30
+    min_replica_count: Annotated[Count, doc("Jobs to keep running with no backlog.")] = 0
     max_replica_count: Annotated[
-        Positive | None, _doc("The most Jobs at once, terminating ones included. Default: 100.")
+        Positive | None, doc("The most Jobs at once, terminating ones included. Default: 100.")
     ] = None
-    successful_jobs_history_limit: Annotated[Count, _doc("Completed Jobs to keep.")] = 100
-    failed_jobs_history_limit: Annotated[Count, _doc("Failed Jobs to keep.")] = 100
+    successful_jobs_history_limit: Annotated[Count, doc("Completed Jobs to keep.")] = 100
+    failed_jobs_history_limit: Annotated[Count, doc("Failed Jobs to keep.")] = 100
     env_source_container_name: Annotated[
-        str, _doc("The container whose environment …FromEnv keys read. Default: the first.")
+        str, doc("The container whose environment …FromEnv keys read. Default: the first.")
     ] = ""
