@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from jobtide.cli.options import FILES, Output
 from jobtide.cli.output import counted, echo, echo_findings, fail, print_json
-
-if TYPE_CHECKING:
-    from jobtide.tools.validate.report import Validation
 
 
 def validate(
@@ -60,16 +57,12 @@ def validate(
         report = asyncio.run(validate_on_server(sources, namespace=namespace, context=context))
     else:
         report = validate_sources(sources, namespace=namespace, local=local)
-    is_valid = _print(report, strict=strict, as_json=as_json or output == "json")
-    raise typer.Exit(0 if is_valid else 1)
 
-
-def _print(report: Validation, *, strict: bool, as_json: bool) -> bool:
     findings = report.findings()
     errors = sum(finding.severity == "error" for finding in findings)
     warnings = len(findings) - errors
     is_valid = not (findings if strict else errors)
-    if as_json:
+    if as_json or output == "json":
         result = {
             "valid": is_valid,
             "checked": len(report.checked),
@@ -79,15 +72,15 @@ def _print(report: Validation, *, strict: bool, as_json: bool) -> bool:
             "findings": findings,
         }
         print_json(result)
-        return is_valid
-    echo_findings(findings, err=False)
-    skipped = f" ({report.skipped} of other kinds skipped)" if report.skipped else ""
-    echo(
-        f"{counted(len(report.checked), 'object')} checked{skipped}:"
-        f" {counted(errors, 'error')}, {counted(warnings, 'warning')}",
-        colour="green" if is_valid else "red",
-    )
-    return is_valid
+    else:
+        echo_findings(findings, err=False)
+        skipped = f" ({report.skipped} of other kinds skipped)" if report.skipped else ""
+        echo(
+            f"{counted(len(report.checked), 'object')} checked{skipped}:"
+            f" {counted(errors, 'error')}, {counted(warnings, 'warning')}",
+            colour="green" if is_valid else "red",
+        )
+    raise typer.Exit(0 if is_valid else 1)
 
 
 def schema() -> None:

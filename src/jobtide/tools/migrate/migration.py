@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from jobtide.api.groups import KEDA, KEDA_V1
 from jobtide.manifests.fields import nearest, shown
@@ -22,6 +23,7 @@ from jobtide.tools.validate.report import runs_jobs
 from jobtide.tools.validate.shapes import SPECS
 
 _MOST_PLACES = 3
+_NOT_NAMED = "is not among the files named, but changes too, since Kustomize builds it with them"
 _TANGLED = (
     "cannot be rewritten without changing something else, as happens when an anchor shares the"
     " text; write out the aliases, and migrate again"
@@ -74,20 +76,12 @@ def migrate(given: Sequence[SourceFile]) -> list[Rewritten]:
             own += old_groups(source)
         if any_job_moves:
             own += old_labels(source)
-        files[source] = _with(files[source], own, is_named=source in given)
+        if source not in given and files[source].text not in (None, source.text):
+            own.append(source.finding(1, _NOT_NAMED, "warning"))
+        by_line = sorted(files[source].findings + own, key=lambda finding: finding.line)
+        files[source] = replace(files[source], findings=by_line, is_named=source in given)
     listed = (files[source] for source in dict.fromkeys((*given, *files)))
     return [file for file in listed if file.is_named or file.findings]
-
-
-def _with(file: Rewritten, more: list[Finding], *, is_named: bool) -> Rewritten:
-    findings = file.findings + more
-    if not is_named and file.text not in (None, file.source.text):
-        message = (
-            "is not among the files named, but changes too, since Kustomize builds it with them"
-        )
-        findings.append(file.source.finding(1, message, "warning"))
-    findings.sort(key=lambda finding: finding.line)
-    return msgspec.structs.replace(file, findings=findings, is_named=is_named)
 
 
 def summary(files: Sequence[Rewritten]) -> list[Finding]:
@@ -105,7 +99,7 @@ def _merged(first: Finding, *others: Finding) -> Finding:
         return first
     places = ", ".join(f"{other.file}:{other.line}" for other in others[:_MOST_PLACES])
     more = f" and {len(others) - _MOST_PLACES} more" if len(others) > _MOST_PLACES else ""
-    return msgspec.structs.replace(first, message=f"{first.message} (also at {places}{more})")
+    return replace(first, message=f"{first.message} (also at {places}{more})")
 
 
 def joined(files: Sequence[Rewritten]) -> str:

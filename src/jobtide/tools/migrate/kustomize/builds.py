@@ -14,7 +14,7 @@ from jobtide.api.groups import JOBTIDE, KEDA, KEDA_V1
 from jobtide.manifests.files import Document, Finding, SourceFile
 from jobtide.manifests.yaml_tree import YamlNode
 from jobtide.tools.migrate.edits import spliced
-from jobtide.tools.migrate.kustomize.fragments import OLD_WORD, Fragment, child
+from jobtide.tools.migrate.kustomize.fragments import OLD_WORD, Fragment, child, text
 from jobtide.tools.migrate.kustomize.patches import changes_scaling, hazards
 from jobtide.tools.migrate.kustomize.project import Kustomization, Project
 from jobtide.tools.migrate.kustomize.transformers import Patch, Selector, Transformers
@@ -31,7 +31,14 @@ class _Scope(msgspec.Struct, frozen=True):
     has_unseen: bool
 
     def select(self, selector: Selector) -> list[Document]:
-        return selector.select(self.documents, has_unseen=self.has_unseen)
+        """Rather too many than too few: labels are not compared, and a build may rename."""
+        kind, fits = text(selector.node, "kind"), selector.fits
+        fit = [d for d in self.documents if fits(selector.group, d.group) and fits(kind, d.kind)]
+        return (
+            [document for document in fit if fits(selector.name, document.name)]
+            or [document for document in fit if document.name in selector.name]
+            or ([] if self.has_unseen else fit)
+        )
 
     def may_select_unseen(self, selector: Selector) -> bool:
         return self.has_unseen and not any(d.name in selector.name for d in self.select(selector))

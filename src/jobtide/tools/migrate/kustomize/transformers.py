@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from jobtide.manifests.files import Document, SourceFile
+from jobtide.manifests.files import SourceFile
 from jobtide.manifests.yaml_tree import YamlNode
 from jobtide.tools.migrate.kustomize.fragments import Fragment, child, items, text
 from jobtide.tools.migrate.kustomize.project import Kustomization, Project
@@ -44,16 +44,6 @@ class Selector(msgspec.Struct, frozen=True):
             return wanted in ("", value) or bool(self.is_pattern and re.fullmatch(wanted, value))
         except re.error:
             return False
-
-    def select(self, documents: Sequence[Document], *, has_unseen: bool) -> list[Document]:
-        """Rather too many than too few: labels are not compared, and a build may rename."""
-        kind = text(self.node, "kind")
-        fit = [d for d in documents if self.fits(self.group, d.group) and self.fits(kind, d.kind)]
-        return (
-            [document for document in fit if self.fits(self.name, document.name)]
-            or [document for document in fit if document.name in self.name]
-            or ([] if has_unseen else fit)
-        )
 
 
 class Patch(msgspec.Struct, frozen=True):
