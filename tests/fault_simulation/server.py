@@ -115,7 +115,10 @@ class Server:
         if patch.get("uid", uid_of(job)) != uid_of(job):
             raise ApiError(422, "the Job is invalid", (Cause("metadata.uid", "is immutable"),))
         metadata = job["metadata"]
-        metadata["annotations"] = merged(metadata["annotations"], patch["annotations"])
+        metadata["annotations"] = merged(metadata["annotations"], patch.get("annotations", {}))
+        if "ownerReferences" in patch:
+            owners = (*metadata.get("ownerReferences", ()), *patch["ownerReferences"])
+            metadata["ownerReferences"] = list({owner["uid"]: owner for owner in owners}.values())
         self._store.save("jobs", job)
 
     def _write_status(self, scaled_job, operations):

@@ -34,7 +34,7 @@ def test_the_operators_decision_is_shown_through_a_rollout(kube, kubelet, queue,
     [told] = json.loads(explain("-o", "json"))["items"]
     assert (told["source"], told["state"]) == ("operator", "Stuck")
     assert told["decision"]["arithmetic"] == (
-        "5 items are counted, which at 1 per Job needs 5 Jobs; 3 slots are in use"
+        "the count is 5, which at 1 per Job needs 5 Jobs; 3 slots are in use"
     )
     assert [finding["reason"] for finding in told["findings"]] == ["ImagePull"]
     assert {each["role"]: each["slots"] for each in told["revisions"]} == {

@@ -41,7 +41,8 @@ class Controller(Generic[R]):
             reconciler.status.stored(manifest.get("status") or {})
         else:
             self.remove(ref)
-            self._reconcilers[ref] = self._new(manifest, hold)
+            self._reconcilers[ref] = reconciler = self._new(manifest, hold)
+            reconciler.start()
         self._digests[ref] = digest
 
     def remove(self, ref: Ref) -> None:

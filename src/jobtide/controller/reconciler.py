@@ -42,7 +42,6 @@ class Reconciler(ABC):
         """How many Jobs or pods a pass goes through."""
         self._cancellation = Cancellation()
         self._loop = Background()
-        self._loop.start(self._run, f"loop {ref}")
 
     @abstractmethod
     def update(self, manifest: Manifest, hold: NotReady | None, *, watched: bool) -> None:
@@ -63,6 +62,9 @@ class Reconciler(ABC):
     @abstractmethod
     def _events_between(self, before: Manifest, after: Manifest) -> Iterable[Event]:
         """The events that a change of status deserves."""
+
+    def start(self) -> None:
+        self._loop.start(self._run, f"loop {self.ref}")
 
     def stop(self) -> None:
         """From this moment no plan is carried out."""

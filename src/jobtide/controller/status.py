@@ -94,7 +94,8 @@ class StatusWriter:
             return False
         minor = status == before | {"backlog": status.get("backlog")} or status == before
         if minor and monotonic() < (due_at := self._written_at + _SLOW_GAP_S):
-            self._timer = asyncio.get_running_loop().call_at(due_at, self.changed)
+            # A little late, since a timer may fire within the clock's resolution of its time.
+            self._timer = asyncio.get_running_loop().call_at(due_at + 0.001, self.changed)
             return False
         return True
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 import msgspec
@@ -58,8 +58,8 @@ class JobSet(Protocol):
     async def annotate(self, job: Job, values: Mapping[str, str | None]) -> None:
         """Set annotations on exactly this Job, if it is still there. None removes one."""
 
-    async def adopt(self, job: Job) -> None:
-        """Make the ScaledJob a second owner of exactly this Job, which `needs_owner`."""
+    async def co_own(self, jobs: Sequence[Job]) -> None:
+        """Make the ScaledJob a second owner of each of these Jobs that is still there."""
 
     async def aclose(self) -> None:
         """Stop following the Jobs. They go on running."""

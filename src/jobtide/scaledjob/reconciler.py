@@ -17,6 +17,7 @@ from jobtide.runtime.clock import monotonic
 from jobtide.runtime.limits import BatchLimiter
 from jobtide.runtime.tasks import Cancellation
 from jobtide.scaledjob.backend import Backend
+from jobtide.scaledjob.co_owner import CoOwner
 from jobtide.scaledjob.creator import JobCreator
 from jobtide.scaledjob.desired import DesiredState
 from jobtide.scaledjob.dry_run import TemplateDryRuns
@@ -53,6 +54,7 @@ class ScaledJobReconciler(Reconciler):
         self._job_set = job_set = backend.follow(manifest, self._on_jobs)
         self._creator = JobCreator(job_set, context.clock, batches)
         self._updater = JobUpdater(self.ref, job_set, self._events, self._alarm.ring)
+        self._co_owner = CoOwner(self.ref, job_set, self._alarm.ring)
         self._dry_runs = TemplateDryRuns()
         self._memory = Memory()
         self.reporter = Reporter(self.ref, self._triggers, self._updater)
@@ -73,11 +75,14 @@ class ScaledJobReconciler(Reconciler):
     async def aclose(self) -> None:
         await self._loop.aclose()
         await self._updater.aclose()
+        await self._co_owner.aclose()
         await self._job_set.aclose()
         await super().aclose()
 
     async def _reconcile(self, woken_at: float, cancellation: Cancellation) -> float:
         desired = self._desired
+        if self._must_co_own():
+            self._co_owner.start(self._co_owner.run)
         if not (scaled_job := desired.scaled_job) or desired.not_ready or desired.paused:
             return await self._hold(desired, cancellation)
         await self._prepare(scaled_job)
@@ -230,8 +235,10 @@ class ScaledJobReconciler(Reconciler):
             return None
         status = status_of(report, before, self._context.clock())
         # A GitOps tool prunes the namesake, and its Jobs, as soon as this object looks healthy.
-        adopting = report.plan.adopt and not self._context.dry_run
-        return None if adopting and stated(status)["Ready"][0] != "False" else status
+        return None if self._must_co_own() and stated(status)["Ready"][0] != "False" else status
+
+    def _must_co_own(self) -> bool:
+        return not self._context.dry_run and bool(self._co_owner.pending())
 
     def _events_between(self, before: Manifest, after: Manifest) -> Iterable[Event]:
         return events_between(before, after)

@@ -15,7 +15,7 @@ from jobtide.runtime.failures import BackendError
 from jobtide.runtime.retry import Retry
 from jobtide.runtime.tasks import Background, Cancellation, run_all
 from jobtide.scaledjob.backend import JobSet
-from jobtide.scaledjob.planner.decision import Adoption, Annotation, Deletion, Plan
+from jobtide.scaledjob.planner.decision import Annotation, Deletion, Plan
 from jobtide.scaledjob.planner.stuck import still_warranted
 
 log = structlog.get_logger()
@@ -27,9 +27,7 @@ _WARNINGS = {
     "lost": ("LostJobsDeleted", "Jobs whose pods were on a dead node"),
 }
 
-Update = Deletion | Annotation | Adoption
-
-_VERBS = {Deletion: "delete", Annotation: "annotate", Adoption: "become an owner of"}
+Update = Deletion | Annotation
 
 
 class JobUpdater:
@@ -50,7 +48,7 @@ class JobUpdater:
         return self._retry.at if self.error and not self._work.running else math.inf
 
     def start(self, plan: Plan, cancellation: Cancellation) -> None:
-        asked: list[Update] = [*plan.adopt, *plan.annotate, *plan.delete]
+        asked: list[Update] = [*plan.annotate, *plan.delete]
         if not (asked or self._done or self.error) or self._work.running:
             return
         done = self._done
@@ -80,12 +78,10 @@ class JobUpdater:
                 try:
                     if isinstance(update, Annotation):
                         await self._job_set.annotate(update.job, update.values)
-                    elif isinstance(update, Adoption):
-                        await self._job_set.adopt(update.job)
                     elif await self._delete(update):
                         deleted.append(update)
                 except BackendError as error:
-                    verb = _VERBS[type(update)]
+                    verb = "annotate" if isinstance(update, Annotation) else "delete"
                     errors.append(f"cannot {verb} Job {update.job.name}: {error}")
                     return
                 self._done[update.job.uid] = _gist(update)
@@ -129,7 +125,7 @@ def _gist(update: Update) -> object:
     """A backend declines to delete a Job that is not as it was seen, so a new view is a new try."""
     if isinstance(update, Annotation):
         return update.values
-    if isinstance(update, Adoption) or update.needs_fresh_pods:
+    if update.needs_fresh_pods:
         return update
     job = update.job
     return update.reason, job.generation, job.spared_by, job.suspended, job.started

@@ -134,6 +134,8 @@ class Reader:
         )
 
     async def aclose(self) -> None:
+        # With no error, a change of credentials cannot start the retries again.
+        self.error = ""
         await self._background.aclose()
         await self.trigger.aclose()
 

@@ -106,8 +106,7 @@ def test_a_reading_that_may_predate_a_jobs_end_does_not_replace_it(restart):
         planner(total(1), jobs=[replace(done, outcome=None, pods=(pod(),))], after=-1)
     decided = planner(total(1), jobs=[done])
     assert decided.reason == (
-        "1 item is counted, which at 1 per Job needs 1 Job;"
-        " 1 Job that has ended may be in the count"
+        "the count is 1, which at 1 per Job needs 1 Job; 1 Job that has ended may be in the count"
     )
     assert (tuple(decided.create), decided.recheck_at) == ((), NOW + 60)
     assert len(planner(total(1), jobs=[done], after=60).create) == 1

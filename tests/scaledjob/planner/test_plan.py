@@ -2,9 +2,7 @@
 
 import pytest
 
-from jobtide.scaledjob.planner.decision import Adoption, Slots
-from jobtide.scaledjob.planner.plan import plan_on_hold
-from jobtide.scaledjob.planner.rollout import Rollout
+from jobtide.scaledjob.planner.decision import Slots
 from tests.scaledjob.planner.kit import (
     Planner,
     decide,
@@ -124,7 +122,28 @@ def test_a_keda_strategy_stands_by_its_last_poll_until_the_next():
     assert (between.wanted, between.reason, between.limit) == (2, polled.reason, polled.limit)
 
 
-def test_a_namesakes_job_is_adopted_whether_or_not_the_scaled_job_is_on_hold():
-    jobs = [*running(inherited=True, needs_owner=True), *running(inherited=True)]
-    held = plan_on_hold(None, jobs, Rollout(), "invalid")
-    assert decide(scaled_job(), total(0), jobs=jobs).adopt == held.adopt == (Adoption(jobs[0]),)
+@pytest.mark.parametrize(
+    ("strategy", "reading", "reason"),
+    [
+        ("exact", waiting(1, 1000), "1 item is waiting, which at 1000 per Job needs 1 Job"),
+        ("default", total(0), "no trigger is active"),
+        ("default", None, "no trigger can be read"),
+        (
+            "default",
+            total(3, 0.5),
+            "the count is 3, which at 0.5 per Job needs 6 Jobs;"
+            " no more Jobs are started than there are items",
+        ),
+    ],
+)
+def test_the_reason_accounts_for_the_jobs_that_are_wanted(strategy, reading, reason):
+    assert decide(scaled_job(strategy), reading).reason == reason
+
+
+def test_waiting_work_beside_a_count_of_zero_has_a_say_in_which_jobs_have_left_the_sum():
+    planner = Planner(scaled_job(triggers=2, scaling={"multipleScalersCalculation": "sum"}))
+    jobs = running(5)
+    planner(total(9, stale_s=10), total(0, waiting=1, held=0), jobs=jobs)
+    planner(total(9, stale_s=10), total(0, waiting=1, held=0), jobs=jobs[2:], after=1)
+    decided = planner(total(7, stale_s=10), total(0, waiting=0, held=0), jobs=jobs[2:], after=2)
+    assert decided.wanted == 3

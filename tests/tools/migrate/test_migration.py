@@ -260,7 +260,7 @@ def test_what_jobtide_cannot_run_is_left_whole_with_an_error(manifests, words):
 
 def grants(manifests):
     told = migrated(manifests).findings
-    return [(f.field, f.message) for f in told if "docs/security.md" in f.message]
+    return [(f.field, f.message) for f in told if "docs/concepts/security.md" in f.message]
 
 
 def identity(provider, **fields):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -115,29 +116,40 @@ class KubeJobs:
 
     async def annotate(self, job: Job, values: Mapping[str, str | None]) -> None:
         """An orphan also gets its owner back."""
+        metadata: Manifest = {"uid": job.uid, "annotations": values}
         cached = self._view.job_group.jobs.get(job.uid)
-        if cached is not None and not cached.controller:
-            control = {"controller": True, "blockOwnerDeletion": True}
-            await self._add_owner(job, control, annotations=values)
-        else:
-            patch = {"metadata": {"uid": job.uid, "annotations": values}}
-            await self._if_there("PATCH", job, patch, content_type=STRATEGIC)
+        if orphan := cached is not None and not cached.controller:
+            # The reconciler of its old owner also sees it become an orphan, and must leave it one.
+            if not (owner := await self._owner_reference()):
+                return
+            metadata["ownerReferences"] = [owner | {"controller": True, "blockOwnerDeletion": True}]
+        patch = {"metadata": metadata}
+        await self._if_there("PATCH", job, patch, content_type=STRATEGIC, once=orphan)
 
-    async def adopt(self, job: Job) -> None:
-        await self._add_owner(job, {})
+    async def co_own(self, jobs: Sequence[Job]) -> None:
+        async def add_owner(job: Job) -> ApiError | None:
+            patch = {"metadata": {"uid": job.uid, "ownerReferences": [owner]}}
+            path = self._path(job.name)
+            try:
+                await self._api.request("PATCH", path, patch, content_type=STRATEGIC)
+            except ApiError as error:
+                if error.status != 404:
+                    return ApiError(error.status, f"Job {job.name}: {error}")
+            return None
+
+        if owner := await self._owner_reference():
+            for error in filter(None, await asyncio.gather(*map(add_owner, jobs))):
+                raise error
 
     async def aclose(self) -> None:
         await self._view.aclose()
 
-    async def _add_owner(self, job: Job, flags: Manifest, **metadata: object) -> None:
+    async def _owner_reference(self) -> Manifest | None:
+        """None if the ScaledJob is gone, since a Job that names such an owner is collected."""
         ref, uid = self._view.ref, self._view.uid
-        # Read afresh, since a Job that names an owner that is gone is collected. The reconciler of
-        # an orphan's old owner also sees it become an orphan, and must leave it one.
-        owner = await get(self._api, path_to(ref), Resource)
-        if owner and owner.metadata.uid == uid and not owner.metadata.deletion_timestamp:
-            owners = [reference_to(ref, uid) | flags]
-            patch = {"metadata": {"uid": job.uid, "ownerReferences": owners, **metadata}}
-            await self._if_there("PATCH", job, patch, content_type=STRATEGIC, once=True)
+        found = await get(self._api, path_to(ref), Resource)
+        exists = found and found.metadata.uid == uid and not found.metadata.deletion_timestamp
+        return reference_to(ref, uid) if exists else None
 
     def _path(self, name: str = "") -> str:
         return path_of("batch/v1", "jobs", self._view.ref.namespace, name)

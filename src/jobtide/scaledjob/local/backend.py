@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import structlog
@@ -158,7 +158,7 @@ class LocalJobs:
                 folder.annotate(values)
             self._show()
 
-    async def adopt(self, job: Job) -> None:
+    async def co_own(self, jobs: Sequence[Job]) -> None:
         """Both API groups share one folder here, so no Job needs a second owner."""
 
     async def aclose(self) -> None:

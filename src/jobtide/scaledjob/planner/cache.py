@@ -37,6 +37,6 @@ def inputs_of(scaled_job: ScaledJob, snapshot: Snapshot) -> object:
 
 def is_reusable(decided: Plan, exact: ExactMemory, back_off: Backoff) -> bool:
     ledger = exact.ledger
-    to_do = decided.create or decided.delete or decided.annotate or decided.adopt
+    to_do = decided.create or decided.delete or decided.annotate
     waiting = back_off.in_force or back_off.unjudged or (ledger and ledger.held.departures.ends)
     return not (to_do or waiting) and decided.recheck_at is None

@@ -67,17 +67,10 @@ class Annotation(msgspec.Struct, frozen=True):
     """None removes the key."""
 
 
-class Adoption(msgspec.Struct, frozen=True, gc=False):
-    """Become a second owner of a namesake's Job, so that pruning the namesake spares it."""
-
-    job: Job
-
-
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
     create: Creates = msgspec.field(default_factory=Creates)
     delete: tuple[Deletion, ...] = ()
     annotate: tuple[Annotation, ...] = ()
-    adopt: tuple[Adoption, ...] = ()
     decides: bool = False
     """Whether this pass decides how many Jobs to create. KEDA's strategies do so only at a poll."""
     spends_poll: bool = False

@@ -142,7 +142,7 @@ def _departures(
         completed(old, e)
         for e in totals
         for old in memory.totals
-        if old.trigger == e.trigger and (old.active or e.has_work) and not e.level
+        if old.trigger == e.trigger and (old.has_work or e.has_work) and not e.level
     ]
     return memory.departures.after(
         [(at, 1) for job, at in released if job.started],

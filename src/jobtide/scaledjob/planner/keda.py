@@ -33,7 +33,7 @@ def _formula(
 ) -> Demand:
     active = [reading for reading in readings if reading.active]
     if not active and not spare:
-        return Demand(0, "no active trigger")
+        return Demand(0, "no trigger is active" if readings else "no trigger can be read")
     cap = scaling.max_replicas
     if scaling.max_is_set and scaling.min_replicas <= cap:
         cap -= spare
@@ -53,8 +53,7 @@ def _formula(
     elif scaling.strategy == "custom":
         discount = int(used * scaling.running_fraction)
         jobs = min(work - scaling.deduction - discount, cap)
-        less = some(scaling.deduction + discount, "Job", "Jobs")
-        rule = joined(taken, less and f"the customScaling fields take off {less}")
+        rule = joined(taken, f"the customScaling fields make that {max(jobs, 0)} more")
     else:
         pending = sum(_is_pending(job, scaling.pending_conditions) for job in in_use)
         unstarted = some(pending, "Job is pending", "Jobs are pending")
@@ -63,9 +62,9 @@ def _formula(
         elif work + used - pending > cap:
             jobs, rule = cap - used, joined(allowed, taken)
         else:
-            jobs, rule = work - pending, unstarted
-    if scaling.strategy != "eager":
-        jobs = min(jobs, items)
+            jobs, rule = work - pending, joined(taken if spare else "", unstarted)
+    if scaling.strategy != "eager" and items < jobs:
+        jobs, rule = items, joined(rule, "no more Jobs are started than there are items")
     uncapped = whole(combine([in_jobs(r.count, r.target) for r in counted], scaling.calculation))
     counts = needs([(r.count, r.target) for r in active], scaling.calculation, uncapped, "counted")
     capped = f"the maximum cuts that to {work}" if work < uncapped else ""

@@ -14,7 +14,7 @@ from jobtide.scaledjob.planner import backoff, contradictions, exact, keda, sile
 from jobtide.scaledjob.planner.arithmetic import within
 from jobtide.scaledjob.planner.cache import CachedPlan, inputs_of, is_reusable
 from jobtide.scaledjob.planner.creates import Creates
-from jobtide.scaledjob.planner.decision import Adoption, Demand, Limit, Plan, earliest
+from jobtide.scaledjob.planner.decision import Demand, Limit, Plan, earliest
 from jobtide.scaledjob.planner.holders import busy_jobs
 from jobtide.scaledjob.planner.jobs import Job, Stuck
 from jobtide.scaledjob.planner.ledger import unread
@@ -127,7 +127,6 @@ def _plan(
         create=create,
         delete=tuple(changes.delete),
         annotate=silence.with_marks(changes.annotate, changes.delete, in_use, findings.account),
-        adopt=_adoptions(in_use),
         decides=acting,
         spends_poll=bool(count) and not is_exact,
         wanted=demand.jobs,
@@ -164,7 +163,7 @@ def plan_on_hold(
     """For a ScaledJob that is paused, invalid or held back: no Job is created or deleted."""
     in_use = [job for job in jobs if job.holds_slot]
     marks = tuple(rollout.marks_while_held(scaled_job, in_use)) if scaled_job else ()
-    return replace(_at_rest(in_use, reason), annotate=marks, adopt=_adoptions(in_use))
+    return replace(_at_rest(in_use, reason), annotate=marks)
 
 
 def sample_trigger(scaled_job: ScaledJob) -> str:
@@ -176,10 +175,6 @@ def sample_trigger(scaled_job: ScaledJob) -> str:
 def _at_rest(in_use: Sequence[Job], reason: str) -> Plan:
     slots, error = count_slots(in_use), _lookup_error(in_use)
     return Plan(reason=reason, slots=slots, stuck=_stuck(in_use), lookup_error=error)
-
-
-def _adoptions(in_use: Sequence[Job]) -> tuple[Adoption, ...]:
-    return tuple([Adoption(job) for job in in_use if job.needs_owner])
 
 
 def _lookup_error(in_use: Sequence[Job]) -> str:

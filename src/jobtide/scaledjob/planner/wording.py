@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jobtide.api.scaledjob.model import Calculation
+from jobtide.scaledjob.planner.arithmetic import whole
 
 _COMBINED = {
     "max": "the largest needs",
@@ -39,12 +40,13 @@ def needs(
     """What counts, each with its target, come to in Jobs. `what` is `waiting` or `counted`."""
     if not counts:
         return "no trigger is active"
-    needed = some(jobs, "Job", "Jobs") or "no Job"
+    needed = some(whole(jobs), "Job", "Jobs") or "no Job"
     # A target is not rounded, or a small one would read as a division by zero.
     if len(counts) == 1:
         [(count, target)] = counts
         items = some(count, "item is", "items are") or "no item is"
-        return f"{items} {what}, which at {target:.12g} per Job needs {needed}"
+        said = f"the count is {count:.12g}" if what == "counted" else f"{items} {what}"
+        return f"{said}, which at {target:.12g} per Job needs {needed}"
     each = " and ".join(
         f"{number(count)} {what} (at {target:.12g} per Job)" for count, target in counts
     )

@@ -25,7 +25,7 @@ from jobtide.tools.validate.inventory import Inventory
 from jobtide.triggers.check import named_hosts
 
 _CLUSTER_KIND = "ClusterTriggerAuthentication"
-_POLICY = "a grant in the operator's --policy file (see docs/security.md)"
+_POLICY = "a grant in the operator's --policy file (see docs/concepts/security.md)"
 UNSEEN = f"if it uses pod identity, awsRoleArn or the operator's Vault token, it needs {_POLICY}"
 _AUDIENCE = (
     "these tokens are now for the audience jobtide.sh, not the API server's; have the server accept"
