@@ -104,6 +104,7 @@ spec:
                 minimum: 1
                 type: integer
               rollout:
+                description: What a new template does to Jobs.
                 properties:
                   propagationPolicy:
                     description: 'How an immediate rollout deletes Jobs. Default:
@@ -134,6 +135,7 @@ spec:
                 - ""
                 type: string
               scalingStrategy:
+                description: How Jobs are counted.
                 properties:
                   backoff:
                     description: 'Slow down while Jobs keep failing. Default: on under
@@ -194,18 +196,21 @@ spec:
                 minimum: 0
                 type: integer
               triggers:
+                description: The backlogs to read.
                 items:
                   properties:
                     authenticationRef:
                       description: Where credentials come from.
                       properties:
                         kind:
+                          description: Its kind.
                           enum:
                           - ClusterTriggerAuthentication
                           - TriggerAuthentication
                           - ""
                           type: string
                         name:
+                          description: The name of the authentication object.
                           type: string
                       required:
                       - name
@@ -335,18 +340,25 @@ spec:
                   type: string
                 type: array
               awsSecretManager:
+                description: Parameters from AWS.
                 properties:
                   credentials:
+                    description: Keys to sign in with.
                     properties:
                       accessKey:
+                        description: The access key's ID.
                         properties:
                           valueFrom:
+                            description: Where the value is kept.
                             properties:
                               secretKeyRef:
+                                description: One key of a Secret.
                                 properties:
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                 required:
                                 - name
@@ -359,14 +371,19 @@ spec:
                         - valueFrom
                         type: object
                       accessSecretKey:
+                        description: The secret access key.
                         properties:
                           valueFrom:
+                            description: Where the value is kept.
                             properties:
                               secretKeyRef:
+                                description: One key of a Secret.
                                 properties:
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                 required:
                                 - name
@@ -379,14 +396,19 @@ spec:
                         - valueFrom
                         type: object
                       accessToken:
+                        description: A session token.
                         properties:
                           valueFrom:
+                            description: Where the value is kept.
                             properties:
                               secretKeyRef:
+                                description: One key of a Secret.
                                 properties:
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                 required:
                                 - name
@@ -403,10 +425,13 @@ spec:
                     - accessSecretKey
                     type: object
                   podIdentity:
+                    description: Sign in without keys.
                     properties:
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       identityId:
                         description: 'Azure: the client ID to sign in as.'
@@ -420,8 +445,10 @@ spec:
                         - ""
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -437,20 +464,26 @@ spec:
                     - provider
                     type: object
                   region:
+                    description: The secrets' region.
                     type: string
                   secrets:
+                    description: The parameters to read.
                     items:
                       properties:
                         name:
+                          description: The secret's name or ARN.
                           type: string
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         secretKey:
                           description: Take this key of a JSON secret.
                           type: string
                         versionId:
+                          description: One version of it.
                           type: string
                         versionStage:
+                          description: A stage, such as AWSPREVIOUS.
                           type: string
                       required:
                       - parameter
@@ -461,31 +494,43 @@ spec:
                 - secrets
                 type: object
               azureKeyVault:
+                description: Parameters from Key Vault.
                 properties:
                   cloud:
+                    description: 'Default: the cloud of vaultUri.'
                     properties:
                       activeDirectoryEndpoint:
+                        description: 'For Private: where to sign in.'
                         type: string
                       keyVaultResourceURL:
+                        description: 'For Private: the resource that tokens are for.'
                         type: string
                       type:
+                        description: The cloud's name, or Private.
                         type: string
                     required:
                     - type
                     type: object
                   credentials:
+                    description: An application's keys.
                     properties:
                       clientId:
+                        description: The application's client ID.
                         type: string
                       clientSecret:
+                        description: Its secret.
                         properties:
                           valueFrom:
+                            description: Where the value is kept.
                             properties:
                               secretKeyRef:
+                                description: One key of a Secret.
                                 properties:
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                 required:
                                 - name
@@ -498,6 +543,7 @@ spec:
                         - valueFrom
                         type: object
                       tenantId:
+                        description: Its tenant.
                         type: string
                     required:
                     - clientId
@@ -505,10 +551,13 @@ spec:
                     - clientSecret
                     type: object
                   podIdentity:
+                    description: Sign in without keys.
                     properties:
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       identityId:
                         description: 'Azure: the client ID to sign in as.'
@@ -522,8 +571,10 @@ spec:
                         - ""
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -539,13 +590,17 @@ spec:
                     - provider
                     type: object
                   secrets:
+                    description: The parameters to read.
                     items:
                       properties:
                         name:
+                          description: The secret's name.
                           type: string
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         version:
+                          description: 'Its version. Default: the latest.'
                           type: string
                       required:
                       - parameter
@@ -553,6 +608,7 @@ spec:
                       type: object
                     type: array
                   vaultUri:
+                    description: The vault's URL.
                     type: string
                 required:
                 - vaultUri
@@ -563,8 +619,10 @@ spec:
                 items:
                   properties:
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                     serviceAccountName:
+                      description: The ServiceAccount that the token is for.
                       type: string
                   required:
                   - parameter
@@ -576,10 +634,13 @@ spec:
                 items:
                   properties:
                     key:
+                      description: The key in it.
                       type: string
                     name:
+                      description: The name of the Secret or ConfigMap.
                       type: string
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                   required:
                   - parameter
@@ -595,8 +656,10 @@ spec:
                       description: By default, the first container.
                       type: string
                     name:
+                      description: The name of the variable.
                       type: string
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                   required:
                   - parameter
@@ -608,18 +671,25 @@ spec:
                   parameters.'
                 type: string
               gcpSecretManager:
+                description: Parameters from Google.
                 properties:
                   credentials:
+                    description: A service account.
                     properties:
                       clientSecret:
+                        description: A service account's JSON key.
                         properties:
                           valueFrom:
+                            description: Where the value is kept.
                             properties:
                               secretKeyRef:
+                                description: One key of a Secret.
                                 properties:
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                 required:
                                 - name
@@ -635,10 +705,13 @@ spec:
                     - clientSecret
                     type: object
                   podIdentity:
+                    description: Sign in without keys.
                     properties:
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       identityId:
                         description: 'Azure: the client ID to sign in as.'
@@ -652,8 +725,10 @@ spec:
                         - ""
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -669,13 +744,17 @@ spec:
                     - provider
                     type: object
                   secrets:
+                    description: The parameters to read.
                     items:
                       properties:
                         id:
+                          description: The secret's ID.
                           type: string
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         version:
+                          description: 'Its version. Default: the latest.'
                           type: string
                       required:
                       - parameter
@@ -686,16 +765,20 @@ spec:
                 - secrets
                 type: object
               hashiCorpVault:
+                description: Parameters from Vault.
                 properties:
                   address:
+                    description: Vault's URL.
                     type: string
                   authentication:
+                    description: How to sign in.
                     enum:
                     - kubernetes
                     - token
                     - ""
                     type: string
                   credential:
+                    description: What to sign in with.
                     properties:
                       serviceAccount:
                         description: A token file on the operator.
@@ -704,41 +787,58 @@ spec:
                         description: A ServiceAccount in the ScaledJob's namespace.
                         type: string
                       token:
+                        description: A Vault token.
                         type: string
                     type: object
                   mount:
+                    description: 'For kubernetes: the path of that auth method.'
                     type: string
                   namespace:
+                    description: A namespace of Vault Enterprise.
                     type: string
                   role:
+                    description: 'For kubernetes: the role to sign in as.'
                     type: string
                   secrets:
+                    description: The parameters to read.
                     items:
                       properties:
                         key:
+                          description: The key in that secret.
                           type: string
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         path:
+                          description: The secret's path in Vault's API.
                           type: string
                         pkiData:
+                          description: 'For pki: the certificate to ask for.'
                           properties:
                             altNames:
+                              description: Its other DNS names, separated by commas.
                               type: string
                             commonName:
+                              description: The certificate's common name.
                               type: string
                             format:
+                              description: Its encoding, such as pem.
                               type: string
                             ipSans:
+                              description: Its IP addresses, separated by commas.
                               type: string
                             otherSans:
+                              description: Its other names, as Vault writes them.
                               type: string
                             ttl:
+                              description: How long it lasts, such as 24h.
                               type: string
                             uriSans:
+                              description: Its URIs, separated by commas.
                               type: string
                           type: object
                         type:
+                          description: The kind of secrets engine.
                           enum:
                           - pki
                           - secret
@@ -757,18 +857,25 @@ spec:
                 - secrets
                 type: object
               oauth2:
+                description: An OAuth client, given to the trigger as parameters.
                 properties:
                   clientId:
+                    description: The client's ID.
                     type: string
                   clientSecret:
+                    description: The client's secret.
                     properties:
                       valueFrom:
+                        description: Where the value is kept.
                         properties:
                           secretKeyRef:
+                            description: One key of a Secret.
                             properties:
                               key:
+                                description: The key in that Secret.
                                 type: string
                               name:
+                                description: The name of a Secret.
                                 type: string
                             required:
                             - name
@@ -781,16 +888,20 @@ spec:
                     - valueFrom
                     type: object
                   scopes:
+                    description: The scopes to ask for.
                     items:
                       type: string
                     type: array
                   tokenUrl:
+                    description: Where tokens are issued.
                     type: string
                   tokenUrlParams:
                     additionalProperties:
                       type: string
+                    description: More fields of the request.
                     type: object
                   type:
+                    description: The grant.
                     enum:
                     - clientCredentials
                     - ""
@@ -804,8 +915,10 @@ spec:
                   that.
                 properties:
                   externalID:
+                    description: 'AWS: the role''s external ID.'
                     type: string
                   identityAuthorityHost:
+                    description: 'Azure: where that tenant signs in.'
                     type: string
                   identityId:
                     description: 'Azure: the client ID to sign in as.'
@@ -818,8 +931,10 @@ spec:
                     - ""
                     type: string
                   identityTenantId:
+                    description: 'Azure: the tenant, if it is not the operator''s.'
                     type: string
                   provider:
+                    description: The cloud.
                     enum:
                     - aws
                     - aws-eks
@@ -839,10 +954,13 @@ spec:
                 items:
                   properties:
                     key:
+                      description: The key in it.
                       type: string
                     name:
+                      description: The name of the Secret or ConfigMap.
                       type: string
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                   required:
                   - parameter
@@ -927,18 +1045,25 @@ spec:
                   type: string
                 type: array
               awsSecretManager:
+                description: Parameters from AWS.
                 properties:
                   credentials:
+                    description: Keys to sign in with.
                     properties:
                       accessKey:
+                        description: The access key's ID.
                         properties:
                           valueFrom:
+                            description: Where the value is kept.
                             properties:
                               secretKeyRef:
+                                description: One key of a Secret.
                                 properties:
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                 required:
                                 - name
@@ -951,14 +1076,19 @@ spec:
                         - valueFrom
                         type: object
                       accessSecretKey:
+                        description: The secret access key.
                         properties:
                           valueFrom:
+                            description: Where the value is kept.
                             properties:
                               secretKeyRef:
+                                description: One key of a Secret.
                                 properties:
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                 required:
                                 - name
@@ -971,14 +1101,19 @@ spec:
                         - valueFrom
                         type: object
                       accessToken:
+                        description: A session token.
                         properties:
                           valueFrom:
+                            description: Where the value is kept.
                             properties:
                               secretKeyRef:
+                                description: One key of a Secret.
                                 properties:
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                 required:
                                 - name
@@ -995,10 +1130,13 @@ spec:
                     - accessSecretKey
                     type: object
                   podIdentity:
+                    description: Sign in without keys.
                     properties:
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       identityId:
                         description: 'Azure: the client ID to sign in as.'
@@ -1012,8 +1150,10 @@ spec:
                         - ""
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -1029,20 +1169,26 @@ spec:
                     - provider
                     type: object
                   region:
+                    description: The secrets' region.
                     type: string
                   secrets:
+                    description: The parameters to read.
                     items:
                       properties:
                         name:
+                          description: The secret's name or ARN.
                           type: string
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         secretKey:
                           description: Take this key of a JSON secret.
                           type: string
                         versionId:
+                          description: One version of it.
                           type: string
                         versionStage:
+                          description: A stage, such as AWSPREVIOUS.
                           type: string
                       required:
                       - parameter
@@ -1053,31 +1199,43 @@ spec:
                 - secrets
                 type: object
               azureKeyVault:
+                description: Parameters from Key Vault.
                 properties:
                   cloud:
+                    description: 'Default: the cloud of vaultUri.'
                     properties:
                       activeDirectoryEndpoint:
+                        description: 'For Private: where to sign in.'
                         type: string
                       keyVaultResourceURL:
+                        description: 'For Private: the resource that tokens are for.'
                         type: string
                       type:
+                        description: The cloud's name, or Private.
                         type: string
                     required:
                     - type
                     type: object
                   credentials:
+                    description: An application's keys.
                     properties:
                       clientId:
+                        description: The application's client ID.
                         type: string
                       clientSecret:
+                        description: Its secret.
                         properties:
                           valueFrom:
+                            description: Where the value is kept.
                             properties:
                               secretKeyRef:
+                                description: One key of a Secret.
                                 properties:
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                 required:
                                 - name
@@ -1090,6 +1248,7 @@ spec:
                         - valueFrom
                         type: object
                       tenantId:
+                        description: Its tenant.
                         type: string
                     required:
                     - clientId
@@ -1097,10 +1256,13 @@ spec:
                     - clientSecret
                     type: object
                   podIdentity:
+                    description: Sign in without keys.
                     properties:
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       identityId:
                         description: 'Azure: the client ID to sign in as.'
@@ -1114,8 +1276,10 @@ spec:
                         - ""
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -1131,13 +1295,17 @@ spec:
                     - provider
                     type: object
                   secrets:
+                    description: The parameters to read.
                     items:
                       properties:
                         name:
+                          description: The secret's name.
                           type: string
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         version:
+                          description: 'Its version. Default: the latest.'
                           type: string
                       required:
                       - parameter
@@ -1145,6 +1313,7 @@ spec:
                       type: object
                     type: array
                   vaultUri:
+                    description: The vault's URL.
                     type: string
                 required:
                 - vaultUri
@@ -1155,8 +1324,10 @@ spec:
                 items:
                   properties:
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                     serviceAccountName:
+                      description: The ServiceAccount that the token is for.
                       type: string
                   required:
                   - parameter
@@ -1168,10 +1339,13 @@ spec:
                 items:
                   properties:
                     key:
+                      description: The key in it.
                       type: string
                     name:
+                      description: The name of the Secret or ConfigMap.
                       type: string
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                   required:
                   - parameter
@@ -1187,8 +1361,10 @@ spec:
                       description: By default, the first container.
                       type: string
                     name:
+                      description: The name of the variable.
                       type: string
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                   required:
                   - parameter
@@ -1200,18 +1376,25 @@ spec:
                   parameters.'
                 type: string
               gcpSecretManager:
+                description: Parameters from Google.
                 properties:
                   credentials:
+                    description: A service account.
                     properties:
                       clientSecret:
+                        description: A service account's JSON key.
                         properties:
                           valueFrom:
+                            description: Where the value is kept.
                             properties:
                               secretKeyRef:
+                                description: One key of a Secret.
                                 properties:
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                 required:
                                 - name
@@ -1227,10 +1410,13 @@ spec:
                     - clientSecret
                     type: object
                   podIdentity:
+                    description: Sign in without keys.
                     properties:
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       identityId:
                         description: 'Azure: the client ID to sign in as.'
@@ -1244,8 +1430,10 @@ spec:
                         - ""
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -1261,13 +1449,17 @@ spec:
                     - provider
                     type: object
                   secrets:
+                    description: The parameters to read.
                     items:
                       properties:
                         id:
+                          description: The secret's ID.
                           type: string
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         version:
+                          description: 'Its version. Default: the latest.'
                           type: string
                       required:
                       - parameter
@@ -1278,16 +1470,20 @@ spec:
                 - secrets
                 type: object
               hashiCorpVault:
+                description: Parameters from Vault.
                 properties:
                   address:
+                    description: Vault's URL.
                     type: string
                   authentication:
+                    description: How to sign in.
                     enum:
                     - kubernetes
                     - token
                     - ""
                     type: string
                   credential:
+                    description: What to sign in with.
                     properties:
                       serviceAccount:
                         description: A token file on the operator.
@@ -1296,41 +1492,58 @@ spec:
                         description: A ServiceAccount in the ScaledJob's namespace.
                         type: string
                       token:
+                        description: A Vault token.
                         type: string
                     type: object
                   mount:
+                    description: 'For kubernetes: the path of that auth method.'
                     type: string
                   namespace:
+                    description: A namespace of Vault Enterprise.
                     type: string
                   role:
+                    description: 'For kubernetes: the role to sign in as.'
                     type: string
                   secrets:
+                    description: The parameters to read.
                     items:
                       properties:
                         key:
+                          description: The key in that secret.
                           type: string
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         path:
+                          description: The secret's path in Vault's API.
                           type: string
                         pkiData:
+                          description: 'For pki: the certificate to ask for.'
                           properties:
                             altNames:
+                              description: Its other DNS names, separated by commas.
                               type: string
                             commonName:
+                              description: The certificate's common name.
                               type: string
                             format:
+                              description: Its encoding, such as pem.
                               type: string
                             ipSans:
+                              description: Its IP addresses, separated by commas.
                               type: string
                             otherSans:
+                              description: Its other names, as Vault writes them.
                               type: string
                             ttl:
+                              description: How long it lasts, such as 24h.
                               type: string
                             uriSans:
+                              description: Its URIs, separated by commas.
                               type: string
                           type: object
                         type:
+                          description: The kind of secrets engine.
                           enum:
                           - pki
                           - secret
@@ -1349,18 +1562,25 @@ spec:
                 - secrets
                 type: object
               oauth2:
+                description: An OAuth client, given to the trigger as parameters.
                 properties:
                   clientId:
+                    description: The client's ID.
                     type: string
                   clientSecret:
+                    description: The client's secret.
                     properties:
                       valueFrom:
+                        description: Where the value is kept.
                         properties:
                           secretKeyRef:
+                            description: One key of a Secret.
                             properties:
                               key:
+                                description: The key in that Secret.
                                 type: string
                               name:
+                                description: The name of a Secret.
                                 type: string
                             required:
                             - name
@@ -1373,16 +1593,20 @@ spec:
                     - valueFrom
                     type: object
                   scopes:
+                    description: The scopes to ask for.
                     items:
                       type: string
                     type: array
                   tokenUrl:
+                    description: Where tokens are issued.
                     type: string
                   tokenUrlParams:
                     additionalProperties:
                       type: string
+                    description: More fields of the request.
                     type: object
                   type:
+                    description: The grant.
                     enum:
                     - clientCredentials
                     - ""
@@ -1396,8 +1620,10 @@ spec:
                   that.
                 properties:
                   externalID:
+                    description: 'AWS: the role''s external ID.'
                     type: string
                   identityAuthorityHost:
+                    description: 'Azure: where that tenant signs in.'
                     type: string
                   identityId:
                     description: 'Azure: the client ID to sign in as.'
@@ -1410,8 +1636,10 @@ spec:
                     - ""
                     type: string
                   identityTenantId:
+                    description: 'Azure: the tenant, if it is not the operator''s.'
                     type: string
                   provider:
+                    description: The cloud.
                     enum:
                     - aws
                     - aws-eks
@@ -1431,10 +1659,13 @@ spec:
                 items:
                   properties:
                     key:
+                      description: The key in it.
                       type: string
                     name:
+                      description: The name of the Secret or ConfigMap.
                       type: string
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                   required:
                   - parameter

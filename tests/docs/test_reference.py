@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from docs.generate import fields
 from docs.generate.pages import PAGES, text_of
 from jobtide.operator.scrape import Scraper
 from tests.support.cli import jobtide
@@ -78,3 +79,9 @@ def test_every_reason_of_a_condition_or_an_event_is_there():
 def test_the_page_of_conditions_names_nothing_that_the_source_lacks():
     joined = {start + end for start, ends in JOINED.items() for end in ends}
     assert names_in("reference/conditions.md") - words_in_source() == joined
+
+
+def test_every_field_has_a_description():
+    rows = [row for block in fields.blocks() for row in block.splitlines() if row.startswith("|")]
+    assert len(rows) > 100
+    assert [row for row in rows if not row.split("|")[-2].strip()] == []

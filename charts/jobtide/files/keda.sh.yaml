@@ -57,6 +57,7 @@ spec:
                     - ''
                     type: string
                     description: 'How an immediate rollout deletes Jobs. Default: background.'
+                description: What a new template does to Jobs.
               scalingStrategy:
                 type: object
                 properties:
@@ -109,6 +110,7 @@ spec:
                     type: string
                     description: minReplicaCount is spare workers on top of demand (the default), or a
                       floor.
+                description: How Jobs are counted.
               jobTargetRef:
                 description: A batch/v1 JobSpec, passed on whole.
                 type: object
@@ -122,6 +124,7 @@ spec:
                 type: string
                 description: The old spelling of rollout.strategy, which it outranks.
               triggers:
+                description: The backlogs to read.
                 minItems: 1
                 maxItems: 100
                 type: array
@@ -144,8 +147,10 @@ spec:
                       type: object
                       properties:
                         name:
+                          description: The name of the authentication object.
                           type: string
                         kind:
+                          description: Its kind.
                           enum:
                           - ClusterTriggerAuthentication
                           - TriggerAuthentication
@@ -299,6 +304,7 @@ spec:
                 type: object
                 properties:
                   provider:
+                    description: The cloud.
                     enum:
                     - aws
                     - aws-eks
@@ -311,13 +317,16 @@ spec:
                     description: 'Azure: the client ID to sign in as.'
                     type: string
                   identityTenantId:
+                    description: 'Azure: the tenant, if it is not the operator''s.'
                     type: string
                   identityAuthorityHost:
+                    description: 'Azure: where that tenant signs in.'
                     type: string
                   roleArn:
                     description: 'AWS: the role to assume.'
                     type: string
                   externalID:
+                    description: 'AWS: the role''s external ID.'
                     type: string
                   identityOwner:
                     enum:
@@ -336,8 +345,10 @@ spec:
                   type: object
                   properties:
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                     name:
+                      description: The name of the variable.
                       type: string
                     containerName:
                       description: By default, the first container.
@@ -355,10 +366,13 @@ spec:
                   type: object
                   properties:
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                     name:
+                      description: The name of the Secret or ConfigMap.
                       type: string
                     key:
+                      description: The key in it.
                       type: string
                   required:
                   - parameter
@@ -371,10 +385,13 @@ spec:
                   type: object
                   properties:
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                     name:
+                      description: The name of the Secret or ConfigMap.
                       type: string
                     key:
+                      description: The key in it.
                       type: string
                   required:
                   - parameter
@@ -384,25 +401,32 @@ spec:
                 type: object
                 properties:
                   address:
+                    description: Vault's URL.
                     type: string
                   authentication:
+                    description: How to sign in.
                     enum:
                     - kubernetes
                     - token
                     - ''
                     type: string
                   secrets:
+                    description: The parameters to read.
                     type: array
                     items:
                       type: object
                       properties:
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         path:
+                          description: The secret's path in Vault's API.
                           type: string
                         key:
+                          description: The key in that secret.
                           type: string
                         type:
+                          description: The kind of secrets engine.
                           enum:
                           - pki
                           - secret
@@ -413,29 +437,39 @@ spec:
                           type: object
                           properties:
                             commonName:
+                              description: The certificate's common name.
                               type: string
                             altNames:
+                              description: Its other DNS names, separated by commas.
                               type: string
                             ipSans:
+                              description: Its IP addresses, separated by commas.
                               type: string
                             uriSans:
+                              description: Its URIs, separated by commas.
                               type: string
                             otherSans:
+                              description: Its other names, as Vault writes them.
                               type: string
                             ttl:
+                              description: How long it lasts, such as 24h.
                               type: string
                             format:
+                              description: Its encoding, such as pem.
                               type: string
+                          description: 'For pki: the certificate to ask for.'
                       required:
                       - parameter
                       - path
                       - key
                   namespace:
+                    description: A namespace of Vault Enterprise.
                     type: string
                   credential:
                     type: object
                     properties:
                       token:
+                        description: A Vault token.
                         type: string
                       serviceAccount:
                         description: A token file on the operator.
@@ -443,29 +477,38 @@ spec:
                       serviceAccountName:
                         description: A ServiceAccount in the ScaledJob's namespace.
                         type: string
+                    description: What to sign in with.
                   role:
+                    description: 'For kubernetes: the role to sign in as.'
                     type: string
                   mount:
+                    description: 'For kubernetes: the path of that auth method.'
                     type: string
                 required:
                 - address
                 - authentication
                 - secrets
+                description: Parameters from Vault.
               azureKeyVault:
                 type: object
                 properties:
                   vaultUri:
+                    description: The vault's URL.
                     type: string
                   secrets:
+                    description: The parameters to read.
                     type: array
                     items:
                       type: object
                       properties:
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         name:
+                          description: The secret's name.
                           type: string
                         version:
+                          description: 'Its version. Default: the latest.'
                           type: string
                       required:
                       - parameter
@@ -474,8 +517,10 @@ spec:
                     type: object
                     properties:
                       clientId:
+                        description: The application's client ID.
                         type: string
                       tenantId:
+                        description: Its tenant.
                         type: string
                       clientSecret:
                         type: object
@@ -487,24 +532,31 @@ spec:
                                 type: object
                                 properties:
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                 required:
                                 - name
                                 - key
+                                description: One key of a Secret.
                             required:
                             - secretKeyRef
+                            description: Where the value is kept.
                         required:
                         - valueFrom
+                        description: Its secret.
                     required:
                     - clientId
                     - tenantId
                     - clientSecret
+                    description: An application's keys.
                   podIdentity:
                     type: object
                     properties:
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -517,13 +569,16 @@ spec:
                         description: 'Azure: the client ID to sign in as.'
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       roleArn:
                         description: 'AWS: the role to assume.'
                         type: string
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityOwner:
                         enum:
@@ -534,33 +589,43 @@ spec:
                         description: 'AWS: `workload` assumes the role of the Job''s ServiceAccount.'
                     required:
                     - provider
+                    description: Sign in without keys.
                   cloud:
                     type: object
                     properties:
                       type:
+                        description: The cloud's name, or Private.
                         type: string
                       keyVaultResourceURL:
+                        description: 'For Private: the resource that tokens are for.'
                         type: string
                       activeDirectoryEndpoint:
+                        description: 'For Private: where to sign in.'
                         type: string
                     required:
                     - type
+                    description: 'Default: the cloud of vaultUri.'
                 required:
                 - vaultUri
                 - secrets
+                description: Parameters from Key Vault.
               gcpSecretManager:
                 type: object
                 properties:
                   secrets:
+                    description: The parameters to read.
                     type: array
                     items:
                       type: object
                       properties:
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         id:
+                          description: The secret's ID.
                           type: string
                         version:
+                          description: 'Its version. Default: the latest.'
                           type: string
                       required:
                       - parameter
@@ -578,22 +643,29 @@ spec:
                                 type: object
                                 properties:
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                 required:
                                 - name
                                 - key
+                                description: One key of a Secret.
                             required:
                             - secretKeyRef
+                            description: Where the value is kept.
                         required:
                         - valueFrom
+                        description: A service account's JSON key.
                     required:
                     - clientSecret
+                    description: A service account.
                   podIdentity:
                     type: object
                     properties:
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -606,13 +678,16 @@ spec:
                         description: 'Azure: the client ID to sign in as.'
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       roleArn:
                         description: 'AWS: the role to assume.'
                         type: string
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityOwner:
                         enum:
@@ -623,23 +698,30 @@ spec:
                         description: 'AWS: `workload` assumes the role of the Job''s ServiceAccount.'
                     required:
                     - provider
+                    description: Sign in without keys.
                 required:
                 - secrets
+                description: Parameters from Google.
               awsSecretManager:
                 type: object
                 properties:
                   secrets:
+                    description: The parameters to read.
                     type: array
                     items:
                       type: object
                       properties:
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         name:
+                          description: The secret's name or ARN.
                           type: string
                         versionId:
+                          description: One version of it.
                           type: string
                         versionStage:
+                          description: A stage, such as AWSPREVIOUS.
                           type: string
                         secretKey:
                           description: Take this key of a JSON secret.
@@ -660,16 +742,21 @@ spec:
                                 type: object
                                 properties:
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                 required:
                                 - name
                                 - key
+                                description: One key of a Secret.
                             required:
                             - secretKeyRef
+                            description: Where the value is kept.
                         required:
                         - valueFrom
+                        description: The access key's ID.
                       accessSecretKey:
                         type: object
                         properties:
@@ -680,16 +767,21 @@ spec:
                                 type: object
                                 properties:
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                 required:
                                 - name
                                 - key
+                                description: One key of a Secret.
                             required:
                             - secretKeyRef
+                            description: Where the value is kept.
                         required:
                         - valueFrom
+                        description: The secret access key.
                       accessToken:
                         type: object
                         properties:
@@ -700,23 +792,30 @@ spec:
                                 type: object
                                 properties:
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                 required:
                                 - name
                                 - key
+                                description: One key of a Secret.
                             required:
                             - secretKeyRef
+                            description: Where the value is kept.
                         required:
                         - valueFrom
+                        description: A session token.
                     required:
                     - accessKey
                     - accessSecretKey
+                    description: Keys to sign in with.
                   podIdentity:
                     type: object
                     properties:
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -729,13 +828,16 @@ spec:
                         description: 'Azure: the client ID to sign in as.'
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       roleArn:
                         description: 'AWS: the role to assume.'
                         type: string
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityOwner:
                         enum:
@@ -746,10 +848,13 @@ spec:
                         description: 'AWS: `workload` assumes the role of the Job''s ServiceAccount.'
                     required:
                     - provider
+                    description: Sign in without keys.
                   region:
+                    description: The secrets' region.
                     type: string
                 required:
                 - secrets
+                description: Parameters from AWS.
               boundServiceAccountToken:
                 description: Parameters that are ServiceAccount tokens.
                 type: array
@@ -757,8 +862,10 @@ spec:
                   type: object
                   properties:
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                     serviceAccountName:
+                      description: The ServiceAccount that the token is for.
                       type: string
                   required:
                   - parameter
@@ -767,10 +874,13 @@ spec:
                 type: object
                 properties:
                   clientId:
+                    description: The client's ID.
                     type: string
                   tokenUrl:
+                    description: Where tokens are issued.
                     type: string
                   type:
+                    description: The grant.
                     enum:
                     - clientCredentials
                     - ''
@@ -785,27 +895,35 @@ spec:
                             type: object
                             properties:
                               name:
+                                description: The name of a Secret.
                                 type: string
                               key:
+                                description: The key in that Secret.
                                 type: string
                             required:
                             - name
                             - key
+                            description: One key of a Secret.
                         required:
                         - secretKeyRef
+                        description: Where the value is kept.
                     required:
                     - valueFrom
+                    description: The client's secret.
                   scopes:
+                    description: The scopes to ask for.
                     type: array
                     items:
                       type: string
                   tokenUrlParams:
+                    description: More fields of the request.
                     type: object
                     additionalProperties:
                       type: string
                 required:
                 - clientId
                 - tokenUrl
+                description: An OAuth client, given to the trigger as parameters.
               allowedNamespaces:
                 type: array
                 items:
@@ -880,6 +998,7 @@ spec:
                 type: object
                 properties:
                   provider:
+                    description: The cloud.
                     enum:
                     - aws
                     - aws-eks
@@ -892,13 +1011,16 @@ spec:
                     description: 'Azure: the client ID to sign in as.'
                     type: string
                   identityTenantId:
+                    description: 'Azure: the tenant, if it is not the operator''s.'
                     type: string
                   identityAuthorityHost:
+                    description: 'Azure: where that tenant signs in.'
                     type: string
                   roleArn:
                     description: 'AWS: the role to assume.'
                     type: string
                   externalID:
+                    description: 'AWS: the role''s external ID.'
                     type: string
                   identityOwner:
                     enum:
@@ -917,8 +1039,10 @@ spec:
                   type: object
                   properties:
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                     name:
+                      description: The name of the variable.
                       type: string
                     containerName:
                       description: By default, the first container.
@@ -936,10 +1060,13 @@ spec:
                   type: object
                   properties:
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                     name:
+                      description: The name of the Secret or ConfigMap.
                       type: string
                     key:
+                      description: The key in it.
                       type: string
                   required:
                   - parameter
@@ -952,10 +1079,13 @@ spec:
                   type: object
                   properties:
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                     name:
+                      description: The name of the Secret or ConfigMap.
                       type: string
                     key:
+                      description: The key in it.
                       type: string
                   required:
                   - parameter
@@ -965,25 +1095,32 @@ spec:
                 type: object
                 properties:
                   address:
+                    description: Vault's URL.
                     type: string
                   authentication:
+                    description: How to sign in.
                     enum:
                     - kubernetes
                     - token
                     - ''
                     type: string
                   secrets:
+                    description: The parameters to read.
                     type: array
                     items:
                       type: object
                       properties:
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         path:
+                          description: The secret's path in Vault's API.
                           type: string
                         key:
+                          description: The key in that secret.
                           type: string
                         type:
+                          description: The kind of secrets engine.
                           enum:
                           - pki
                           - secret
@@ -994,29 +1131,39 @@ spec:
                           type: object
                           properties:
                             commonName:
+                              description: The certificate's common name.
                               type: string
                             altNames:
+                              description: Its other DNS names, separated by commas.
                               type: string
                             ipSans:
+                              description: Its IP addresses, separated by commas.
                               type: string
                             uriSans:
+                              description: Its URIs, separated by commas.
                               type: string
                             otherSans:
+                              description: Its other names, as Vault writes them.
                               type: string
                             ttl:
+                              description: How long it lasts, such as 24h.
                               type: string
                             format:
+                              description: Its encoding, such as pem.
                               type: string
+                          description: 'For pki: the certificate to ask for.'
                       required:
                       - parameter
                       - path
                       - key
                   namespace:
+                    description: A namespace of Vault Enterprise.
                     type: string
                   credential:
                     type: object
                     properties:
                       token:
+                        description: A Vault token.
                         type: string
                       serviceAccount:
                         description: A token file on the operator.
@@ -1024,29 +1171,38 @@ spec:
                       serviceAccountName:
                         description: A ServiceAccount in the ScaledJob's namespace.
                         type: string
+                    description: What to sign in with.
                   role:
+                    description: 'For kubernetes: the role to sign in as.'
                     type: string
                   mount:
+                    description: 'For kubernetes: the path of that auth method.'
                     type: string
                 required:
                 - address
                 - authentication
                 - secrets
+                description: Parameters from Vault.
               azureKeyVault:
                 type: object
                 properties:
                   vaultUri:
+                    description: The vault's URL.
                     type: string
                   secrets:
+                    description: The parameters to read.
                     type: array
                     items:
                       type: object
                       properties:
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         name:
+                          description: The secret's name.
                           type: string
                         version:
+                          description: 'Its version. Default: the latest.'
                           type: string
                       required:
                       - parameter
@@ -1055,8 +1211,10 @@ spec:
                     type: object
                     properties:
                       clientId:
+                        description: The application's client ID.
                         type: string
                       tenantId:
+                        description: Its tenant.
                         type: string
                       clientSecret:
                         type: object
@@ -1068,24 +1226,31 @@ spec:
                                 type: object
                                 properties:
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                 required:
                                 - name
                                 - key
+                                description: One key of a Secret.
                             required:
                             - secretKeyRef
+                            description: Where the value is kept.
                         required:
                         - valueFrom
+                        description: Its secret.
                     required:
                     - clientId
                     - tenantId
                     - clientSecret
+                    description: An application's keys.
                   podIdentity:
                     type: object
                     properties:
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -1098,13 +1263,16 @@ spec:
                         description: 'Azure: the client ID to sign in as.'
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       roleArn:
                         description: 'AWS: the role to assume.'
                         type: string
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityOwner:
                         enum:
@@ -1115,33 +1283,43 @@ spec:
                         description: 'AWS: `workload` assumes the role of the Job''s ServiceAccount.'
                     required:
                     - provider
+                    description: Sign in without keys.
                   cloud:
                     type: object
                     properties:
                       type:
+                        description: The cloud's name, or Private.
                         type: string
                       keyVaultResourceURL:
+                        description: 'For Private: the resource that tokens are for.'
                         type: string
                       activeDirectoryEndpoint:
+                        description: 'For Private: where to sign in.'
                         type: string
                     required:
                     - type
+                    description: 'Default: the cloud of vaultUri.'
                 required:
                 - vaultUri
                 - secrets
+                description: Parameters from Key Vault.
               gcpSecretManager:
                 type: object
                 properties:
                   secrets:
+                    description: The parameters to read.
                     type: array
                     items:
                       type: object
                       properties:
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         id:
+                          description: The secret's ID.
                           type: string
                         version:
+                          description: 'Its version. Default: the latest.'
                           type: string
                       required:
                       - parameter
@@ -1159,22 +1337,29 @@ spec:
                                 type: object
                                 properties:
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                 required:
                                 - name
                                 - key
+                                description: One key of a Secret.
                             required:
                             - secretKeyRef
+                            description: Where the value is kept.
                         required:
                         - valueFrom
+                        description: A service account's JSON key.
                     required:
                     - clientSecret
+                    description: A service account.
                   podIdentity:
                     type: object
                     properties:
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -1187,13 +1372,16 @@ spec:
                         description: 'Azure: the client ID to sign in as.'
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       roleArn:
                         description: 'AWS: the role to assume.'
                         type: string
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityOwner:
                         enum:
@@ -1204,23 +1392,30 @@ spec:
                         description: 'AWS: `workload` assumes the role of the Job''s ServiceAccount.'
                     required:
                     - provider
+                    description: Sign in without keys.
                 required:
                 - secrets
+                description: Parameters from Google.
               awsSecretManager:
                 type: object
                 properties:
                   secrets:
+                    description: The parameters to read.
                     type: array
                     items:
                       type: object
                       properties:
                         parameter:
+                          description: The trigger's key that gets the value.
                           type: string
                         name:
+                          description: The secret's name or ARN.
                           type: string
                         versionId:
+                          description: One version of it.
                           type: string
                         versionStage:
+                          description: A stage, such as AWSPREVIOUS.
                           type: string
                         secretKey:
                           description: Take this key of a JSON secret.
@@ -1241,16 +1436,21 @@ spec:
                                 type: object
                                 properties:
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                 required:
                                 - name
                                 - key
+                                description: One key of a Secret.
                             required:
                             - secretKeyRef
+                            description: Where the value is kept.
                         required:
                         - valueFrom
+                        description: The access key's ID.
                       accessSecretKey:
                         type: object
                         properties:
@@ -1261,16 +1461,21 @@ spec:
                                 type: object
                                 properties:
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                 required:
                                 - name
                                 - key
+                                description: One key of a Secret.
                             required:
                             - secretKeyRef
+                            description: Where the value is kept.
                         required:
                         - valueFrom
+                        description: The secret access key.
                       accessToken:
                         type: object
                         properties:
@@ -1281,23 +1486,30 @@ spec:
                                 type: object
                                 properties:
                                   name:
+                                    description: The name of a Secret.
                                     type: string
                                   key:
+                                    description: The key in that Secret.
                                     type: string
                                 required:
                                 - name
                                 - key
+                                description: One key of a Secret.
                             required:
                             - secretKeyRef
+                            description: Where the value is kept.
                         required:
                         - valueFrom
+                        description: A session token.
                     required:
                     - accessKey
                     - accessSecretKey
+                    description: Keys to sign in with.
                   podIdentity:
                     type: object
                     properties:
                       provider:
+                        description: The cloud.
                         enum:
                         - aws
                         - aws-eks
@@ -1310,13 +1522,16 @@ spec:
                         description: 'Azure: the client ID to sign in as.'
                         type: string
                       identityTenantId:
+                        description: 'Azure: the tenant, if it is not the operator''s.'
                         type: string
                       identityAuthorityHost:
+                        description: 'Azure: where that tenant signs in.'
                         type: string
                       roleArn:
                         description: 'AWS: the role to assume.'
                         type: string
                       externalID:
+                        description: 'AWS: the role''s external ID.'
                         type: string
                       identityOwner:
                         enum:
@@ -1327,10 +1542,13 @@ spec:
                         description: 'AWS: `workload` assumes the role of the Job''s ServiceAccount.'
                     required:
                     - provider
+                    description: Sign in without keys.
                   region:
+                    description: The secrets' region.
                     type: string
                 required:
                 - secrets
+                description: Parameters from AWS.
               boundServiceAccountToken:
                 description: Parameters that are ServiceAccount tokens.
                 type: array
@@ -1338,8 +1556,10 @@ spec:
                   type: object
                   properties:
                     parameter:
+                      description: The trigger's key that gets the value.
                       type: string
                     serviceAccountName:
+                      description: The ServiceAccount that the token is for.
                       type: string
                   required:
                   - parameter
@@ -1348,10 +1568,13 @@ spec:
                 type: object
                 properties:
                   clientId:
+                    description: The client's ID.
                     type: string
                   tokenUrl:
+                    description: Where tokens are issued.
                     type: string
                   type:
+                    description: The grant.
                     enum:
                     - clientCredentials
                     - ''
@@ -1366,27 +1589,35 @@ spec:
                             type: object
                             properties:
                               name:
+                                description: The name of a Secret.
                                 type: string
                               key:
+                                description: The key in that Secret.
                                 type: string
                             required:
                             - name
                             - key
+                            description: One key of a Secret.
                         required:
                         - secretKeyRef
+                        description: Where the value is kept.
                     required:
                     - valueFrom
+                    description: The client's secret.
                   scopes:
+                    description: The scopes to ask for.
                     type: array
                     items:
                       type: string
                   tokenUrlParams:
+                    description: More fields of the request.
                     type: object
                     additionalProperties:
                       type: string
                 required:
                 - clientId
                 - tokenUrl
+                description: An OAuth client, given to the trigger as parameters.
               allowedNamespaces:
                 type: array
                 items:

@@ -6,14 +6,18 @@ import functools
 import re
 import zlib
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
+from jobtide.manifests.shapes import doc
+
 
 class AuthRef(msgspec.Struct, frozen=True):
-    name: str
-    kind: Literal["TriggerAuthentication", "ClusterTriggerAuthentication"] = "TriggerAuthentication"
+    name: Annotated[str, doc("The name of the authentication object.")]
+    kind: Annotated[
+        Literal["TriggerAuthentication", "ClusterTriggerAuthentication"], doc("Its kind.")
+    ] = "TriggerAuthentication"
 
 
 class TriggerSpec(msgspec.Struct, frozen=True, kw_only=True):

@@ -77,8 +77,8 @@ class StrategyFields(Fields, frozen=True, kw_only=True):
 class OptionFields(Fields, frozen=True, kw_only=True):
     """What the annotation `jobtide.sh/options` may hold. It outranks `spec`."""
 
-    rollout: RolloutFields | None = None
-    scaling_strategy: StrategyFields | None = None
+    rollout: Annotated[RolloutFields | None, doc("What a new template does to Jobs.")] = None
+    scaling_strategy: Annotated[StrategyFields | None, doc("How Jobs are counted.")] = None
 
 
 class VersionFields(OptionFields, frozen=True, kw_only=True):
@@ -93,7 +93,9 @@ class VersionFields(OptionFields, frozen=True, kw_only=True):
 class SpecFields(VersionFields, frozen=True, kw_only=True):
     """Which Job to run, and the backlog that decides how many."""
 
-    triggers: Annotated[tuple[TriggerFields, ...], Meta(min_length=1, max_length=100)]
+    triggers: Annotated[
+        tuple[TriggerFields, ...], Meta(min_length=1, max_length=100), doc("The backlogs to read.")
+    ]
     polling_interval: Annotated[Positive, doc("Seconds between reads of the triggers.")] = 30
     min_replica_count: Annotated[Count, doc("Jobs to keep running with no backlog.")] = 0
     max_replica_count: Annotated[
