@@ -1,13 +1,16 @@
 """What settings declare, and what the tools make of it."""
 
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
 
+from jobtide.api.policy import Policy
 from jobtide.manifests.problems import SpecError
+from jobtide.net import Address
 from jobtide.tools.simulate.gauges import gauge_of
 from jobtide.tools.validate.hosts import further_hosts
-from jobtide.triggers import Activation, Key, Reading, Settings, Target
+from jobtide.triggers import Activation, Key, Reading, Settings, Target, Trigger
 from tests.triggers.examples import example, installed
 from tests.triggers.kit import trigger_spec
 
@@ -46,6 +49,32 @@ def test_a_reading_has_what_is_declared_unless_it_is_given():
     assert mill.reading(3, held=1, held_until_done=False) == Reading(
         count=3, target=4, active=True, held=1
     )
+
+
+class Tube(Settings, frozen=True, kw_only=True):
+    held_in_count = False
+    evidence = "split"
+
+    name: Annotated[str, Key("The tube.")]
+
+    def host_and_port(self):
+        return Address("::1", 7)
+
+
+class Tubes(Trigger):
+    metric_format = "tube-{name}"
+    deadline_timeouts = 3
+
+    async def read(self):
+        return self.settings.reading(1)
+
+
+async def test_class_attributes_give_the_answers_that_no_key_changes():
+    settings = Tube(name="{name}")
+    trigger = Tubes(settings, SimpleNamespace(policy=Policy(timeout_s=5)))
+    assert (settings.evidence_kind(), settings.hosts()) == ("split", ["::1"])
+    assert (trigger.endpoint, trigger.metric, trigger.deadline_s) == ("[::1]:7", "tube-{name}", 15)
+    assert (await trigger.read()).includes_held is False
 
 
 def test_the_manuals_first_example_is_simulated_with_its_target(tmp_path):

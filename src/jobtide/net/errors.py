@@ -7,6 +7,7 @@ import socket
 import ssl
 from collections.abc import Iterator
 from http import HTTPStatus
+from typing import NamedTuple
 
 
 class NetError(Exception):
@@ -21,6 +22,14 @@ class StatusError(NetError):
         phrase = next((known.phrase for known in HTTPStatus if known == status), "")
         super().__init__(message or f"{endpoint}: HTTP {status} {phrase}".rstrip())
         self.status = status
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return endpoint(self.host, self.port)
 
 
 def endpoint(host: str, port: int | None) -> str:

@@ -11,11 +11,12 @@ import msgspec
 from jobtide.auth.clouds import aws_host
 from jobtide.auth.credentials import AwsKeys
 from jobtide.manifests.problems import Problem
+from jobtide.net import Address
 from jobtide.scalers.common.aws import AwsCredentialSettings, region_problems, signed_headers
 from jobtide.scalers.common.quota import Quota
 from jobtide.triggers import A, E, HttpUrl, Key, M, Reading, Settings, Target, Trigger, TriggerError
-from jobtide.triggers.settings import CloudLogin, EvidenceKind, WholeActivation
-from jobtide.triggers.urls import endpoint_of, host_of
+from jobtide.triggers.settings import CloudLogin, WholeActivation
+from jobtide.triggers.urls import address_of, host_of
 
 # AWS allows the counts a minute to settle.
 _STALE_S = 60.0
@@ -41,6 +42,8 @@ _REFUSALS = {
 
 
 class SqsSettings(Settings, frozen=True, kw_only=True):
+    evidence = "split"
+
     queue_url: Annotated[str, Key("The queue's URL, or its name.", M, E, name="queueURL")]
     aws_region: Annotated[str, Key("The queue's region.", M, A)]
     queue_length: Annotated[Target, Key("How many messages one Job takes.")] = 5
@@ -53,18 +56,14 @@ class SqsSettings(Settings, frozen=True, kw_only=True):
     def problems(self) -> Iterator[Problem]:
         return region_problems(self.aws_region, part_of_host=not self._endpoint)
 
-    def hosts(self) -> Iterator[str]:
-        if self._endpoint or self.aws_region:
-            yield host_of(self.url)
+    def host_and_port(self) -> Address | None:
+        return address_of(self.url) if self._endpoint or self.aws_region else None
 
     def cloud_login(self, given: Set[str]) -> CloudLogin | None:
         return CloudLogin("aws")
 
     def includes_held(self) -> bool:
         return self.scale_on_in_flight
-
-    def evidence_kind(self) -> EvidenceKind:
-        return "split"
 
     @property
     def url(self) -> str:
@@ -89,10 +88,6 @@ class SqsQueue(Trigger[SqsSettings]):
     extra = "aws"
     scaler_name = "awsSqsQueueScaler"
     min_interval_s = 1.0
-
-    @property
-    def endpoint(self) -> str:
-        return endpoint_of(self.settings.url)
 
     @property
     def metric(self) -> str:

@@ -9,18 +9,22 @@ from typing import Annotated
 from urllib.parse import quote_plus
 
 from jobtide.manifests.problems import Problem
+from jobtide.net import Address
 from jobtide.scalers.common.connections import Connections, shared_connections
-from jobtide.scalers.common.dsn import Address, parse_address, problems_in
+from jobtide.scalers.common.dsn import parse_address, problems_in
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.wire import dial
 from jobtide.triggers import Activation, Key, Reading, Settings, Target, Trigger, TriggerError
-from jobtide.triggers.settings import Duration, EvidenceKind
+from jobtide.triggers.settings import Duration
 
 _TUBE = r"(?!-)[A-Za-z0-9+/;.$_()-]{1,200}"
 _STATES = ("ready", "reserved", "delayed")
 
 
 class BeanstalkdSettings(Settings, frozen=True, kw_only=True):
+    held_in_count = True
+    evidence = "split"
+
     server: Annotated[str, Key("The server, as host:port.")]
     tube: Annotated[str, Key("The tube. One that does not exist is empty.")]
     value: Annotated[Target, Key("Jobs in the tube for one Job.")]
@@ -30,23 +34,14 @@ class BeanstalkdSettings(Settings, frozen=True, kw_only=True):
         Duration, Key("How long a read may take, where that is longer than the usual limit.")
     ] = Duration(0)
 
-    def address(self) -> Address:
+    def host_and_port(self) -> Address:
         return parse_address(self.server, 11300)
 
     def problems(self) -> Iterator[Problem]:
-        yield from problems_in("server", self.address)
+        yield from problems_in("server", self.host_and_port)
         # The name becomes part of a command.
         if not re.fullmatch(_TUBE, self.tube):
             yield Problem("tube", "use up to 200 letters, digits and -+/;.$_(), with no - first")
-
-    def hosts(self) -> list[str]:
-        return [self.address().host]
-
-    def includes_held(self) -> bool:
-        return True
-
-    def evidence_kind(self) -> EvidenceKind:
-        return "split"
 
 
 class _Session:
@@ -79,7 +74,7 @@ class Beanstalkd(Trigger[BeanstalkdSettings]):
     scaler_name = "BeanstalkdScaler"
 
     async def start(self) -> None:
-        address = self.settings.address()
+        address = self.settings.host_and_port()
         self._sessions: Connections[_Session] = await shared_connections(
             self.context, [address], address
         )
@@ -93,10 +88,6 @@ class Beanstalkd(Trigger[BeanstalkdSettings]):
         return settings.reading(waiting + reserved, waiting=waiting, held=reserved)
 
     @property
-    def endpoint(self) -> str:
-        return str(self.settings.address())
-
-    @property
     def metric(self) -> str:
         return f"beanstalkd-{quote_plus(self.settings.tube)}"
 
@@ -105,7 +96,7 @@ class Beanstalkd(Trigger[BeanstalkdSettings]):
         return max(super().deadline_s, self.settings.timeout)
 
     async def _connect(self) -> _Session:
-        address, policy = self.settings.address(), self.context.policy
+        address, policy = self.settings.host_and_port(), self.context.policy
 
         async def attempt(ip: str) -> _Session:
             wire = await dial(ip, address.port, policy.max_reply_bytes)

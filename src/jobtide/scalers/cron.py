@@ -48,6 +48,7 @@ def _next(schedule: str, after: datetime) -> datetime:
 
 class CronSettings(Settings, frozen=True, kw_only=True):
     is_level = True
+    held_in_count = True
 
     start: Annotated[str, Key("When the window opens: five cron fields.")]
     end: Annotated[str, Key("When it closes.")]
@@ -68,9 +69,6 @@ class CronSettings(Settings, frozen=True, kw_only=True):
             ZoneInfo(self.timezone)
         except (ValueError, KeyError, OSError):
             yield Problem("timezone", "use an IANA name such as Europe/Paris or UTC")
-
-    def includes_held(self) -> bool:
-        return True
 
     def window(self, now: float) -> tuple[bool, float]:
         """Whether it is open, and when that may change."""

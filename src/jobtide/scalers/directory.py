@@ -12,6 +12,8 @@ from jobtide.triggers import Activation, Key, Problem, Reading, Settings, Target
 
 
 class DirectorySettings(Settings, frozen=True, kw_only=True):
+    held_in_count = False  # A worker takes a file by moving it away.
+
     path: Annotated[str, Key("The folder; a relative path starts where jobtide was started.")]
     pattern: Annotated[
         str, Key("The names to count. As in a shell, * leaves out names that start with a dot.")
@@ -22,10 +24,6 @@ class DirectorySettings(Settings, frozen=True, kw_only=True):
     def problems(self) -> Iterator[Problem]:
         if "/" in self.pattern:
             yield Problem("pattern", "matches names within one folder; put the folder in path")
-
-    def includes_held(self) -> bool:
-        """A worker takes a file by moving it away."""
-        return False
 
 
 class Directory(Trigger[DirectorySettings]):

@@ -9,14 +9,12 @@ from jobtide.triggers import Activation, Key, Reading, Settings, Target, Trigger
 
 class WorkloadSettings(Settings, frozen=True, kw_only=True):
     is_level = True
+    held_in_count = True
 
     pod_selector: Annotated[str, Key("A label selector, such as app=web.")]
     value: Annotated[Target, Key("The pods for each Job.")]
     activation_value: Activation = 0
     group_by_node: Annotated[bool, Key("Count the nodes that those pods are on.")] = False
-
-    def includes_held(self) -> bool:
-        return True
 
 
 class KubernetesWorkload(Trigger[WorkloadSettings]):

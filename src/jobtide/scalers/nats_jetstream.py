@@ -9,13 +9,12 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from jobtide.auth.credentials import AuthError
-from jobtide.net import NetError
+from jobtide.net import Address, NetError
 from jobtide.scalers.common import dsn as parts
 from jobtide.scalers.common.concurrency import gather
-from jobtide.scalers.common.dsn import Address, DsnError
+from jobtide.scalers.common.dsn import DsnError
 from jobtide.scalers.common.http import HttpSettings, HttpTrigger
 from jobtide.triggers import A, Activation, Key, M, Problem, Reading, Target, TriggerError
-from jobtide.triggers.settings import EvidenceKind
 
 T = TypeVar("T")
 
@@ -25,6 +24,8 @@ _MOST_ACCOUNTS = "1000000"
 
 class NatsJetStreamSettings(HttpSettings, frozen=True, kw_only=True):
     learns_hosts = True
+    held_in_count = True
+    evidence = "counter"
 
     nats_server_monitoring_endpoint: Annotated[str, Key("As host:port, usually 8222.", A, M)]
     stream: Annotated[str, Key("The stream.")]
@@ -39,12 +40,12 @@ class NatsJetStreamSettings(HttpSettings, frozen=True, kw_only=True):
     def uses_tls(self) -> bool:
         return self.use_https
 
-    def address(self) -> Address:
+    def host_and_port(self) -> Address:
         port = 443 if self.use_https else 80
         return parts.parse_address(self.nats_server_monitoring_endpoint, port)
 
     def problems(self) -> Iterator[Problem]:
-        yield from parts.problems_in("natsServerMonitoringEndpoint", self.address)
+        yield from parts.problems_in("natsServerMonitoringEndpoint", self.host_and_port)
         if not (self.account or self.account_id):
             yield Problem(
                 "account|accountID", "is required, unless accountID is given; the default is $G"
@@ -54,15 +55,6 @@ class NatsJetStreamSettings(HttpSettings, frozen=True, kw_only=True):
         yield from super().unused(given)
         if self.account_id:
             yield "account"
-
-    def hosts(self) -> Iterator[str]:
-        yield self.address().host
-
-    def includes_held(self) -> bool:
-        return True
-
-    def evidence_kind(self) -> EvidenceKind:
-        return "counter"
 
 
 class _Cluster(msgspec.Struct, frozen=True):
@@ -110,11 +102,14 @@ class _Varz(msgspec.Struct):
 class NatsJetStream(HttpTrigger[NatsJetStreamSettings]):
     settings_type = NatsJetStreamSettings
     scaler_name = "natsJetStreamScaler"
+    metric_format = "nats-jetstream-{stream}"
+    # Leaves time to look for the leader while a server is silent.
+    deadline_timeouts = 4
 
     async def start(self) -> None:
         await super().start()
         settings = self.settings
-        self._server = settings.address()
+        self._server = settings.host_and_port()
         self._account = settings.account_id or settings.account
         """The ID, once it is known. Under an operator it is a public key, and not the name."""
         self._account_seen = False
@@ -135,24 +130,11 @@ class NatsJetStream(HttpTrigger[NatsJetStreamSettings]):
             needs_reclaim=True,
         )
 
-    @property
-    def endpoint(self) -> str:
-        return str(self.settings.address())
-
-    @property
-    def metric(self) -> str:
-        return f"nats-jetstream-{self.settings.stream}"
-
-    @property
-    def deadline_s(self) -> float:
-        """Leaves time to look for the leader while a server is silent."""
-        return 2 * super().deadline_s
-
     async def _consumer(self) -> _Consumer:
         try:
             jsz = await self._jsz(self._server)
         except NetError:
-            if self._server == self.settings.address():
+            if self._server == self.settings.host_and_port():
                 raise
         else:
             if consumer := self._led_by(jsz):
@@ -181,7 +163,7 @@ class NatsJetStream(HttpTrigger[NatsJetStreamSettings]):
 
     async def _servers(self) -> list[Address]:
         """Where the cluster's monitoring ports may be. Servers do not tell those of their peers."""
-        given = self.settings.address()
+        given = self.settings.host_and_port()
         varz = await self._get(given, "varz", _Varz)
         hosts = [parts.split_address(url)[0] for url in varz.connect_urls]
         if not hosts:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import ClassVar, Generic, TypeVar
 
+from msgspec.structs import asdict
+
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.reading import Reading
-from jobtide.triggers.settings import Role, Settings, value_of
-from jobtide.triggers.urls import endpoint_of
+from jobtide.triggers.settings import Settings
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
@@ -28,6 +29,10 @@ class Trigger(ABC, Generic[SettingsT]):
     local_only: ClassVar[bool] = False
     scaler_name: ClassVar[str] = ""
     """The `scaler` label of metrics, for a trigger with no name. By default, the type."""
+    metric_format: ClassVar[str] = ""
+    """For `metric`, with the settings' fields in braces: `redis-{list_name}`."""
+    deadline_timeouts: ClassVar[int] = 2
+    """For `deadline_s`, in the policy's timeouts. Two leave time for a token and a request."""
 
     def __init__(self, settings: SettingsT, context: Context) -> None:
         self.settings = settings
@@ -49,18 +54,18 @@ class Trigger(ABC, Generic[SettingsT]):
 
     @property
     def endpoint(self) -> str:
-        """The `host:port` that errors name. By default, that of the settings' `HttpUrl` field."""
-        return endpoint_of(value_of(self.settings, Role.URL, ""))
+        """The `host:port` that errors name."""
+        return str(self.settings.host_and_port() or "")
 
     @property
     def metric(self) -> str:
-        """The metric's name, without the `s0-` before it."""
-        return self.context.spec.type
+        """The metric's name, without the `s0-` before it. By default, the type."""
+        return self.metric_format.format_map(asdict(self.settings)) or self.context.spec.type
 
     @property
     def deadline_s(self) -> float:
-        """For `start`, and for each read. The default leaves time for a token and a request."""
-        return 2 * self.context.policy.timeout_s
+        """For `start`, and for each read."""
+        return self.deadline_timeouts * self.context.policy.timeout_s
 
     @property
     def min_interval_s(self) -> float:

@@ -27,7 +27,7 @@ from jobtide.triggers.settings import (
     layout,
     unwrap,
 )
-from jobtide.triggers.urls import url_problems
+from jobtide.triggers.urls import is_http
 from jobtide.triggers.values import accepts, parse
 
 QUIET_KEYS = ("metricName", "includesHeld", "staleness")
@@ -55,6 +55,8 @@ class Bound(msgspec.Struct, frozen=True):
 async def bind(settings: type[Settings], spec: TriggerSpec, credentials: Credentials) -> Bound:
     """Asks only for declared keys, and for each only until a place has it."""
     binder = _Binder(spec)
+    # For each key that the authentication object gave, the name that it has there.
+    parameters: dict[str, str] = {}
     for field in all_fields(settings):
         for place, name in binder.candidates(field):
             try:
@@ -68,13 +70,10 @@ async def bind(settings: type[Settings], spec: TriggerSpec, credentials: Credent
             if text:
                 binder.take(field, text, place)
                 if place is A:
-                    binder.parameters[field.names[0]] = name
+                    parameters[field.names[0]] = name
                 break
-    return binder.finish(settings, await _shared(binder.parameters, credentials))
-
-
-async def _shared(parameters: Mapping[str, str], credentials: Credentials) -> set[str]:
-    return {key for key, name in parameters.items() if await credentials.is_shared(name)}
+    shared = {key for key, name in parameters.items() if await credentials.is_shared(name)}
+    return binder.finish(settings, shared)
 
 
 def bind_offline(
@@ -104,8 +103,6 @@ class _Binder:
     def __init__(self, spec: TriggerSpec) -> None:
         self.spec = spec
         self.values: dict[str, Any] = {}
-        self.parameters: dict[str, str] = {}
-        """For each key that the authentication object gave, the name that it has there."""
         self.unknown: set[str] = set()
         self.errors: list[tuple[str, Problem]] = []
         """Each with the key that is at fault."""
@@ -239,8 +236,9 @@ def _parts(settings: Settings) -> Iterator[Settings]:
 
 def _url_problems(part: Settings) -> Iterator[Problem]:
     for field in layout(type(part)).fields:
-        if field.role is Role.URL and (url := getattr(part, field.attribute)):
-            yield from url_problems(field.names[0], url)
+        if field.role is Role.URL and (url := getattr(part, field.attribute)) and not is_http(url):
+            fix = "use a URL such as http://host:port/path or https://host/path"
+            yield Problem(field.names[0], fix)
 
 
 def _hosts(parts: Iterable[Settings]) -> frozenset[str]:

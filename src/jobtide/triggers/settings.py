@@ -12,8 +12,10 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, NewType
 import msgspec
 
 from jobtide.manifests.problems import Problem
+from jobtide.net.errors import Address
+from jobtide.runtime.redaction import Redacted
 from jobtide.triggers.reading import Reading
-from jobtide.triggers.urls import host_of
+from jobtide.triggers.urls import address_of
 
 
 class Location(enum.Enum):
@@ -93,13 +95,17 @@ class CloudLogin(NamedTuple):
     """What is wrong with that setting's value, if it is given."""
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True):
+class Settings(Redacted, frozen=True, kw_only=True):
     """A trigger's keys. A field that is itself a Settings adds its keys to the same level."""
 
     takes_any_key: ClassVar[bool] = False
     """Whether keys that are not declared have a use, and so deserve no warning."""
     held_key: ClassVar[str] = ""
     """A key that puts held work in the count if true, and whose default follows the strategy."""
+    held_in_count: ClassVar[bool | None] = None
+    """The default of `includes_held`, for a type in which no key changes that."""
+    evidence: ClassVar[EvidenceKind] = "count"
+    """Likewise, the default of `evidence_kind`."""
     is_level: ClassVar[bool] = False
     """The count is a number of Jobs to keep running, so work does not make it fall."""
     held_until_done: ClassVar[bool] = False
@@ -132,13 +138,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         """
         return ()
 
+    def host_and_port(self) -> Address | None:
+        """The server, for `hosts` and the trigger's `endpoint`. By default, the `HttpUrl`'s."""
+        return address_of(value_of(self, Role.URL, ""))
+
     def hosts(self) -> Iterable[str]:
         """Every host that the trigger connects to by these settings, with no scheme or port.
 
         It is also called with some keys left out, to learn which hosts an authentication object
         names by itself. Raising then counts as naming none.
         """
-        return [host_of(value_of(self, Role.URL, ""))]
+        return [server.host] if (server := self.host_and_port()) else []
 
     def hosts_advice(self) -> str:
         """A sentence for whoever lists `hosts` in allowedHosts, if that will not be enough."""
@@ -150,11 +160,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     def includes_held(self) -> bool | None:
         """Whether the count includes work that a worker has taken. None: only the user knows."""
-        return None
+        return self.held_in_count
 
     def evidence_kind(self) -> EvidenceKind:
         """What a reading shows of the work, for the simulator to imitate."""
-        return "count"
+        return self.evidence
 
     def thresholds(self) -> Thresholds:
         """By default, from the first `Target` field and the first `Activation` field."""
@@ -171,9 +181,6 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             "level": self.is_level,
         }
         return Reading(count=count, **declared | fields)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(…)"
 
 
 class Field(msgspec.Struct, frozen=True):

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 from yarl import URL
 
-from jobtide.manifests.problems import Problem
-from jobtide.net.errors import endpoint
+from jobtide.net.errors import Address
 
 
 def _parse(url: str) -> URL:
@@ -27,14 +25,10 @@ def host_of(url: str) -> str:
     return _parse(url).raw_host or ""
 
 
-def endpoint_of(url: str) -> str:
-    """`host:port`, or empty if there is no host."""
+def address_of(url: str) -> Address | None:
     parsed = _parse(url)
-    return endpoint(parsed.raw_host, parsed.port) if parsed.raw_host else ""
+    return Address(parsed.raw_host, parsed.port or 0) if parsed.raw_host else None
 
 
-def url_problems(key: str, url: str) -> Iterator[Problem]:
-    """For `Settings.problems`: whether this key's value is an HTTP URL."""
-    parsed = _parse(url)
-    if parsed.scheme not in ("http", "https") or not parsed.raw_host:
-        yield Problem(key, "use a URL such as http://host:port/path or https://host/path")
+def is_http(url: str) -> bool:
+    return _parse(url).scheme in ("http", "https") and bool(host_of(url))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Set
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 from urllib.parse import unquote
 
 from jobtide.net import Reply
 from jobtide.scalers.azure.glob import GlobError, to_re2
-from jobtide.scalers.azure.storage import StorageSettings, StorageTrigger, name_problems
+from jobtide.scalers.azure.storage import StorageSettings, StorageTrigger
 from jobtide.scalers.common.azure import compile_re2, xml_of
 from jobtide.triggers import A, Activation, E, Key, M, Problem, Reading, Target
 
@@ -16,9 +16,12 @@ _PAGE_SIZE = 5000
 
 
 class BlobSettings(StorageSettings, frozen=True, kw_only=True):
-    service: ClassVar = "blob"
+    service = "blob"
+    name_key = "blobContainerName"
+    held_in_count = True
+
     connection: Annotated[str, Key("The connection string.", A, E, M, secret=True)] = ""
-    blob_container_name: Annotated[str, Key("The container.")]
+    name: Annotated[str, Key("The container.", name="blobContainerName")]
     blob_count: Annotated[Target, Key("The blobs that one Job takes.")] = 5
     activation_blob_count: Activation = 0
     blob_prefix: Annotated[str, Key("The folder to count in, without the delimiter.")] = ""
@@ -30,7 +33,6 @@ class BlobSettings(StorageSettings, frozen=True, kw_only=True):
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
-        yield from name_problems("blobContainerName", self.blob_container_name)
         try:
             self.expression()
         except GlobError as error:
@@ -41,9 +43,6 @@ class BlobSettings(StorageSettings, frozen=True, kw_only=True):
         if self.glob_pattern and not self.blob_prefix:
             yield "recursive"
 
-    def includes_held(self) -> bool:
-        return True
-
     def expression(self) -> str:
         """No blob's name starts with a slash, so the pattern's is dropped."""
         return to_re2(self.glob_pattern.removeprefix("/"))
@@ -52,16 +51,9 @@ class BlobSettings(StorageSettings, frozen=True, kw_only=True):
 class AzureBlob(StorageTrigger[BlobSettings]):
     settings_type = BlobSettings
     scaler_name = "azureBlobScaler"
-    name_key = "blobContainerName"
-
-    @property
-    def metric(self) -> str:
-        return f"azure-blob-{self.settings.blob_container_name}"
-
-    @property
-    def deadline_s(self) -> float:
-        """A large container takes many pages."""
-        return 10 * self.context.policy.timeout_s
+    metric_format = "azure-blob-{name}"
+    # A large container takes many pages.
+    deadline_timeouts = 10
 
     async def start(self) -> None:
         await super().start()
@@ -79,7 +71,7 @@ class AzureBlob(StorageTrigger[BlobSettings]):
         if delimiter and not settings.glob_pattern:
             params["delimiter"] = delimiter
         while True:
-            reply = await self.get(settings.blob_container_name, params)
+            reply = await self.get(params)
             found, params["marker"] = await self.context.parse(self._page, reply)
             # Or it would count against the namespace's budget while the next page is read.
             del reply

@@ -12,7 +12,7 @@ from jobtide.scalers.common.http_auth import basic
 from jobtide.scalers.common.quota import Quota
 from jobtide.triggers import A, E, HttpUrl, Key, M, Reading, Settings, Target, Trigger, TriggerError
 from jobtide.triggers.holders import named
-from jobtide.triggers.settings import CloudLogin, EvidenceKind, WholeActivation
+from jobtide.triggers.settings import CloudLogin, WholeActivation
 from jobtide.triggers.urls import host_of
 
 T = TypeVar("T")
@@ -52,6 +52,7 @@ class _Pools(msgspec.Struct):
 class PipelinesSettings(Settings, frozen=True, kw_only=True):
     held_key: ClassVar[str] = "scaleOnInFlight"
     held_until_done = True
+    evidence = "split"
 
     url: Annotated[
         HttpUrl, Key("Such as https://dev.azure.com/org.", E, A, M, name="organizationURL")
@@ -106,9 +107,6 @@ class PipelinesSettings(Settings, frozen=True, kw_only=True):
 
     def includes_held(self) -> bool:
         return self.scale_on_in_flight
-
-    def evidence_kind(self) -> EvidenceKind:
-        return "split"
 
     @property
     def top(self) -> int | None:

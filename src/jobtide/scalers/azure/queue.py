@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
-from jobtide.scalers.azure.storage import StorageSettings, StorageTrigger, name_problems
+from jobtide.scalers.azure.storage import StorageSettings, StorageTrigger
 from jobtide.scalers.common.azure import xml_of
-from jobtide.triggers import A, Activation, E, Key, M, Problem, Reading, Target, TriggerError
+from jobtide.triggers import A, Activation, E, Key, M, Reading, Target, TriggerError
 
 _MOST_PEEKED = 32
 
 
 class QueueSettings(StorageSettings, frozen=True, kw_only=True):
-    service: ClassVar = "queue"
+    service = "queue"
+    name_key = "queueName"
+
     connection: Annotated[str, Key("The connection string.", A, M, E, secret=True)] = ""
-    queue_name: Annotated[str, Key("The queue.")]
+    name: Annotated[str, Key("The queue.", name="queueName")]
     queue_length: Annotated[Target, Key("The messages that one Job takes.")] = 5
     activation_queue_length: Activation = 0
     queue_length_strategy: Annotated[
         Literal["all", "visibleonly"],
         Key("With visibleonly, held messages are left out while fewer than 32 are visible."),
     ] = "all"
-
-    def problems(self) -> Iterator[Problem]:
-        yield from super().problems()
-        yield from name_problems("queueName", self.queue_name)
 
     def includes_held(self) -> bool:
         return self.queue_length_strategy == "all"
@@ -34,11 +31,7 @@ class QueueSettings(StorageSettings, frozen=True, kw_only=True):
 class AzureQueue(StorageTrigger[QueueSettings]):
     settings_type = QueueSettings
     scaler_name = "azureQueueScaler"
-    name_key = "queueName"
-
-    @property
-    def metric(self) -> str:
-        return f"azure-queue-{self.settings.queue_name}"
+    metric_format = "azure-queue-{name}"
 
     async def read(self) -> Reading:
         settings = self.settings
@@ -47,7 +40,7 @@ class AzureQueue(StorageTrigger[QueueSettings]):
         return settings.reading(count, includes_held=visible is None, waiting=visible)
 
     async def _all(self) -> int:
-        reply = await self.get(self.settings.queue_name, {"comp": "metadata"})
+        reply = await self.get({"comp": "metadata"})
         count = reply.headers.get("x-ms-approximate-messages-count", "")
         if not count.isdecimal():
             raise TriggerError("the reply has no count of messages")
@@ -56,6 +49,6 @@ class AzureQueue(StorageTrigger[QueueSettings]):
     async def _visible(self) -> int | None:
         """None if there are too many to peek at."""
         peek = {"peekonly": "true", "numofmessages": str(_MOST_PEEKED)}
-        reply = await self.get(f"{self.settings.queue_name}/messages", peek)
+        reply = await self.get(peek, "/messages")
         count = await self.context.parse(lambda: len(xml_of(reply, "QueueMessagesList")))
         return count if count < _MOST_PEEKED else None

@@ -18,7 +18,7 @@ from jobtide.scalers.common.azure import compile_re2, xml_of
 from jobtide.scalers.common.quota import Quota
 from jobtide.triggers import A, E, Key, Problem, Reading, Target, Trigger, TriggerError
 from jobtide.triggers.settings import WholeActivation
-from jobtide.triggers.urls import endpoint_of, host_of
+from jobtide.triggers.urls import address_of, host_of
 
 _SCOPE = "https://servicebus.azure.net//.default"
 _ATOM = "{http://www.w3.org/2005/Atom}"
@@ -34,6 +34,7 @@ _THROTTLE_S = 2.0
 class ServiceBusSettings(AccountSettings, frozen=True, kw_only=True):
     service = "servicebus"
     account_key = "namespace"
+    held_in_count = True
 
     queue_name: Annotated[str, Key("The queue.")] = ""
     topic_name: Annotated[str, Key("Instead of a queue: a topic.")] = ""
@@ -66,9 +67,6 @@ class ServiceBusSettings(AccountSettings, frozen=True, kw_only=True):
         yield from super().unused(given)
         if not self.use_regex:
             yield "operation"
-
-    def includes_held(self) -> bool:
-        return True
 
     def connection_url(self) -> str:
         fields = self.fields
@@ -112,7 +110,7 @@ class AzureServiceBus(Trigger[ServiceBusSettings]):
 
     @property
     def endpoint(self) -> str:
-        return endpoint_of(self._url)
+        return str(address_of(self._url) or "")
 
     @property
     def metric(self) -> str:

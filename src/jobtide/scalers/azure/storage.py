@@ -15,7 +15,7 @@ from yarl import URL
 from jobtide.net import Reply
 from jobtide.scalers.azure.account import AccountSettings
 from jobtide.triggers import Key, Problem, Trigger, TriggerError
-from jobtide.triggers.urls import endpoint_of, host_of
+from jobtide.triggers.urls import address_of, host_of
 
 _VERSION = "2021-08-06"
 _SCOPE = "https://storage.azure.com/.default"
@@ -27,14 +27,20 @@ _CONNECTION_FIX = (
 
 class StorageSettings(AccountSettings, frozen=True, kw_only=True):
     account_key = "accountName"
+    name_key: ClassVar[str]
+    """The key of `name`, the queue or container, which each type declares again."""
 
     account: Annotated[str, Key("The storage account, with pod identity.", name="accountName")] = ""
+    name: str
 
     def problems(self) -> Iterator[Problem]:
         if not (self.connection or self.account):
             yield Problem("connection", "is required, or accountName with a pod identity")
         if not re.fullmatch(r"[A-Za-z0-9]*", self.account):
             yield Problem("accountName", "use the account's name alone: letters and digits")
+        # It becomes part of a path.
+        if not re.fullmatch(r"\$?[A-Za-z0-9-]+", self.name):
+            yield Problem(self.name_key, "use the name alone: letters, digits and hyphens")
 
     def connection_url(self) -> str:
         fields = self.fields
@@ -45,23 +51,16 @@ class StorageSettings(AccountSettings, frozen=True, kw_only=True):
         return fields.get(f"{self.service}endpoint", usual).rstrip("/")
 
 
-def name_problems(key: str, name: str) -> Iterator[Problem]:
-    """A name becomes part of a path."""
-    if not re.fullmatch(r"\$?[A-Za-z0-9-]+", name):
-        yield Problem(key, "use the name alone: letters, digits and hyphens")
-
-
 SettingsT = TypeVar("SettingsT", bound=StorageSettings)
 
 
 class StorageTrigger(Trigger[SettingsT]):
-    name_key: ClassVar[str]
     min_interval_s = 1.0
     _url = ""
 
     @property
     def endpoint(self) -> str:
-        return endpoint_of(self._url)
+        return str(address_of(self._url) or "")
 
     async def start(self) -> None:
         settings = self.settings
@@ -82,8 +81,8 @@ class StorageTrigger(Trigger[SettingsT]):
             raise TriggerError(_CONNECTION_FIX, key="connection")
         self._url = url
 
-    async def get(self, path: str, params: Mapping[str, str]) -> Reply:
-        url = f"{self._url}/{path}"
+    async def get(self, params: Mapping[str, str], path: str = "") -> Reply:
+        url = f"{self._url}/{self.settings.name}{path}"
         await self.context.allow(url)
         headers = {"x-ms-date": formatdate(usegmt=True), "x-ms-version": _VERSION}
         if self._uses_identity:
@@ -96,7 +95,9 @@ class StorageTrigger(Trigger[SettingsT]):
             "GET", url, params=query, headers=headers, check=False
         )
         if reply.status == 404:
-            raise TriggerError(f"{reply.endpoint} has none of this name", key=self.name_key)
+            raise TriggerError(
+                f"{reply.endpoint} has none of this name", key=self.settings.name_key
+            )
         if reply.status == 403:
             cause = "HTTP 403; check the key or role, and the account's firewall"
             raise TriggerError(cause, setup=True)

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from typing import Generic, Protocol, TypeVar
 
-from jobtide.scalers.common.dsn import Address
+from jobtide.net import Address
 from jobtide.scalers.common.sharing import shared_state
 from jobtide.triggers.context import Context
 from jobtide.triggers.pool import close_quietly

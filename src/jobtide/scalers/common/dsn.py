@@ -9,13 +9,12 @@ from __future__ import annotations
 import ipaddress
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 from urllib.parse import unquote
 
-import msgspec
-
 from jobtide.manifests.problems import Problem
-from jobtide.net.errors import endpoint
+from jobtide.net import Address
+from jobtide.runtime.redaction import Redacted
 
 T = TypeVar("T")
 
@@ -27,22 +26,11 @@ class DsnError(Exception):
     """Says what is wrong and how to write it, in words that hold no part of the string."""
 
 
-class Address(NamedTuple):
-    host: str
-    port: int
-
-    def __str__(self) -> str:
-        return endpoint(self.host, self.port)
-
-
-class Dsn(msgspec.Struct, frozen=True, kw_only=True):
+class Dsn(Redacted, frozen=True, kw_only=True):
     """Equal values may share a connection."""
 
     user: str = ""
     password: str = ""
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}(…)"
 
 
 class Url(Dsn, frozen=True, kw_only=True):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Set
+from collections.abc import Hashable, Mapping, Set
 from typing import Annotated, ClassVar, TypeVar
 
-from jobtide.net import Reply
+from jobtide.net import Address, Reply
 from jobtide.scalers.common.quota import Quota
 from jobtide.triggers import Key, Settings, Trigger, TriggerError
 from jobtide.triggers.settings import CloudLogin
-from jobtide.triggers.urls import endpoint_of, host_of
+from jobtide.triggers.urls import address_of, host_of
 
 
 class GcpCredentialSettings(Settings, frozen=True, kw_only=True):
@@ -29,8 +29,8 @@ class GcpSettings(Settings, frozen=True, kw_only=True):
 
     credentials: GcpCredentialSettings
 
-    def hosts(self) -> Iterator[str]:
-        yield host_of(self.api)
+    def host_and_port(self) -> Address | None:
+        return address_of(self.api)
 
     def cloud_login(self, given: Set[str]) -> CloudLogin:
         return CloudLogin("gcp")
@@ -42,10 +42,6 @@ GcpSettingsT = TypeVar("GcpSettingsT", bound=GcpSettings)
 class GcpTrigger(Trigger[GcpSettingsT]):
     scope: ClassVar[str]
     permission: ClassVar[str]
-
-    @property
-    def endpoint(self) -> str:
-        return endpoint_of(self.settings.api)
 
     async def join(self, question: Hashable) -> None:
         await self.context.allow(self.settings.api)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, Iterator, Set
 from typing import Annotated, Any
 
-from jobtide.scalers.common.dsn import Address, parse_grpc_target, problems_in
+from jobtide.net import Address
+from jobtide.scalers.common.dsn import parse_grpc_target, problems_in
 from jobtide.scalers.common.listening import ListeningTrigger
 from jobtide.scalers.common.tls import Tls
 from jobtide.scalers.common.wakeups import Wakeups
@@ -24,7 +25,7 @@ class ExternalSettings(Settings, frozen=True, kw_only=True):
     tls_client_cert: Annotated[str, Key("A client certificate, as PEM.", A)] = ""
     tls_client_key: Annotated[str, Key("Its key, as PEM.", A, secret=True)] = ""
 
-    def address(self) -> Address:
+    def host_and_port(self) -> Address:
         return parse_grpc_target(self.scaler_address)
 
     def tls(self) -> Tls | None:
@@ -34,16 +35,13 @@ class ExternalSettings(Settings, frozen=True, kw_only=True):
         return Tls(unsafe_ssl=self.unsafe_ssl, ca=self.ca_cert, cert=cert, key=key)
 
     def problems(self) -> Iterator[Problem]:
-        return problems_in("scalerAddress", self.address)
+        return problems_in("scalerAddress", self.host_and_port)
 
     def unused(self, given: Set[str]) -> Iterator[str]:
         if not given.isdisjoint(("caCert", "tlsClientCert")):
             yield "enableTLS"
         elif not self.enable_tls:
             yield from ("unsafeSsl", "tlsClientKey")
-
-    def hosts(self) -> list[str]:
-        return [self.address().host]
 
 
 class External(ListeningTrigger[ExternalSettings]):
@@ -52,6 +50,8 @@ class External(ListeningTrigger[ExternalSettings]):
     extra = "external"
     scaler_name = "externalScaler"
     min_interval_s = 1.0
+    # Three calls, for each of which the scaler may ask a server of its own.
+    deadline_timeouts = 3
 
     async def start(self) -> None:
         from jobtide.scalers.common import grpc
@@ -67,7 +67,7 @@ class External(ListeningTrigger[ExternalSettings]):
                 self._owner.metadata.add(key=key, value=text)
             elif value := await context.credentials.env(text):
                 self._owner.metadata.add(key=key, value=value)
-        self._channel = await grpc.shared_channel(context, settings.address(), settings.tls())
+        self._channel = await grpc.shared_channel(context, settings.host_and_port(), settings.tls())
 
     async def poll(self) -> Reading:
         messages = self._messages
@@ -85,15 +85,6 @@ class External(ListeningTrigger[ExternalSettings]):
 
         return explain(error)
 
-    @property
-    def endpoint(self) -> str:
-        return str(self.settings.address())
-
-    @property
-    def deadline_s(self) -> float:
-        """Three calls, for each of which the scaler may ask a server of its own."""
-        return 3 * self.context.policy.timeout_s
-
     async def _call(self, method: str, request: Any, reply_type: Any) -> Any:
         return await self._channel.call(f"{self._service}/{method}", request, reply_type)
 
@@ -108,7 +99,7 @@ class ExternalPush(External):
         if self.context.signal:
             # Servers limit a connection's streams, and these would leave none for reads.
             self._streams = await shared_channel(
-                self.context, self.settings.address(), self.settings.tls(), use="streams"
+                self.context, self.settings.host_and_port(), self.settings.tls(), use="streams"
             )
             self.wakeups = Wakeups(self.context, "StreamIsActive", self._listen, explain)
 

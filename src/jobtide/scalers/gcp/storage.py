@@ -17,6 +17,7 @@ _PAGE_SIZE = 1000
 
 class StorageSettings(GcpSettings, frozen=True, kw_only=True):
     api = "https://storage.googleapis.com"
+    held_in_count = True
 
     bucket_name: Annotated[str, Key("The bucket. One that does not exist counts 0.")]
     target_object_count: Annotated[Target, Key("How many objects one Job takes.")] = 100
@@ -30,9 +31,6 @@ class StorageSettings(GcpSettings, frozen=True, kw_only=True):
     def problems(self) -> Iterator[Problem]:
         if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", self.bucket_name):
             yield Problem("bucketName", "use the bucket's name alone, in lower case, with no gs://")
-
-    def includes_held(self) -> bool:
-        return True
 
 
 class _Object(msgspec.Struct):
@@ -62,18 +60,12 @@ class GcpStorage(GcpTrigger[StorageSettings]):
 
     settings_type = StorageSettings
     scaler_name = "gcsScaler"
+    metric_format = "gcp-storage-{bucket_name}"
     scope = "https://www.googleapis.com/auth/devstorage.read_only"
     permission = "storage.objects.list"
     # Each page is billed.
     min_interval_s = 2.0
-
-    @property
-    def metric(self) -> str:
-        return f"gcp-storage-{self.settings.bucket_name}"
-
-    @property
-    def deadline_s(self) -> float:
-        return 10 * super().deadline_s
+    deadline_timeouts = 20
 
     async def start(self) -> None:
         await self.join(self.settings)

@@ -14,7 +14,7 @@ from jobtide.scalers.github.client import Api, Pages, RateLimit
 from jobtide.scalers.github.jobs import JobFinder
 from jobtide.triggers import A, E, HttpUrl, Key, M, Problem, Reading, Settings, Target, Trigger
 from jobtide.triggers.holders import named
-from jobtide.triggers.settings import EvidenceKind, Thresholds
+from jobtide.triggers.settings import Thresholds
 
 _DEFAULT_LABELS = ("self-hosted", "linux", "x64")
 _STALE_S = 5.0
@@ -26,6 +26,8 @@ _UNSEARCHED = (
 
 class RunnerSettings(Settings, frozen=True, kw_only=True):
     held_until_done = True
+    held_in_count = True
+    evidence = "split"
 
     owner: Annotated[str, Key("The organization or user that owns the repositories.", M, E)]
     runner_scope: Annotated[
@@ -74,12 +76,6 @@ class RunnerSettings(Settings, frozen=True, kw_only=True):
         if self.repos and "runnerScope" in given:
             yield "runnerScope"
 
-    def includes_held(self) -> bool:
-        return True
-
-    def evidence_kind(self) -> EvidenceKind:
-        return "split"
-
     def thresholds(self) -> Thresholds:
         """As under KEDA, no Job starts until there is a whole target's worth of work."""
         target = self.target_workflow_queue_length
@@ -97,13 +93,10 @@ class GithubRunner(Trigger[RunnerSettings]):
 
     settings_type = RunnerSettings
     scaler_name = "githubRunnerScaler"
+    metric_format = "github-runner-{owner}"
     min_interval_s = 10.0
     # GitHub wants requests one at a time, and a large organization takes thousands.
     deadline_s = 1800.0
-
-    @property
-    def metric(self) -> str:
-        return f"github-runner-{self.settings.owner}"
 
     async def start(self) -> None:
         settings, context = self.settings, self.context

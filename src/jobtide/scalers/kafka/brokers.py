@@ -13,9 +13,8 @@ import struct
 from contextlib import suppress
 from typing import Any
 
-from jobtide.net import NetError
+from jobtide.net import Address, NetError
 from jobtide.net.errors import cause_of
-from jobtide.scalers.common.dsn import Address
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.kafka.sasl import Authenticator
 from jobtide.triggers import Context, TriggerError

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Annotated, Any
 
-from jobtide.net import NetError
+from jobtide.net import Address, NetError
 from jobtide.runtime.clock import monotonic
 from jobtide.scalers.common.concurrency import gather
-from jobtide.scalers.common.dsn import Address, DsnError, parse_address
+from jobtide.scalers.common.dsn import DsnError, parse_address
 from jobtide.scalers.kafka.brokers import Brokers, check
 from jobtide.scalers.kafka.lag import LagCounter, LagRules, Offsets, Partition
 from jobtide.scalers.kafka.sasl import Authenticator, LoginSettings
@@ -23,6 +23,7 @@ _OLDEST, _NEWEST = -2, -1
 
 class KafkaSettings(Settings, frozen=True, kw_only=True):
     learns_hosts = True
+    held_in_count = True
 
     bootstrap_servers: Annotated[tuple[str, ...], Key("Brokers, each as host:port.", M, E)]
     consumer_group: Annotated[str, Key("The workers' consumer group.", M, E)]
@@ -52,9 +53,6 @@ class KafkaSettings(Settings, frozen=True, kw_only=True):
 
     def cloud_login(self, given: Set[str]) -> CloudLogin | None:
         return CloudLogin("aws") if self.login.uses_iam else None
-
-    def includes_held(self) -> bool:
-        return True
 
     @property
     def addresses(self) -> list[Address]:

@@ -63,10 +63,7 @@ class MetricsApiSettings(AuthModesSettings, frozen=True, kw_only=True):
 class MetricsApi(AuthModesTrigger[MetricsApiSettings]):
     settings_type = MetricsApiSettings
     scaler_name = "metricsAPIScaler"
-
-    @property
-    def metric(self) -> str:
-        return f"metric-api-{self.settings.value_location}"
+    metric_format = "metric-api-{value_location}"
 
     async def start(self) -> None:
         await super().start()

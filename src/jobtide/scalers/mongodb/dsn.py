@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from urllib.parse import quote, urlencode
 
+from jobtide.net import Address
 from jobtide.scalers.common import dsn as parts
-from jobtide.scalers.common.dsn import Address, Dsn, DsnError
+from jobtide.scalers.common.dsn import Dsn, DsnError
 
 _PASSED_ON = """authsource authmechanism replicaset directconnection loadbalanced readpreference
 readpreferencetags maxstalenessseconds readconcernlevel localthresholdms appname srvservicename

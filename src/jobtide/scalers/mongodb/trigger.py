@@ -96,6 +96,7 @@ class MongoDb(ListeningTrigger[MongoDbSettings]):
     libraries = ("pymongo",)
     extra = "mongodb"
     scaler_name = "mongoDBScaler"
+    metric_format = "mongodb-{collection}"
     min_interval_s = 1.0
     _client: Client | None = None
 
@@ -147,10 +148,6 @@ class MongoDb(ListeningTrigger[MongoDbSettings]):
     def endpoint(self) -> str:
         dsn = self.settings.dsn()
         return dsn.addresses[0].host if dsn.srv else ",".join(map(str, dsn.addresses))
-
-    @property
-    def metric(self) -> str:
-        return f"mongodb-{self.settings.collection}"
 
     @property
     def deadline_s(self) -> float:

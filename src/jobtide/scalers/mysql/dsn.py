@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
+from jobtide.net import Address
 from jobtide.scalers.common import dsn as parts
-from jobtide.scalers.common.dsn import Address, Dsn, DsnError
+from jobtide.scalers.common.dsn import Dsn, DsnError
 
 _TLS = {"true": "true", "1": "true", "false": "false", "0": "false"} | {
     mode: mode for mode in ("skip-verify", "preferred")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec.structs import replace
 
 from jobtide.manifests.problems import Problem
+from jobtide.net import Address
 from jobtide.scalers.common import dsn as parts
 from jobtide.scalers.common.connections import Connections, shared_connections
 from jobtide.scalers.common.queries import Queries, reading
@@ -63,8 +64,8 @@ class MySqlSettings(Settings, frozen=True, kw_only=True):
         if (dsn := parts.parsed(self.dsn)) and dsn.tls != "true":
             yield from TLS_KEYS if dsn.tls == "false" else ("unsafeSsl",)
 
-    def hosts(self) -> list[str]:
-        return [self.dsn().address.host]
+    def host_and_port(self) -> Address:
+        return self.dsn().address
 
 
 class MySql(Trigger[MySqlSettings]):
@@ -96,10 +97,6 @@ class MySql(Trigger[MySqlSettings]):
         from jobtide.scalers.mysql.client import explain
 
         return explain(error)
-
-    @property
-    def endpoint(self) -> str:
-        return str(self.settings.dsn().address)
 
     @property
     def metric(self) -> str:

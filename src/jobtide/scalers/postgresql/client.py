@@ -13,9 +13,8 @@ from typing import Any
 import asyncpg
 
 from jobtide.api.policy import Policy
-from jobtide.net import NetError
+from jobtide.net import Address, NetError
 from jobtide.net.errors import cause_of
-from jobtide.scalers.common.dsn import Address
 from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.queries import NOT_READ_ONLY, TOO_SLOW, number_in
 from jobtide.scalers.common.wire import dial

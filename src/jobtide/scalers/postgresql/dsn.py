@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from jobtide.net import Address
 from jobtide.scalers.common import dsn as parts
-from jobtide.scalers.common.dsn import Address, Dsn, DsnError
+from jobtide.scalers.common.dsn import Dsn, DsnError
 
 SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _ROLES = ("any", "read-write", "read-only", "primary", "standby", "prefer-standby")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from jobtide.net import Address
 from jobtide.scalers.common import dsn as parts
-from jobtide.scalers.common.dsn import Address, Dsn
+from jobtide.scalers.common.dsn import Dsn
 
 _PORTS = {"amqp": 5672, "amqps": 5671, "http": 80, "https": 443}
 _IGNORED = ("heartbeat", "connection_timeout", "channel_max", "frame_max", "verify")

@@ -6,10 +6,10 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Set
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from jobtide.net import NetError
+from jobtide.net import Address, NetError
 from jobtide.runtime.clock import monotonic
 from jobtide.scalers.common import dsn as parts
-from jobtide.scalers.common.dsn import Address, DsnError
+from jobtide.scalers.common.dsn import DsnError
 from jobtide.scalers.common.sharing import shared_state
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
 from jobtide.scalers.common.wakeups import WakeupWarnings

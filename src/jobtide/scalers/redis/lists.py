@@ -10,22 +10,18 @@ from jobtide.scalers.redis.base import RedisSettings, RedisTrigger
 from jobtide.scalers.redis.blocked import CROWDED, NO_TRACE, ClientCounts
 from jobtide.scalers.redis.resp import Refusal, command
 from jobtide.triggers import Activation, Key, Reading, Target, TriggerError
-from jobtide.triggers.settings import EvidenceKind
 
 _COUNTS = {b"none": "LLEN", b"list": "LLEN", b"zset": "ZCARD", b"set": "SCARD", b"hash": "HLEN"}
 _UNTRACKED = "the server refused CLIENT TRACKING. Allow +client|tracking and +client|list."
 
 
 class ListSettings(RedisSettings, frozen=True, kw_only=True):
+    held_in_count = False
+    evidence = "tracked"
+
     list_name: Annotated[str, Key("The key of a list, sorted set, set or hash.")]
     list_length: Annotated[Target, Key("The items that one Job takes.")] = 5
     activation_list_length: Activation = 0
-
-    def includes_held(self) -> bool:
-        return False
-
-    def evidence_kind(self) -> EvidenceKind:
-        return "tracked"
 
 
 class ClusterListSettings(ListSettings, frozen=True, kw_only=True):
@@ -48,6 +44,7 @@ class RedisList(RedisTrigger[ListSettings]):
 
     settings_type = ListSettings
     scaler_name = "redisScaler"
+    metric_format = "redis-{list_name}"
     _length = 0
     _taken = 0
     _hints = 0
@@ -62,10 +59,6 @@ class RedisList(RedisTrigger[ListSettings]):
     @property
     def key(self) -> str:
         return self.settings.list_name
-
-    @property
-    def metric(self) -> str:
-        return f"redis-{self.key}"
 
     async def start(self) -> None:
         await super().start()

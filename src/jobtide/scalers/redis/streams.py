@@ -101,14 +101,11 @@ class _Consumer(msgspec.Struct):
 class RedisStream(RedisTrigger[StreamSettings]):
     settings_type = StreamSettings
     scaler_name = "redisStreamsScaler"
+    metric_format = "redis-streams-{stream}"
 
     @property
     def key(self) -> str:
         return self.settings.stream
-
-    @property
-    def metric(self) -> str:
-        return f"redis-streams-{self.key}"
 
     @property
     def min_interval_s(self) -> float:

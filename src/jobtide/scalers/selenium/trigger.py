@@ -12,7 +12,7 @@ from jobtide.scalers.common.http_auth import basic
 from jobtide.scalers.common.sharing import shared_read
 from jobtide.scalers.selenium.matching import Node, NodeKind
 from jobtide.triggers import A, E, HttpUrl, Key, M, Reading
-from jobtide.triggers.settings import EvidenceKind, WholeActivation
+from jobtide.triggers.settings import WholeActivation
 
 _QUERY = (
     "{ sessionsInfo { sessionQueueRequests } nodesInfo { nodes"
@@ -25,6 +25,7 @@ _STALE_S = 2.0
 class GridSettings(HttpSettings, frozen=True, kw_only=True):
     held_key: ClassVar[str] = "includeOngoingSessions"
     held_until_done = True
+    evidence = "split"
 
     url: Annotated[HttpUrl, Key("The GraphQL endpoint, such as http://hub:4444/graphql.", A, M)]
     node: NodeKind
@@ -53,9 +54,6 @@ class GridSettings(HttpSettings, frozen=True, kw_only=True):
 
     def includes_held(self) -> bool:
         return self.include_ongoing_sessions
-
-    def evidence_kind(self) -> EvidenceKind:
-        return "split"
 
     def headers(self) -> dict[str, str]:
         scheme = self.auth_type.lower()

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from jobtide.manifests.problems import Problem
-from jobtide.scalers.common.dsn import Address, parse_grpc_target, problems_in
+from jobtide.net import Address
+from jobtide.scalers.common.dsn import parse_grpc_target, problems_in
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
 from jobtide.triggers import A, Activation, E, Key, M, Reading, Settings, Target, Trigger
 from jobtide.triggers.errors import TriggerError
@@ -18,6 +19,8 @@ _STATISTICS_LAG_S = 5
 
 
 class TemporalSettings(Settings, frozen=True, kw_only=True):
+    held_in_count = False
+
     endpoint: Annotated[str, Key("The frontend, as host:port.", M, E)]
     task_queue: Annotated[str, Key("The task queue.", M, E)]
     namespace: Annotated[str, Key("Temporal's namespace.", M, E)] = "default"
@@ -42,11 +45,11 @@ class TemporalSettings(Settings, frozen=True, kw_only=True):
     def by_build(self) -> bool:
         return bool(self.build_id or self.select_all_active or self.select_unversioned)
 
-    def address(self) -> Address:
+    def host_and_port(self) -> Address:
         return parse_grpc_target(self.endpoint)
 
     def problems(self) -> Iterator[Problem]:
-        yield from problems_in("endpoint", self.address)
+        yield from problems_in("endpoint", self.host_and_port)
         if self.worker_deployment_name and not self.worker_deployment_build_id:
             yield Problem("workerDeploymentBuildId", "is required with workerDeploymentName")
         if self.worker_deployment_build_id and not self.worker_deployment_name:
@@ -65,10 +68,7 @@ class TemporalSettings(Settings, frozen=True, kw_only=True):
         return (*TLS_KEYS, "tlsServerName") if given.isdisjoint(("apiKey", "cert")) else ()
 
     def hosts(self) -> list[str]:
-        return [self.address().host, self.tls_server_name]
-
-    def includes_held(self) -> bool:
-        return False
+        return [self.host_and_port().host, self.tls_server_name]
 
 
 class Temporal(Trigger[TemporalSettings]):
@@ -87,7 +87,7 @@ class Temporal(Trigger[TemporalSettings]):
         self._types = sorted({temporal.QUEUE_TYPES[name] for name in settings.queue_types})
         tls = settings.tls if settings.api_key or settings.tls.cert else None
         self._channel = await grpc.shared_channel(
-            self.context, settings.address(), tls, server_name=settings.tls_server_name
+            self.context, settings.host_and_port(), tls, server_name=settings.tls_server_name
         )
 
     async def read(self) -> Reading:
@@ -103,10 +103,6 @@ class Temporal(Trigger[TemporalSettings]):
         from jobtide.scalers.common.grpc import explain
 
         return explain(error, not_found="has no such namespace or Worker Deployment version")
-
-    @property
-    def endpoint(self) -> str:
-        return str(self.settings.address())
 
     @property
     def metric(self) -> str:
