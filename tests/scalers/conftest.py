@@ -5,7 +5,7 @@ import time
 import pytest
 
 from jobtide.runtime import retry
-from jobtide.scalers.common import quota, sharing
+from jobtide.scalers.common import sharing
 from jobtide.scalers.github import app as github_app
 from jobtide.scalers.github import client as github_api
 from tests.scalers.relay import Relay
@@ -93,7 +93,7 @@ async def stand_in(triggers, shared_server, tmp_path):
 def pass_time(monkeypatch):
     """Moves on the clock of pauses, shared reads and tokens, but not the event loop's."""
     passed = [0.0]
-    for module in (retry, quota, sharing, github_api, github_app):
+    for module in (retry, sharing, github_api, github_app):
         monkeypatch.setattr(module, "monotonic", lambda: time.monotonic() + passed[0])
 
     def move_on(seconds):

@@ -13,7 +13,7 @@ from jobtide.auth.credentials import AwsKeys
 from jobtide.manifests.problems import Problem
 from jobtide.net import Address
 from jobtide.scalers.common.aws import AwsCredentialSettings, region_problems, signed_headers
-from jobtide.scalers.common.quota import Quota
+from jobtide.scalers.common.sharing import Quota
 from jobtide.triggers import A, E, HttpUrl, Key, M, Reading, Settings, Target, Trigger, TriggerError
 from jobtide.triggers.settings import CloudLogin, WholeActivation
 from jobtide.triggers.urls import address_of, host_of
@@ -111,12 +111,10 @@ class SqsQueue(Trigger[SqsSettings]):
         return await self.context.credentials.aws_keys(self.settings.aws_region, host=host)
 
     async def _fetch(self) -> list[int]:
-        url, region, http = self.settings.url, self.settings.aws_region, self.context.http
+        url, region = self.settings.url, self.settings.aws_region
         body = msgspec.json.encode({"QueueUrl": self.settings.queue_url, "AttributeNames": _COUNTS})
         headers = signed_headers(await self._keys(), "sqs", region, "POST", url, _HEADERS, body)
-        reply = await self._quota.send(
-            lambda: http.request("POST", url, headers=headers, body=body, check=False)
-        )
+        reply = await self._quota.request("POST", url, headers=headers, body=body)
         if reply.status >= 400:
             if b"Throttl" in reply.body:
                 raise self._quota.throttled(5)

@@ -10,9 +10,9 @@ from urllib.parse import quote_plus
 
 from jobtide.manifests.problems import Problem
 from jobtide.net import Address
+from jobtide.scalers.common.concurrency import first_to_answer
 from jobtide.scalers.common.connections import Connections, shared_connections
 from jobtide.scalers.common.dsn import parse_address, problems_in
-from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.wire import dial
 from jobtide.triggers import Activation, Key, Reading, Settings, Target, Trigger, TriggerError
 from jobtide.triggers.settings import Duration

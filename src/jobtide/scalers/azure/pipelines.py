@@ -9,7 +9,7 @@ import msgspec
 
 from jobtide.manifests.problems import Problem
 from jobtide.scalers.common.http_auth import basic
-from jobtide.scalers.common.quota import Quota
+from jobtide.scalers.common.sharing import Quota
 from jobtide.triggers import A, E, HttpUrl, Key, M, Reading, Settings, Target, Trigger, TriggerError
 from jobtide.triggers.holders import named
 from jobtide.triggers.settings import CloudLogin, WholeActivation
@@ -201,11 +201,7 @@ class AzurePipelines(Trigger[PipelinesSettings]):
             "Authorization": await self._authorization(),
             "X-TFS-FedAuthRedirect": "Suppress",
         }
-        reply = await self._quota.send(
-            lambda: self.context.http.request(
-                "GET", url, params=params, headers=headers, check=False
-            )
-        )
+        reply = await self._quota.request("GET", url, params=params, headers=headers)
         if reply.status in (203, 401, 403):
             fix = "check that it has not expired and may read agent pools"
             raise TriggerError(f"the token is refused; {fix}", setup=True)

@@ -15,7 +15,7 @@ import msgspec
 from jobtide.net import Reply
 from jobtide.scalers.azure.account import AccountSettings
 from jobtide.scalers.common.azure import compile_re2, xml_of
-from jobtide.scalers.common.quota import Quota
+from jobtide.scalers.common.sharing import Quota
 from jobtide.triggers import A, E, Key, Problem, Reading, Target, Trigger, TriggerError
 from jobtide.triggers.settings import WholeActivation
 from jobtide.triggers.urls import address_of, host_of
@@ -175,11 +175,7 @@ class AzureServiceBus(Trigger[ServiceBusSettings]):
     async def _get(self, params: dict[str, str]) -> _Page:
         url, params = f"{self._url}/{self._path}", params | {"api-version": "2021-05"}
         headers = {"Authorization": await self._authorization()}
-        reply = await self._quota.send(
-            lambda: self.context.http.request(
-                "GET", url, params=params, headers=headers, check=False
-            )
-        )
+        reply = await self._quota.request("GET", url, params=params, headers=headers)
         if reply.status == 401:
             fix = "reading counts takes the right Manage, or the role Azure Service Bus Data Owner"
             raise TriggerError(f"the credentials are refused; {fix}", setup=True)

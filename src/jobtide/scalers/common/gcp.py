@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Set
+from collections.abc import Mapping, Set
 from typing import Annotated, ClassVar, TypeVar
 
 from jobtide.net import Address, Reply
-from jobtide.scalers.common.quota import Quota
+from jobtide.scalers.common.sharing import Quota
 from jobtide.triggers import Key, Settings, Trigger, TriggerError
 from jobtide.triggers.settings import CloudLogin
 from jobtide.triggers.urls import address_of, host_of
@@ -43,21 +43,16 @@ class GcpTrigger(Trigger[GcpSettingsT]):
     scope: ClassVar[str]
     permission: ClassVar[str]
 
-    async def join(self, question: Hashable) -> None:
+    async def start(self) -> None:
         await self.context.allow(self.settings.api)
-        self.quota = await Quota.join(
-            self.context, (self.settings.api, await self._token()), question
-        )
+        account = (self.settings.api, await self._token())
+        self.quota = await Quota.join(self.context, account, self.settings)
 
     async def call(self, path: str, params: Mapping[str, str], json: object = None) -> Reply:
         """A GET, or with `json` a POST. Other statuses than 403 and 429 are the caller's."""
         method, url = "POST" if json else "GET", self.settings.api + path
         headers = {"Authorization": f"Bearer {await self._token()}"}
-        reply = await self.quota.send(
-            lambda: self.context.http.request(
-                method, url, params=params, headers=headers, json=json, check=False
-            )
-        )
+        reply = await self.quota.request(method, url, params=params, headers=headers, json=json)
         if reply.status == 403:
             fix = f"check that the API is enabled, and grant {self.permission}"
             raise TriggerError(f"access is denied; {fix}", setup=True)

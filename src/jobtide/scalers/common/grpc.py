@@ -19,7 +19,7 @@ from grpclib.protocol import H2Protocol
 from jobtide.api.policy import Policy
 from jobtide.net import Address, resolve
 from jobtide.net.proxy import tunnel
-from jobtide.scalers.common.failover import first_to_answer
+from jobtide.scalers.common.concurrency import first_to_answer
 from jobtide.scalers.common.tls import Tls
 from jobtide.scalers.common.wire import MOST_REPLY_BYTES, dial
 from jobtide.triggers import Context, TriggerError

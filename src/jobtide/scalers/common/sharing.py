@@ -1,18 +1,23 @@
-"""Spares a rate-limited API: one read for all who ask the same thing."""
+"""Spares a rate-limited API: one read for all who ask the same, and one pause for an account."""
 
 from __future__ import annotations
 
 import asyncio
 import math
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, Generic, TypeVar
 
-from jobtide.net import NetError
+from jobtide.net import NetError, Reply
 from jobtide.runtime.clock import monotonic
+from jobtide.runtime.retry import Retry
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError, detached
 
 T = TypeVar("T")
+
+# No limit's window is longer, so a longer wait is a wrong clock or a wrong header.
+_LONGEST_PAUSE_S = 3600.0
 
 
 class SharedRead(Generic[T]):
@@ -62,3 +67,66 @@ async def shared_state(
 async def shared_read(context: Context, question: Hashable) -> SharedRead[Any]:
     """Ask once, in `start`, after `context.allow`. The question must hold the credentials."""
     return await shared_state(context, (SharedRead, context.spec.type, question), SharedRead)
+
+
+class Throttled(TriggerError):
+    """The server has asked for a pause."""
+
+
+class Quota:
+    """Sends nothing while the server wants a pause, and asks each question once for everyone."""
+
+    def __init__(self, context: Context, reads: SharedRead[Any], retry: Retry) -> None:
+        self._context = context
+        self._reads = reads
+        self._retry = retry
+        self._last: tuple[Any, float] = (None, -math.inf)
+
+    @classmethod
+    async def join(cls, context: Context, account: Hashable, question: Hashable) -> Quota:
+        """`account` holds the host and the credentials. Call `context.allow` first."""
+        retry = await shared_state(context, (Quota, account), Retry)
+        return cls(context, await shared_read(context, (account, question)), retry)
+
+    async def ask(
+        self, fetch: Callable[[], Awaitable[T]], *, every_s: float, repeat_s: float = 0
+    ) -> tuple[T, float]:
+        """The answer and its age. During a pause, the last one serves until `repeat_s` old."""
+        try:
+            # A little less, or a reader that comes on the dot would get the old answer.
+            answer = await self._reads.get(fetch, max_age_s=0.8 * every_s)
+            self._last = (answer, monotonic() - self._reads.age_s)
+        except Throttled:
+            if monotonic() - self._last[1] >= repeat_s:
+                raise
+        return self._last[0], monotonic() - self._last[1]
+
+    async def request(self, method: str, url: str, **options: Any) -> Reply:
+        """`send` for one plain request. `options` are those of `HttpClient.request`."""
+        http = self._context.http
+        return await self.send(lambda: http.request(method, url, check=False, **options))
+
+    async def send(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Heeds Retry-After on any reply. Of the statuses, only 429 is checked."""
+        if not self._retry.due:
+            raise self.throttled()
+        reply = await request()
+        self.pause(number_in(reply, "Retry-After") or 0)
+        if reply.status == 429:
+            raise self.throttled(10)
+        return reply
+
+    def pause(self, seconds: float) -> None:
+        self._retry.postpone(min(seconds, _LONGEST_PAUSE_S))
+
+    def throttled(self, default_s: float = 0) -> Throttled:
+        """The error to raise. Pauses for `default_s` unless the server has named a time."""
+        if self._retry.due:
+            self.pause(default_s)
+        end = time.gmtime(time.time() + self._retry.at - monotonic())
+        return Throttled(f"the rate limit is reached; waiting until {time.strftime('%T', end)} UTC")
+
+
+def number_in(reply: Reply, header: str) -> int | None:
+    text = reply.headers.get(header, "")
+    return int(text) if text.isdecimal() and len(text) < 20 else None

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ssl
 from typing import Annotated
 
+from msgspec.structs import asdict
+
 from jobtide.api.policy import Policy
 from jobtide.net import NetError, tls_context
 from jobtide.triggers import A, Key, Settings, TriggerError
@@ -25,15 +27,6 @@ class Tls(Settings, frozen=True, kw_only=True):
     ) -> ssl.SSLContext:
         """Slow to make, and shared while it is held: ask once, in `start`."""
         try:
-            return tls_context(
-                policy,
-                ca=self.ca,
-                cert=self.cert,
-                key=self.key,
-                key_password=self.key_password,
-                unsafe_ssl=self.unsafe_ssl,
-                check_hostname=check_hostname,
-                alpn=alpn,
-            )
+            return tls_context(policy, **asdict(self), check_hostname=check_hostname, alpn=alpn)
         except NetError as error:
             raise TriggerError(str(error), setup=True) from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import math
+from abc import abstractmethod
 from collections.abc import AsyncGenerator, Callable
 
 import structlog
@@ -15,9 +16,9 @@ from jobtide.net.errors import cause_of
 from jobtide.runtime.clock import monotonic
 from jobtide.runtime.redaction import printable, redact
 from jobtide.runtime.retry import Retry
-from jobtide.scalers.common.failover import Explain
-from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError
+from jobtide.scalers.common.concurrency import Explain
+from jobtide.triggers import Context, Reading, Trigger, TriggerError
+from jobtide.triggers.base import SettingsT
 
 _FIRST_WAIT_S = 1.0
 _LONGEST_WAIT_S = 60.0
@@ -119,3 +120,27 @@ class Wakeups:
         # Again and again, because a library may swallow a cancellation.
         while self._task and self._task.cancel():
             await asyncio.wait([self._task], timeout=0.5)
+
+
+class ListeningTrigger(Trigger[SettingsT]):
+    """The base of triggers whose server can announce changes."""
+
+    wakeups: Wakeups | None = None
+    """Set it in `start` if wake-ups are wanted."""
+
+    @abstractmethod
+    async def poll(self) -> Reading: ...
+
+    async def read(self) -> Reading:
+        reading = await self.poll()
+        if self.wakeups:
+            self.wakeups.start()
+        return reading
+
+    @property
+    def signals(self) -> bool:
+        return bool(self.wakeups and self.wakeups.live)
+
+    @property
+    def wakeup(self) -> str:
+        return self.wakeups.describe() if self.wakeups else super().wakeup

@@ -7,9 +7,8 @@ from typing import Annotated, Any
 
 from jobtide.net import Address
 from jobtide.scalers.common.dsn import parse_grpc_target, problems_in
-from jobtide.scalers.common.listening import ListeningTrigger
 from jobtide.scalers.common.tls import Tls
-from jobtide.scalers.common.wakeups import Wakeups
+from jobtide.scalers.common.wakeups import ListeningTrigger, Wakeups
 from jobtide.triggers import A, Key, Problem, Reading, Settings, TriggerError
 
 

@@ -136,7 +136,7 @@ class GcpPubSub(GcpTrigger[PubSubSettings]):
     async def start(self) -> None:
         settings = self.settings
         path = (settings.subscription_name or settings.topic_name).split("/")
-        await self.join(settings)
+        await super().start()
         self._name = path[-1]
         self._project = path[1] if len(path) > 1 else await self.context.credentials.gcp_project()
         if not re.fullmatch(_PROJECT, self._project):
@@ -149,9 +149,10 @@ class GcpPubSub(GcpTrigger[PubSubSettings]):
 
     async def _fetch(self) -> tuple[float, float]:
         """The newest value, and its age."""
-        now, page = datetime.now(UTC), {"pageToken": ""}
+        now = datetime.now(UTC)
+        page: dict[str, str] = {}
         while True:
-            answer = await self._ask(now, {name: text for name, text in page.items() if text})
+            answer = await self._ask(now, page)
             if answer.execution_errors or answer.partial_errors:
                 raise TriggerError("Cloud Monitoring could answer only in part")
             for series in answer.time_series + answer.time_series_data:

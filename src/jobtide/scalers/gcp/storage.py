@@ -43,11 +43,11 @@ class _Page(msgspec.Struct, rename="camel"):
     next_page_token: str = ""
 
 
-class _FirstPage(msgspec.Struct):
+class _FirstPage(msgspec.Struct, frozen=True):
     """The first page of objects, which the service lists in order of name."""
 
-    names: tuple[str, ...]
-    whole: bool
+    names: tuple[str, ...] = ()
+    whole: bool = True
 
     def lacks(self, earlier: _FirstPage) -> int:
         """How many were removed since, leaving out those that arrivals pushed to the next page."""
@@ -65,12 +65,9 @@ class GcpStorage(GcpTrigger[StorageSettings]):
     permission = "storage.objects.list"
     # Each page is billed.
     min_interval_s = 2.0
+    _first_page = _FirstPage()
+    _removed = 0
     deadline_timeouts = 20
-
-    async def start(self) -> None:
-        await self.join(self.settings)
-        self._first_page = _FirstPage((), whole=True)
-        self._removed = 0
 
     async def read(self) -> Reading:
         (count, first_page), age_s = await self.quota.ask(self._count, every_s=self.min_interval_s)
@@ -84,7 +81,7 @@ class GcpStorage(GcpTrigger[StorageSettings]):
         )
 
     async def _count(self) -> tuple[int, _FirstPage]:
-        settings, count, first_page = self.settings, 0, None
+        settings, count, first_page = self.settings, 0, _FirstPage()
         params = {
             "prefix": settings.blob_prefix,
             "delimiter": settings.blob_delimiter,
@@ -100,11 +97,9 @@ class GcpStorage(GcpTrigger[StorageSettings]):
             # The console makes folders as empty objects.
             names = tuple(item.name for item in page.items if item.size != "0")
             count += len(names)
-            if names and not first_page:
+            if names and not first_page.names:
                 first_page = _FirstPage(names, whole=not page.next_page_token)
             if not page.next_page_token:
                 break
             params["pageToken"] = page.next_page_token
-        return min(count, settings.max_bucket_items_to_scan), first_page or _FirstPage(
-            (), whole=True
-        )
+        return min(count, settings.max_bucket_items_to_scan), first_page

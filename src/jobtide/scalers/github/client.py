@@ -16,7 +16,7 @@ from yarl import URL
 from jobtide.net import NetError, Reply
 from jobtide.runtime.clock import monotonic
 from jobtide.runtime.retry import Retry
-from jobtide.scalers.common.quota import Quota, number_in
+from jobtide.scalers.common.sharing import Quota, number_in
 from jobtide.scalers.github.app import Installation
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError

@@ -7,8 +7,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence, Set
 from typing import Annotated, Literal
 
-from jobtide.scalers.common.quota import Quota
-from jobtide.scalers.common.sharing import shared_state
+from jobtide.scalers.common.sharing import Quota, shared_state
 from jobtide.scalers.github.app import Installation
 from jobtide.scalers.github.client import Api, Pages, RateLimit
 from jobtide.scalers.github.jobs import JobFinder

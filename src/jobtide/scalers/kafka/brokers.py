@@ -15,7 +15,7 @@ from typing import Any
 
 from jobtide.net import Address, NetError
 from jobtide.net.errors import cause_of
-from jobtide.scalers.common.failover import first_to_answer
+from jobtide.scalers.common.concurrency import first_to_answer
 from jobtide.scalers.kafka.sasl import Authenticator
 from jobtide.triggers import Context, TriggerError
 

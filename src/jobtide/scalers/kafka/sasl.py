@@ -10,10 +10,10 @@ from typing import Annotated, Literal
 from jobtide.manifests.problems import Problem
 from jobtide.scalers.common.aws import AwsCredentialSettings, msk_token, region_problems
 from jobtide.scalers.common.http_auth import OAuth, OAuthToken
-from jobtide.scalers.common.tls import Tls
+from jobtide.scalers.common.tls import TLS_KEYS, Tls
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.settings import A, Key, M, Pairs, Settings, all_fields
+from jobtide.triggers.settings import A, Key, M, Pairs, Settings
 from jobtide.triggers.urls import host_of
 
 Exchange = Callable[[bytes], Awaitable[bytes]]
@@ -77,7 +77,7 @@ class LoginSettings(Settings, frozen=True, kw_only=True):
 
     def unused(self, given: Set[str]) -> Iterator[str]:
         if self.tls != "enable":
-            yield from (field.names[0] for field in all_fields(Tls))
+            yield from TLS_KEYS
         if self.uses_iam or self.sasl == "none":
             yield from ("username", "password")
         if self.uses_iam or self.sasl != "oauthbearer":

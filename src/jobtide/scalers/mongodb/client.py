@@ -16,8 +16,8 @@ from pymongo.asynchronous.pool import AsyncConnection, Pool
 from jobtide.auth.credentials import AuthError
 from jobtide.net import Address, NetError
 from jobtide.net.errors import cause_of
+from jobtide.scalers.common.concurrency import first_to_answer
 from jobtide.scalers.common.dsn import DsnError
-from jobtide.scalers.common.failover import first_to_answer
 from jobtide.scalers.common.queries import TOO_SLOW
 from jobtide.scalers.mongodb.dsn import MongoDsn, check_host
 from jobtide.triggers import TriggerError

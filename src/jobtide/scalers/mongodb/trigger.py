@@ -11,10 +11,9 @@ from msgspec.structs import replace
 
 from jobtide.manifests.problems import Problem
 from jobtide.scalers.common import dsn as parts
-from jobtide.scalers.common.listening import ListeningTrigger
 from jobtide.scalers.common.queries import Queries, reading
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
-from jobtide.scalers.common.wakeups import Wakeups
+from jobtide.scalers.common.wakeups import ListeningTrigger, Wakeups
 from jobtide.scalers.mongodb import dsn as mongodb
 from jobtide.triggers import A, Activation, E, Key, M, Reading, Settings, Target, TriggerError
 

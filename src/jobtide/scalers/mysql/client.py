@@ -14,7 +14,7 @@ from aiomysql.connection import _open_connection
 from pymysql.constants import CLIENT, CR, ER
 
 from jobtide.api.policy import Policy
-from jobtide.scalers.common.failover import first_to_answer
+from jobtide.scalers.common.concurrency import first_to_answer
 from jobtide.scalers.common.queries import NOT_READ_ONLY, TOO_SLOW, number_in
 from jobtide.scalers.common.wire import dial
 from jobtide.scalers.mysql.dsn import MySqlDsn

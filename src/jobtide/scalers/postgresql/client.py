@@ -15,7 +15,7 @@ import asyncpg
 from jobtide.api.policy import Policy
 from jobtide.net import Address, NetError
 from jobtide.net.errors import cause_of
-from jobtide.scalers.common.failover import first_to_answer
+from jobtide.scalers.common.concurrency import first_to_answer
 from jobtide.scalers.common.queries import NOT_READ_ONLY, TOO_SLOW, number_in
 from jobtide.scalers.common.wire import dial
 from jobtide.scalers.postgresql.dsn import PostgresDsn

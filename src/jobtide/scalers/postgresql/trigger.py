@@ -12,11 +12,10 @@ from msgspec.structs import replace
 from jobtide.manifests.problems import Problem
 from jobtide.scalers.common import dsn as parts
 from jobtide.scalers.common.connections import Connections, shared_connections
-from jobtide.scalers.common.listening import ListeningTrigger
 from jobtide.scalers.common.queries import Queries, reading
 from jobtide.scalers.common.sharing import shared_state
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
-from jobtide.scalers.common.wakeups import Wakeups
+from jobtide.scalers.common.wakeups import ListeningTrigger, Wakeups
 from jobtide.scalers.postgresql import dsn as postgresql
 from jobtide.triggers import A, Activation, E, Key, M, Reading, Settings, Target, TriggerError
 

@@ -14,7 +14,7 @@ from aiormq.connection import TransportFactory
 from yarl import URL
 
 from jobtide.api.policy import Policy
-from jobtide.scalers.common.failover import first_to_answer
+from jobtide.scalers.common.concurrency import first_to_answer
 from jobtide.scalers.common.wire import dial
 from jobtide.scalers.rabbitmq.dsn import RabbitDsn
 from jobtide.triggers import Context, TriggerError

@@ -172,9 +172,8 @@ class RedisTrigger(Trigger[SettingsT]):
             self._use(connection)
         for _ in range(_MOST_REDIRECTS):
             reply = await connection.ask(command_, seen)
-            if not isinstance(reply, Refusal) or self.settings.topology != "cluster":
-                return reply
-            if reply.code not in ("MOVED", "ASK"):
+            redirected = isinstance(reply, Refusal) and reply.code in ("MOVED", "ASK")
+            if not redirected or self.settings.topology != "cluster":
                 return reply
             connection = await (await self._server(_redirect(connection, reply))).connection()
             if reply.code == "MOVED":
@@ -247,7 +246,7 @@ class RedisTrigger(Trigger[SettingsT]):
             login = ConnectionOptions(settings.username, settings.password, tls, database, tracking)
 
         server = await shared_state(
-            self.context, (address, login), lambda: Server(*address, login, policy), Server.aclose
+            self.context, (address, login), lambda: Server(address, login, policy), Server.aclose
         )
         self._servers[address, sentinel] = server
         return server

@@ -17,6 +17,7 @@ import msgspec
 from jobtide.net import NetError
 from jobtide.runtime.clock import monotonic
 from jobtide.runtime.retry import Retry
+from jobtide.runtime.tasks import Background
 from jobtide.scalers.redis.resp import command
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.holders import ASK_AGAIN_S
@@ -75,7 +76,7 @@ class BlockedClients:
     def __init__(self, ask: Callable[[bytes], Awaitable[Any]], database: int) -> None:
         self._ask, self._database = ask, database
         self._waiting: dict[str, list[OnCounts]] = {}
-        self._task: asyncio.Task[None] | None = None
+        self._serving = Background()
         self._retry = Retry()
         self._written_at = 0.0
         self._failure = ""
@@ -100,12 +101,10 @@ class BlockedClients:
         if not self._waiting:
             self._written_at = monotonic()
         self._waiting.setdefault(key, []).append(judge)
-        if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._serve())
+        self._serving.start(self._serve)
 
     async def aclose(self) -> None:
-        if self._task and self._task.cancel():
-            await asyncio.wait([self._task])
+        await self._serving.aclose()
 
     async def _serve(self) -> None:
         while self._waiting:

@@ -24,16 +24,6 @@ class ListSettings(RedisSettings, frozen=True, kw_only=True):
     activation_list_length: Activation = 0
 
 
-class ClusterListSettings(ListSettings, frozen=True, kw_only=True):
-    topology = "cluster"
-    learns_hosts = True
-
-
-class SentinelListSettings(ListSettings, frozen=True, kw_only=True):
-    topology = "sentinel"
-    learns_hosts = True
-
-
 class RedisList(RedisTrigger[ListSettings]):
     """Redis does not count pops, so the length is read again after each write.
 
@@ -140,11 +130,3 @@ class RedisList(RedisTrigger[ListSettings]):
 
     def _count_with(self, verb: str) -> None:
         self._verb, self._command = verb, command(verb, self.key)
-
-
-class RedisClusterList(RedisList):
-    settings_type = ClusterListSettings
-
-
-class RedisSentinelList(RedisList):
-    settings_type = SentinelListSettings

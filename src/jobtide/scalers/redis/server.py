@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from jobtide.api.policy import Policy
-from jobtide.net import NetError, resolve
-from jobtide.net.errors import cause_of, endpoint
+from jobtide.net import Address, NetError, resolve
+from jobtide.net.errors import cause_of
 from jobtide.runtime.cache import SingleFlight
 from jobtide.runtime.clock import monotonic
 from jobtide.runtime.redaction import Redacted
-from jobtide.scalers.common.failover import first_to_answer
+from jobtide.scalers.common.concurrency import first_to_answer
 from jobtide.scalers.common.tls import Tls
 from jobtide.scalers.redis.blocked import BlockedClients
 from jobtide.scalers.redis.connection import Connection
@@ -61,20 +61,15 @@ class ConnectionOptions(Redacted, frozen=True):
 
 class Server:
     def __init__(
-        self,
-        host: str,
-        port: int,
-        login: ConnectionOptions,
-        policy: Policy,
-        most_bytes: int = _MOST_BYTES,
+        self, address: Address, login: ConnectionOptions, policy: Policy, limit: int = _MOST_BYTES
     ) -> None:
         self.failed_at = 0.0
-        self.endpoint = endpoint(host, port)
+        self.endpoint = str(address)
         self.blocked = BlockedClients(self.ask_separately, login.database)
-        self._most_bytes = most_bytes
+        self._most_bytes = limit
         self._aside: Server | None = None
         self._idle_timer: asyncio.TimerHandle | None = None
-        self._host, self._port = host, port
+        self._address = address
         self._login = login
         self._policy = policy
         self._tls = login.tls.context(policy) if login.tls else None
@@ -95,7 +90,7 @@ class Server:
         """
         if self._aside is None:
             login = msgspec.structs.replace(self._login, tracking=False)
-            self._aside = Server(self._host, self._port, login, self._policy, _MOST_BYTES_ASIDE)
+            self._aside = Server(self._address, login, self._policy, _MOST_BYTES_ASIDE)
         connection = await self._aside.connection()
         if self._idle_timer:
             self._idle_timer.cancel()
@@ -132,7 +127,7 @@ class Server:
         self._connection = connection
 
     async def _log_in(self) -> Connection:
-        addresses = await resolve(self._host, self._port, self._policy)
+        addresses = await resolve(*self._address, self._policy)
         try:
             return await first_to_answer(addresses, self._log_in_at, _close, self._policy.timeout_s)
         except OSError as error:
@@ -166,9 +161,9 @@ class Server:
             _, connection = await asyncio.get_running_loop().create_connection(
                 lambda: Connection(self.endpoint, self._policy, self._most_bytes),
                 ip,
-                self._port,
+                self._address.port,
                 ssl=self._tls,
-                server_hostname=self._host if self._tls else None,
+                server_hostname=self._address.host if self._tls else None,
             )
         return connection
 

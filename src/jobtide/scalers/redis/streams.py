@@ -74,16 +74,6 @@ class StreamSettings(RedisSettings, frozen=True, kw_only=True):
         return Thresholds(target, self.activation_lag_count)
 
 
-class ClusterStreamSettings(StreamSettings, frozen=True, kw_only=True):
-    topology = "cluster"
-    learns_hosts = True
-
-
-class SentinelStreamSettings(StreamSettings, frozen=True, kw_only=True):
-    topology = "sentinel"
-    learns_hosts = True
-
-
 class _Group(msgspec.Struct, rename="kebab"):
     name: bytes
     consumers: int
@@ -122,7 +112,9 @@ class RedisStream(RedisTrigger[StreamSettings]):
     async def read(self) -> Reading:
         settings = self.settings
         # XLEN also has the key tracked, which XINFO does not on every version.
-        length = await self._number("XLEN", self.key)
+        length = await self.ask(command("XLEN", self.key))
+        if not isinstance(length, int):
+            raise self.refused("XLEN", length)
         if not settings.consumer_group:
             return settings.reading(length)
         group = await self._group()
@@ -146,12 +138,6 @@ class RedisStream(RedisTrigger[StreamSettings]):
         if lag is None:
             raise TriggerError("the reply to EVAL is not as expected")
         return settings.reading(lag.entries, **known)
-
-    async def _number(self, *words: str) -> int:
-        reply = await self.ask(command(*words))
-        if not isinstance(reply, int):
-            raise self.refused(words[0], reply)
-        return reply
 
     async def _group(self) -> _Group | None:
         reply = await self.ask(command("XINFO", "GROUPS", self.key))
@@ -217,11 +203,3 @@ def _holders_in(reply: Any) -> list[bytes] | None:
                 return [name for name, _ in msgspec.convert(rows or [], list[tuple[bytes, Any]])]
     consumers = _records(reply, _Consumer)
     return None if consumers is None else [each.name for each in consumers if each.pending]
-
-
-class RedisClusterStream(RedisStream):
-    settings_type = ClusterStreamSettings
-
-
-class RedisSentinelStream(RedisStream):
-    settings_type = SentinelStreamSettings
