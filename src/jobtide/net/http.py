@@ -13,7 +13,7 @@ import weakref
 import zlib
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
@@ -62,11 +62,7 @@ class Reply(msgspec.Struct, frozen=True, weakref=True):
             raise StatusError(self.endpoint, self.status)
         return self
 
-    @overload
-    def json(self) -> Any: ...
-    @overload
-    def json(self, shape: type[T]) -> T: ...
-    def json(self, shape: Any = Any) -> Any:
+    def json(self, shape: type[T] = Any) -> T:  # type: ignore[assignment]
         """The body, decoded into `shape`."""
         if self.body.count(b"{") + self.body.count(b"[") > _MOST_OBJECTS:
             raise NetError(f"{self.endpoint}: the reply has over {_MOST_OBJECTS:,} objects")
@@ -75,6 +71,14 @@ class Reply(msgspec.Struct, frozen=True, weakref=True):
         except (msgspec.DecodeError, ValueError, RecursionError):
             # Not the decoder's message, which can quote the body.
             raise NetError(f"{self.endpoint}: the reply is not the JSON expected") from None
+
+
+class _Request(NamedTuple):
+    method: str
+    url: URL
+    headers: CIMultiDict[str]
+    body: bytes | None
+    tls: ssl.SSLContext | None
 
 
 class HttpClient:
@@ -145,7 +149,7 @@ class HttpClient:
         with self.budget.account() as account:
             try:
                 async with asyncio.timeout(timeout_s):
-                    reply = await self._follow(method, target, sent, body, tls)
+                    reply = await self._follow(_Request(method, target, sent, body, tls))
             except TimeoutError:
                 late = f"{_endpoint(target)}: no answer within {timeout_s:g} s"
                 raise NetError(late + CROWDED * account.waited) from None
@@ -159,57 +163,43 @@ class HttpClient:
     def _default_tls(self) -> ssl.SSLContext:
         return tls_context(self._policy)
 
-    async def _follow(
-        self,
-        method: str,
-        url: URL,
-        headers: CIMultiDict[str],
-        body: bytes | None,
-        tls: ssl.SSLContext | None,
-    ) -> Reply:
+    async def _follow(self, request: _Request) -> Reply:
         for _ in range(_MAX_REDIRECTS + 1):
-            reply = await self._send(method, url, headers, body, tls)
+            reply, url = await self._send(request), request.url
             if reply.status not in _REDIRECTS or "Location" not in reply.headers:
                 return reply
             try:
                 moved = _parse(url.join(URL(reply.headers["Location"])))
             except (NetError, ValueError):
                 raise NetError(f"{reply.endpoint}: redirected to an invalid URL") from None
-            if reply.status < 307 and method != "HEAD":
-                method, body = "GET", None
+            if reply.status < 307 and request.method != "HEAD":
+                request = request._replace(method="GET", body=None)
             if (moved.scheme, moved.host, moved.port) != (url.scheme, url.host, url.port):
                 # Any header, the body and the client certificate may each be a credential.
-                if body is not None:
+                if request.body is not None:
                     raise NetError(
                         f"{reply.endpoint}: redirected to {_endpoint(moved)}, and a request's"
                         " body is not sent to another origin; use that address instead"
                     )
-                headers, tls = CIMultiDict(), None
-            url = moved
-        raise NetError(f"{_endpoint(url)}: more than {_MAX_REDIRECTS} redirects")
+                request = request._replace(headers=CIMultiDict(), tls=None)
+            request = request._replace(url=moved)
+        raise NetError(f"{_endpoint(request.url)}: more than {_MAX_REDIRECTS} redirects")
 
-    async def _send(
-        self,
-        method: str,
-        url: URL,
-        headers: CIMultiDict[str],
-        body: bytes | None,
-        tls: ssl.SSLContext | None,
-    ) -> Reply:
-        where = _endpoint(url)
+    async def _send(self, request: _Request) -> Reply:
+        url, where = request.url, _endpoint(request.url)
         if proxy := proxy_for(url):
             await check_target(url.raw_host or "", url.port or 0, self._policy)
-        headers = headers.copy()
+        headers = request.headers.copy()
         headers[TENANT_HEADER] = "1"
         # It tells a proxy which headers to drop.
         headers.popall("Connection", None)
         try:
             async with self._session(proxied=bool(proxy)).request(
-                method,
+                request.method,
                 url.with_user(None),
                 headers=headers,
-                data=body,
-                ssl=tls or self._default_tls,
+                data=request.body,
+                ssl=request.tls or self._default_tls,
                 allow_redirects=False,
                 proxy=proxy,
             ) as response:

@@ -218,12 +218,13 @@ def _metadata_keys(kind: type[Settings]) -> tuple[str, ...]:
 
 
 def _build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
-    arguments = {name: _build(group, values) for name, group in layout(kind).groups}
+    arguments: dict[str, Any] = {name: _build(group, values) for name, group in layout(kind).groups}
     for field in layout(kind).fields:
         if field.names[0] in values:
             arguments[field.attribute] = values[field.names[0]]
         elif field.required:
-            arguments[field.attribute] = _stand_in(field)
+            stand_in = 1 if unwrap(field.type)[0] in (int, float) else ""
+            arguments[field.attribute] = stand_in
     return kind(**arguments)
 
 
@@ -247,11 +248,6 @@ def _hosts(parts: Iterable[Settings]) -> frozenset[str]:
         with contextlib.suppress(Exception):
             hosts.update(part.hosts())
     return frozenset(host.lower() for host in hosts if host)
-
-
-def _stand_in(field: Field) -> Any:
-    kind, _ = unwrap(field.type)
-    return 1 if kind in (int, float) else ""
 
 
 def _ways(field: Field) -> str:

@@ -12,8 +12,7 @@ from jobtide.api.ref import Ref
 from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.credentials import Credentials
 from jobtide.net import HttpClient, resolve
-from jobtide.triggers.namespace import Arguments, NamespaceResources
-from jobtide.triggers.pool import Shared, close_quietly
+from jobtide.triggers.pool import Arguments, NamespaceResources, Shared, close_quietly
 from jobtide.triggers.urls import host_of
 
 T = TypeVar("T")

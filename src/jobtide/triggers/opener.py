@@ -28,8 +28,7 @@ from jobtide.triggers.catalog import find, import_libraries
 from jobtide.triggers.context import Context
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.holders import bounded
-from jobtide.triggers.namespace import NamespaceResources
-from jobtide.triggers.pool import Shared, close_quietly
+from jobtide.triggers.pool import NamespaceResources, Shared, close_quietly
 from jobtide.triggers.reading import Reading
 from jobtide.triggers.usage import Usage, with_defaults
 

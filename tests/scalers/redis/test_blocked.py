@@ -60,7 +60,7 @@ async def scene(triggers, tmp_path):
 async def settled(source):
     """A reading once every write so far has been looked into."""
     await source.read()
-    if task := source._trigger.server.blocked._task:
+    if task := source._trigger.server.blocked._serving._task:
         await task
     return await source.read()
 

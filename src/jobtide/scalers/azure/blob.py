@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from urllib.parse import unquote
 
 from jobtide.net import Reply
-from jobtide.scalers.azure.glob import GlobError, to_re2
+from jobtide.scalers.azure.glob import to_re2
 from jobtide.scalers.azure.storage import StorageSettings, StorageTrigger
 from jobtide.scalers.common.azure import compile_re2, xml_of
 from jobtide.triggers import A, Activation, E, Key, M, Problem, Reading, Target
@@ -35,7 +35,7 @@ class BlobSettings(StorageSettings, frozen=True, kw_only=True):
         yield from super().problems()
         try:
             self.expression()
-        except GlobError as error:
+        except ValueError as error:
             yield Problem("globPattern", str(error))
 
     def unused(self, given: Set[str]) -> Iterator[str]:

@@ -13,18 +13,17 @@ _FAULTS = {
 }
 
 
-class GlobError(ValueError):
-    """The message says what is wrong, without the pattern."""
-
-
 def to_re2(glob: str) -> str:
-    """A regular expression for whole names. Wildcards match a slash too."""
+    """A regular expression for whole names. Wildcards match a slash too.
+
+    Raises ValueError, which says what is wrong without the pattern.
+    """
     if len(glob) > _LONGEST:
-        raise GlobError(f"use at most {_LONGEST} characters")
+        raise ValueError(f"use at most {_LONGEST} characters")
     parts, depth = ["(?s)"], 0
     for token in (found[0] for found in _TOKEN.finditer(glob)):
         if token in _FAULTS:
-            raise GlobError(_FAULTS[token])
+            raise ValueError(_FAULTS[token])
         if token == "{" or (depth and token in ",}"):
             depth += (token == "{") - (token == "}")
             parts.append({"{": "(?:", ",": "|", "}": ")"}[token])
@@ -33,16 +32,16 @@ def to_re2(glob: str) -> str:
         else:
             parts.append({"*": ".*", "?": "."}.get(token[0]) or _literal(token))
     if depth:
-        raise GlobError("has a { with no }; write \\{ for the character itself")
+        raise ValueError("has a { with no }; write \\{ for the character itself")
     return "".join(parts)
 
 
 def _class(text: str) -> str:
     ranges = [(low, high or low) for low, high in _CLASS_ITEM.findall(text.removeprefix("!"))]
     if not ranges:
-        raise GlobError("has nothing between [ and ]")
+        raise ValueError("has nothing between [ and ]")
     if any(low[-1] > high[-1] for low, high in ranges):
-        raise GlobError("has a range that runs backwards; write \\- for a hyphen")
+        raise ValueError("has a range that runs backwards; write \\- for a hyphen")
     items = "".join(f"{_literal(low)}-{_literal(high)}" for low, high in ranges)
     return f"[{'^' * text.startswith('!')}{items}]"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Set
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, Generic, TypeVar
 
 import msgspec
 
@@ -37,20 +37,16 @@ class _Request(msgspec.Struct, rename="camel"):
     reserved_agent: _Agent | None = None
 
 
-class _Requests(msgspec.Struct):
-    value: tuple[_Request, ...]
+class _List(msgspec.Struct, Generic[T]):
+    value: tuple[T, ...]
 
 
 class _Pool(msgspec.Struct):
     id: int
 
 
-class _Pools(msgspec.Struct):
-    value: tuple[_Pool, ...]
-
-
 class PipelinesSettings(Settings, frozen=True, kw_only=True):
-    held_key: ClassVar[str] = "scaleOnInFlight"
+    held_key = "scaleOnInFlight"
     held_until_done = True
     evidence = "split"
 
@@ -183,12 +179,12 @@ class AzurePipelines(Trigger[PipelinesSettings]):
 
     async def _fetch(self) -> tuple[_Request, ...]:
         self._pool = self._pool or await self._find_pool()
-        return (await self._get(f"/{self._pool}/jobrequests", self._params, _Requests)).value
+        return (await self._get(f"/{self._pool}/jobrequests", self._params, _List[_Request])).value
 
     async def _find_pool(self) -> int:
         if not self.settings.pool_name:
             return (await self._get(f"/{self.settings.pool_id}", {}, _Pool)).id
-        pools = (await self._get("", {"poolName": self.settings.pool_name}, _Pools)).value
+        pools = (await self._get("", {"poolName": self.settings.pool_name}, _List[_Pool])).value
         if len(pools) != 1:
             fix = "check the name and the token's rights, or use poolID"
             raise TriggerError(f"poolName matches {len(pools)} agent pools; {fix}", setup=True)

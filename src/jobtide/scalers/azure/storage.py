@@ -95,9 +95,8 @@ class StorageTrigger(Trigger[SettingsT]):
             "GET", url, params=query, headers=headers, check=False
         )
         if reply.status == 404:
-            raise TriggerError(
-                f"{reply.endpoint} has none of this name", key=self.settings.name_key
-            )
+            cause = f"{reply.endpoint} has none of this name"
+            raise TriggerError(cause, key=self.settings.name_key)
         if reply.status == 403:
             cause = "HTTP 403; check the key or role, and the account's firewall"
             raise TriggerError(cause, setup=True)

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence, Set
 from typing import Any, TypeVar
 
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import TriggerError
 from jobtide.triggers.pool import close_quietly
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from typing import Generic, Protocol, TypeVar
 
 from jobtide.net import Address
 from jobtide.scalers.common.sharing import shared_state
-from jobtide.triggers.context import Context
+from jobtide.triggers import Context
 from jobtide.triggers.pool import close_quietly
 
 # With one, a slow query delays every trigger that signs in alike; many use up the server's.

@@ -12,9 +12,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TypeVar
 from urllib.parse import unquote
 
-from jobtide.manifests.problems import Problem
 from jobtide.net import Address
 from jobtide.runtime.redaction import Redacted
+from jobtide.triggers import Problem
 
 T = TypeVar("T")
 

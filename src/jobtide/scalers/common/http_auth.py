@@ -11,10 +11,8 @@ from urllib.parse import parse_qsl, quote_plus
 
 from jobtide.auth.cache import Fetched
 from jobtide.auth.oauth import TokenRefused, request_token
-from jobtide.manifests.problems import Problem
 from jobtide.runtime.clock import monotonic
-from jobtide.triggers.context import Context
-from jobtide.triggers.settings import A, Key, M, Settings
+from jobtide.triggers import A, Context, Key, M, Problem, Settings
 from jobtide.triggers.urls import host_of
 
 Mode = Literal["bearer", "basic", "tls", "custom", "apiKey", "oauth"]

@@ -11,8 +11,8 @@ from typing import Any, Generic, TypeVar
 from jobtide.net import NetError, Reply
 from jobtide.runtime.clock import monotonic
 from jobtide.runtime.retry import Retry
-from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError, detached
+from jobtide.triggers import Context, TriggerError
+from jobtide.triggers.errors import detached
 
 T = TypeVar("T")
 

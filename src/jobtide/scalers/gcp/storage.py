@@ -65,9 +65,9 @@ class GcpStorage(GcpTrigger[StorageSettings]):
     permission = "storage.objects.list"
     # Each page is billed.
     min_interval_s = 2.0
+    deadline_timeouts = 20
     _first_page = _FirstPage()
     _removed = 0
-    deadline_timeouts = 20
 
     async def read(self) -> Reading:
         (count, first_page), age_s = await self.quota.ask(self._count, every_s=self.min_interval_s)

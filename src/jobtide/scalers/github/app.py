@@ -13,7 +13,7 @@ import msgspec
 from jobtide.api.policy import Policy
 from jobtide.net import HttpClient, Reply
 from jobtide.runtime.clock import monotonic
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import TriggerError
 
 Send = Callable[[str, str, Mapping[str, str]], Awaitable[Reply]]
 """Takes a method, a URL and headers, and makes the request within the rate limit."""

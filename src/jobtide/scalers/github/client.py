@@ -6,9 +6,10 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from yarl import URL
@@ -18,8 +19,7 @@ from jobtide.runtime.clock import monotonic
 from jobtide.runtime.retry import Retry
 from jobtide.scalers.common.sharing import Quota, number_in
 from jobtide.scalers.github.app import Installation
-from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import Context, TriggerError
 
 T = TypeVar("T")
 
@@ -32,6 +32,15 @@ _RETRIES, _FIRST_RETRY_S = 2, 0.2
 # Enough for about 25,000 pages. Those dropped cost quota when they are next asked for.
 _MOST_BYTES_KEPT = 16 * 2**20
 _BYTES_PER_PAGE = 600
+
+
+class Listing(msgspec.Struct, Generic[T]):
+    """A page that wraps its list in an object. A subclass gives the member's name."""
+
+    items: list[T]
+
+
+Shape = type[list[T]] | type[Listing[T]]
 
 
 class RateLimit:
@@ -72,32 +81,26 @@ class Pages:
             self._bytes -= self._kept.pop(url)[2]
 
 
+@dataclass(eq=False, repr=False)
 class Api:
-    def __init__(
-        self,
-        context: Context,
-        url: str,
-        login: Installation | str,
-        quota: Quota,
-        rate_limit: RateLimit,
-        pages: Pages,
-    ) -> None:
-        self._context, self._url, self._login = context, url, login
-        self._quota, self.rate_limit, self._pages = quota, rate_limit, pages
+    _context: Context
+    _url: str
+    _login: Installation | str
+    _quota: Quota
+    rate_limit: RateLimit
+    _pages: Pages
 
     @property
     def is_installation(self) -> bool:
         """An installation's token may also be made elsewhere, and given as a personal one."""
         return not isinstance(self._login, str) or self._login.startswith("ghs_")
 
-    async def every(
-        self, path: str, items: Callable[[Reply], Sequence[T]], **params: str
-    ) -> list[T] | None:
+    async def every(self, path: str, shape: Shape[T], **params: str) -> list[T] | None:
         """None if not found. Pages go by number, so that no link can lead the token away."""
         found: list[T] = []
         while len(found) < _MOST_ENTRIES:
             number = str(len(found) // _PAGE_SIZE + 1)
-            more = await self.page(path, items, **params, per_page=str(_PAGE_SIZE), page=number)
+            more = await self.page(path, shape, **params, per_page=str(_PAGE_SIZE), page=number)
             if more is None:
                 return None
             found += more
@@ -105,9 +108,7 @@ class Api:
                 return found
         raise TriggerError(f"a list has {_MOST_ENTRIES} entries or more; set repos")
 
-    async def page(
-        self, path: str, items: Callable[[Reply], Sequence[T]], **params: str
-    ) -> Sequence[T] | None:
+    async def page(self, path: str, shape: Shape[T], **params: str) -> Sequence[T] | None:
         """None if not found."""
         login, url = self._login, str(URL(self._url + path).extend_query(params))
         token = login if isinstance(login, str) else await login.token(self._send)
@@ -121,7 +122,8 @@ class Api:
         if reply.status == 404:
             return None
         if not (etag and reply.status == 304):
-            etag, found = reply.headers.get("ETag", ""), items(reply.check())
+            etag, listed = reply.headers.get("ETag", ""), reply.check().json(shape)
+            found = listed.items if isinstance(listed, Listing) else listed
         self._pages.keep(url, etag, found)
         return found
 

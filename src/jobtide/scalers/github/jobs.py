@@ -14,8 +14,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from jobtide.net import Reply
-from jobtide.scalers.github.client import Api
+from jobtide.scalers.github.client import Api, Listing
 from jobtide.triggers import TriggerError
 
 # One job that awaits an approval or a concurrency group gives its status to the whole run. These
@@ -55,8 +54,8 @@ class _Repository(msgspec.Struct):
     disabled: bool = False
 
 
-class _Installed(msgspec.Struct):
-    repositories: list[_Repository]
+class _Installed(Listing[_Repository]):
+    items: list[_Repository] = msgspec.field(name="repositories")
 
 
 class _Run(msgspec.Struct):
@@ -65,12 +64,12 @@ class _Run(msgspec.Struct):
     created_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
 
-class _Runs(msgspec.Struct):
-    workflow_runs: list[_Run]
+class _Runs(Listing[_Run]):
+    items: list[_Run] = msgspec.field(name="workflow_runs")
 
 
-class _Jobs(msgspec.Struct):
-    jobs: list[Job]
+class _Jobs(Listing[Job]):
+    items: list[Job] = msgspec.field(name="jobs")
 
 
 class JobFinder:
@@ -93,7 +92,7 @@ class JobFinder:
                 jobs += await self._search(api, name)
                 continue
             newest = await api.page(
-                self._path(name), _runs, per_page=str(_NEWEST), exclude_pull_requests="true"
+                self._path(name), _Runs, per_page=str(_NEWEST), exclude_pull_requests="true"
             )
             unfinished = {run.id for run in newest or () if run.status in _RUN_STATUSES}
             if newest is None:
@@ -119,15 +118,15 @@ class JobFinder:
 
     async def _repositories(self, api: Api) -> set[str]:
         kind = "users" if self._owner_is_user else "orgs"
-        found = await api.every(f"/{kind}/{self._owner}/repos", _repositories)
+        found = await api.every(f"/{kind}/{self._owner}/repos", list[_Repository])
         if found is None:
             raise TriggerError("the owner was not found; check owner and runnerScope", setup=True)
         if self._owner_is_user:
             # A user's list has only the public ones, whoever asks.
             if api.is_installation:
-                granted = await api.every("/installation/repositories", _installed)
+                granted = await api.every("/installation/repositories", _Installed)
             else:
-                granted = await api.every("/user/repos", _repositories)
+                granted = await api.every("/user/repos", list[_Repository])
             found += (r for r in granted or () if r.owner.login.lower() == self._owner.lower())
         return {each.name for each in found if not (each.archived or each.disabled)}
 
@@ -135,14 +134,14 @@ class JobFinder:
         # A set, since a run that moves on between two requests can be in both lists.
         runs: set[int] = set()
         for status in _RUN_STATUSES:
-            runs.update(r.id for r in await api.every(self._path(name), _runs, status=status) or ())
+            runs.update(r.id for r in await api.every(self._path(name), _Runs, status=status) or ())
         (self._busy.add if runs else self._busy.discard)(name)
         return await self._jobs(api, name, runs)
 
     async def _jobs(self, api: Api, name: str, runs: set[int]) -> list[Job]:
         jobs: list[Job] = []
         for run in sorted(runs):
-            jobs += await api.every(f"{self._path(name)}/{run}/jobs", _jobs) or ()
+            jobs += await api.every(f"{self._path(name)}/{run}/jobs", _Jobs) or ()
         return [job for job in jobs if job.status in _JOB_STATUSES]
 
     def _path(self, name: str) -> str:
@@ -154,19 +153,3 @@ def _is_all_that_may_be_unfinished(newest: Sequence[_Run]) -> bool:
         return True
     oldest = newest[-1].created_at
     return oldest is not None and oldest < datetime.now(UTC) - _LONGEST_LIFE
-
-
-def _repositories(reply: Reply) -> list[_Repository]:
-    return reply.json(list[_Repository])
-
-
-def _installed(reply: Reply) -> list[_Repository]:
-    return reply.json(_Installed).repositories
-
-
-def _runs(reply: Reply) -> list[_Run]:
-    return reply.json(_Runs).workflow_runs
-
-
-def _jobs(reply: Reply) -> list[Job]:
-    return reply.json(_Jobs).jobs

@@ -73,11 +73,8 @@ class _Connection:
             finally:
                 account.release(size)
 
-    def close(self) -> None:
-        self._writer.transport.abort()
-
     async def aclose(self) -> None:
-        self.close()
+        self._writer.transport.abort()
 
 
 class Brokers:
@@ -101,19 +98,19 @@ class Brokers:
         except (ValueError, TypeError, struct.error):
             cause = "the reply is not Kafka's, or is over the policy's maxReplyBytes; check tls"
         # The read may go on with another broker, and a late reply would answer the wrong request.
-        self._drop(address)
+        await self._drop(address)
         raise NetError(f"{address}: {cause}")
 
     async def aclose(self) -> None:
         for address in list(self._open):
-            self._drop(address)
+            await self._drop(address)
 
-    def _drop(self, address: Address) -> None:
+    async def _drop(self, address: Address) -> None:
         if connection := self._open.pop(address, None):
-            connection.close()
+            await connection.aclose()
 
     async def _connect(self, address: Address) -> _Connection:
-        self._drop(address)
+        await self._drop(address)
         self._open[address] = await first_to_answer(
             await self._context.addresses(*address),
             functools.partial(self._dial, address),
@@ -131,7 +128,7 @@ class Brokers:
         try:
             await self._sign_in(address, new)
         except BaseException:
-            new.close()
+            await new.aclose()
             raise
         return new
 

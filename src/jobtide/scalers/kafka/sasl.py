@@ -7,13 +7,11 @@ import re
 from collections.abc import Awaitable, Callable, Iterator, Set
 from typing import Annotated, Literal
 
-from jobtide.manifests.problems import Problem
 from jobtide.scalers.common.aws import AwsCredentialSettings, msk_token, region_problems
 from jobtide.scalers.common.http_auth import OAuth, OAuthToken
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
-from jobtide.triggers.context import Context
-from jobtide.triggers.errors import TriggerError
-from jobtide.triggers.settings import A, Key, M, Pairs, Settings
+from jobtide.triggers import A, Context, Key, M, Problem, Settings, TriggerError
+from jobtide.triggers.settings import Pairs
 from jobtide.triggers.urls import host_of
 
 Exchange = Callable[[bytes], Awaitable[bytes]]

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from jobtide.scalers.common.documents import xml_tree
 from jobtide.scalers.metrics_api import gjson
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import TriggerError
 from jobtide.triggers.values import NUMBER
 
 Format = Literal["json", "yaml", "xml", "prometheus"]

@@ -109,14 +109,6 @@ class Client:
             _pool_class=GuardedPool,
         )
 
-    async def open(self) -> Client:
-        """Once, before it is shared: each concurrent first use would start its own monitors."""
-        try:
-            await self.driver.aconnect()
-        except errors.ConfigurationError:
-            raise TriggerError("the look-up of its SRV and TXT records failed") from None
-        return self
-
     async def aclose(self) -> None:
         # It first says goodbye. Cancelled while waiting to, it would leave its monitors running.
         with pymongo.timeout(0.5):
@@ -159,6 +151,20 @@ class Client:
             except AuthError as error:
                 refusal = error
         raise refusal
+
+
+async def connect(dsn: MongoDsn, tls: ssl.SSLContext | None, timeout_s: float) -> Client:
+    """Connects before it is shared: each concurrent first use would start its own monitors."""
+    try:
+        client = Client(dsn, tls, timeout_s)
+    except (errors.ConfigurationError, ValueError):
+        message = "has options with wrong values, or that contradict each other"
+        raise TriggerError(message, key="connectionString") from None
+    try:
+        await client.driver.aconnect()
+    except errors.ConfigurationError:
+        raise TriggerError("the look-up of its SRV and TXT records failed") from None
+    return client
 
 
 def _in_words(address: Address, error: Exception) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import AsyncGenerator, Iterator, Set
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -100,9 +101,7 @@ class MongoDb(ListeningTrigger[MongoDbSettings]):
     _client: Client | None = None
 
     async def start(self) -> None:
-        from pymongo.errors import ConfigurationError
-
-        from jobtide.scalers.mongodb.client import Client
+        from jobtide.scalers.mongodb.client import Client, connect
 
         context, settings, dsn = self.context, self.settings, self.settings.dsn()
         self._filters = list(map(_filter, _QUERY_KEYS, settings.queries.texts))
@@ -111,19 +110,12 @@ class MongoDb(ListeningTrigger[MongoDbSettings]):
         if dsn.tls or settings.use_tls == "enable":
             secure = tls.context(context.policy, check_hostname=dsn.check_hostname)
 
-        async def new() -> Client:
-            try:
-                made = Client(dsn, secure, context.policy.timeout_s)
-            except (ConfigurationError, ValueError):
-                message = "has options with wrong values, or that contradict each other"
-                raise TriggerError(message, key="connectionString") from None
-            return await made.open()
-
         async def leave() -> None:
             client.guards.remove(context.addresses)
 
         for host, _ in dsn.addresses:
             await context.credentials.allow_host(host)
+        new = functools.partial(connect, dsn, secure, context.policy.timeout_s)
         client = self._client = await context.shared((dsn, secure), new, Client.aclose)
         client.guards.append(context.addresses)
         context.defer(leave)

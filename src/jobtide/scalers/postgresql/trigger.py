@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import AsyncGenerator, Iterator, Set
+from collections.abc import Iterator, Set
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec.structs import replace
@@ -90,11 +90,12 @@ class PostgreSql(ListeningTrigger[PostgreSqlSettings]):
         self._sessions: Connections[Session] = await shared_connections(
             context, dsn.addresses, (dsn, tls)
         )
-        if self.settings.listen_channel and context.signal:
+        if (channel := self.settings.listen_channel) and context.signal:
             key = (Listener, dsn, tls)
             new = functools.partial(Listener, context.policy.timeout_s)
-            self._listener = await shared_state(context, key, new, Listener.aclose)
-            self.wakeups = Wakeups(context, "LISTEN", self._listen, explain)
+            listener = await shared_state(context, key, new, Listener.aclose)
+            listen = functools.partial(listener.listen, channel, self._connect, self._notify)
+            self.wakeups = Wakeups(context, "LISTEN", listen, explain)
 
     async def poll(self) -> Reading:
         settings, queries = self.settings, self.settings.queries
@@ -114,14 +115,8 @@ class PostgreSql(ListeningTrigger[PostgreSqlSettings]):
 
     @property
     def deadline_s(self) -> float:
-        return 2 * self._connect_s + self.settings.queries.total_s
-
-    @property
-    def _connect_s(self) -> float:
-        return self.context.policy.timeout_s * len(self.settings.dsn().addresses)
-
-    def _listen(self) -> AsyncGenerator[bool]:
-        return self._listener.listen(self.settings.listen_channel, self._connect, self._notify)
+        connect_s = self.context.policy.timeout_s * len(self.settings.dsn().addresses)
+        return 2 * connect_s + self.settings.queries.total_s
 
     async def _notify(self, channel: str) -> None:
         async with asyncio.timeout(self.deadline_s):

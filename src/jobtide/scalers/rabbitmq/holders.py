@@ -14,9 +14,6 @@ import msgspec
 
 from jobtide.triggers.holders import named
 
-CHANNEL_COLUMNS = "name,messages_unacknowledged,connection_details.peer_host,message_stats.get"
-CONSUMER_COLUMNS = "queue.name,channel_details.name,ack_required"
-
 
 class Channel(msgspec.Struct, frozen=True):
     name: str = ""

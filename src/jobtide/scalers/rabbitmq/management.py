@@ -15,8 +15,7 @@ from jobtide.net import NetError, Reply
 from jobtide.runtime.clock import monotonic
 from jobtide.scalers.common.http_auth import OAuthToken, basic
 from jobtide.scalers.common.sharing import SharedRead, shared_read
-from jobtide.scalers.rabbitmq import holders as rabbitmq_holders
-from jobtide.scalers.rabbitmq.holders import Channel, Consumer, Holder
+from jobtide.scalers.rabbitmq.holders import Channel, Consumer, Holder, addresses, holders_in
 from jobtide.scalers.rabbitmq.settings import RabbitMqSettings
 from jobtide.triggers import Context, Reading, TriggerError
 from jobtide.triggers.holders import ASK_AGAIN_S
@@ -29,6 +28,8 @@ _HOLDERS_TIMEOUT_S = 2.0
 _LARGEST_PAGE = 500
 _MOST_PAGES = 100
 _COLUMNS = "name,messages,messages_ready,messages_unacknowledged,message_stats"
+_CHANNEL_COLUMNS = "name,messages_unacknowledged,connection_details.peer_host,message_stats.get"
+_CONSUMER_COLUMNS = "queue.name,channel_details.name,ack_required"
 
 
 class _Rate(msgspec.Struct, frozen=True):
@@ -101,18 +102,14 @@ class Management:
         except (NetError, TriggerError, AuthError, TimeoutError):
             self._ask_holders_at = monotonic() + ASK_AGAIN_S
             return None
-        return rabbitmq_holders.addresses(found, {queue.name for queue in queues}, held)
+        return addresses(found, {queue.name for queue in queues}, held)
 
     async def _list_holders(self) -> list[Holder]:
         """Of the whole vhost, since neither list can be filtered or paged."""
         vhost = quote(self._dsn.vhost, safe="")
-        columns = rabbitmq_holders.CHANNEL_COLUMNS
-        channels = await self._get(f"vhosts/{vhost}/channels", "channels", columns=columns)
-        columns = rabbitmq_holders.CONSUMER_COLUMNS
-        consumers = await self._get(f"consumers/{vhost}", "consumers", columns=columns)
-        return rabbitmq_holders.holders_in(
-            channels.json(list[Channel]), consumers.json(list[Consumer])
-        )
+        channels = await self._get(f"vhosts/{vhost}/channels", "channels", columns=_CHANNEL_COLUMNS)
+        consumers = await self._get(f"consumers/{vhost}", "consumers", columns=_CONSUMER_COLUMNS)
+        return holders_in(channels.json(list[Channel]), consumers.json(list[Consumer]))
 
     async def _named(self) -> list[Queue]:
         name = self._settings.queue_name
@@ -123,13 +120,12 @@ class Management:
     async def _matching(self) -> list[Queue]:
         search = {"name": self._settings.queue_name, "use_regex": "true", "sort": "name"}
         search["page_size"] = str(min(self._settings.page_size, _LARGEST_PAGE))
+        what = f'vhost "{self._dsn.vhost}"'
         # By name, because a queue that is created meanwhile shifts the pages.
         queues: dict[str, Queue] = {}
         for number in range(1, _MOST_PAGES + 1):
             search |= {"page": str(number), "columns": _COLUMNS}
-            page = (await self._get(self._vhost, f'vhost "{self._dsn.vhost}"', **search)).json(
-                _Page
-            )
+            page = (await self._get(self._vhost, what, **search)).json(_Page)
             if page.page_count > _MOST_PAGES:
                 break
             queues |= {queue.name: queue for queue in page.items}

@@ -19,7 +19,7 @@ from jobtide.runtime.clock import monotonic
 from jobtide.runtime.retry import Retry
 from jobtide.runtime.tasks import Background
 from jobtide.scalers.redis.resp import command
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import TriggerError
 from jobtide.triggers.holders import ASK_AGAIN_S
 
 CROWDED = (

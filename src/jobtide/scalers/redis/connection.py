@@ -11,7 +11,7 @@ from jobtide.api.policy import Policy
 from jobtide.net.errors import cause_of
 from jobtide.scalers.redis.resp import BadReply, Parser, Push
 from jobtide.scalers.redis.tracking import Tracker
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import TriggerError
 
 
 class Connection(asyncio.Protocol):

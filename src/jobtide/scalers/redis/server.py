@@ -19,7 +19,7 @@ from jobtide.scalers.redis.blocked import BlockedClients
 from jobtide.scalers.redis.connection import Connection
 from jobtide.scalers.redis.resp import Refusal, command
 from jobtide.scalers.redis.tracking import Tracker
-from jobtide.triggers.errors import TriggerError
+from jobtide.triggers import TriggerError
 
 # The replies asked for are counts and lists of consumer groups. Parsing more would stall the loop.
 _MOST_BYTES = 2**20

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Set
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import msgspec
 
@@ -23,7 +23,7 @@ _STALE_S = 2.0
 
 
 class GridSettings(HttpSettings, frozen=True, kw_only=True):
-    held_key: ClassVar[str] = "includeOngoingSessions"
+    held_key = "includeOngoingSessions"
     held_until_done = True
     evidence = "split"
 
