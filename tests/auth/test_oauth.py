@@ -1,8 +1,13 @@
 """The client credentials grant, as a real trigger uses it."""
 
+from contextlib import aclosing
+
 import pytest
 from aiohttp import web
 
+from jobtide.api.policy import Policy
+from jobtide.auth.oauth import request_token
+from jobtide.net import HttpClient
 from tests.support.web import serving
 from tests.triggers.kit import count, failure
 
@@ -23,6 +28,14 @@ async def test_a_token_is_used_until_it_is_about_to_expire(world, lifetime, requ
         opened = trigger(world, server)
         assert [await count(opened), await count(opened)] == [1, 1]
     assert sum(seen.path == "/token" for seen in server.seen) == requests
+
+
+async def test_a_clouds_token_with_no_stated_lifetime_lasts_an_hour():
+    async with (
+        serving(lambda _: {"access_token": "t"}) as server,
+        aclosing(HttpClient(Policy())) as http,
+    ):
+        assert (await request_token(http, server.url, {})).lifetime_s == 3600
 
 
 async def test_a_lifetime_that_is_not_a_number_is_refused(world):

@@ -18,13 +18,14 @@ class TokenRefused(StatusError):
 
 class _Token(msgspec.Struct):
     access_token: str
-    # Some servers give it as text, and some not at all; few tokens last less than the default.
-    expires_in: float | Annotated[str, msgspec.Meta(pattern=r"^[0-9]+(\.[0-9]+)?$")] = 300
+    # Some servers give it as text, and some not at all.
+    expires_in: float | Annotated[str, msgspec.Meta(pattern=r"^[0-9]+(\.[0-9]+)?$")] | None = None
 
 
 async def request_token(
-    http: HttpClient, url: str, form: Mapping[str, str], headers: Mapping[str, str] | None = None
+    http: HttpClient, url: str, form: Mapping[str, str], default_s: float = 3600, **headers: str
 ) -> Fetched[str]:
+    """`default_s` is the lifetime where the server states none. The clouds' tokens last an hour."""
     reply = await http.request("POST", url, form=form, headers=headers, check=False)
     if reply.status in (400, 401):
         # Only codes of a known form: the rest of the reply is text that the server chose.
@@ -36,4 +37,5 @@ async def request_token(
         message = f"{reply.endpoint} refused to issue a token: {why}"
         raise TokenRefused(reply.endpoint, reply.status, message)
     token = reply.check().json(_Token)
-    return Fetched(token.access_token, float(token.expires_in))
+    lifetime_s = default_s if token.expires_in is None else float(token.expires_in)
+    return Fetched(token.access_token, lifetime_s)

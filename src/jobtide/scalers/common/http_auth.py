@@ -16,6 +16,8 @@ from jobtide.triggers import A, Context, Key, M, Problem, Settings
 from jobtide.triggers.urls import host_of
 
 Mode = Literal["bearer", "basic", "tls", "custom", "apiKey", "oauth"]
+# For a token whose lifetime the server does not state. Few last less.
+_LIFE_S = 300
 _KEYS: dict[Mode, tuple[str, ...]] = {
     "bearer": ("bearerToken",),
     "basic": ("username", "password"),
@@ -68,10 +70,10 @@ class OAuthToken:
             form["scope"] = " ".join(oauth.scopes)
         client = basic(quote_plus(oauth.client_id), quote_plus(oauth.client_secret))
         with suppress(TokenRefused):
-            return await request_token(http, oauth.token_url, form, {"Authorization": client})
+            return await request_token(http, oauth.token_url, form, _LIFE_S, Authorization=client)
         # RFC 6749 also lets a server want the client's credentials in the form.
         form |= {"client_id": oauth.client_id, "client_secret": oauth.client_secret}
-        return await request_token(http, oauth.token_url, form)
+        return await request_token(http, oauth.token_url, form, _LIFE_S)
 
 
 class HttpAuth(Settings, frozen=True, kw_only=True):
