@@ -58,8 +58,10 @@ class Channel(client.Channel):
         self._server_name = (server_name or address.host) if tls else None
 
     async def call(
-        self, method: str, request: Any, reply_type: Any, metadata: Mapping[str, str] = {}
+        self, method: str, request: Any, reply_type: Any, not_found: str = "", **metadata: str
     ) -> Any:
+        """Raises TriggerError for the library's errors, with `not_found` for that status."""
+
         async def attempt() -> Any:
             async with self.ask(method, request, reply_type, metadata) as stream:
                 reply = await stream.recv_message()
@@ -67,10 +69,13 @@ class Channel(client.Channel):
                 raise TriggerError("the reply holds no message")
             return reply
 
-        # A server that retires old connections ends the calls in flight on them.
-        with contextlib.suppress(StreamTerminatedError):
+        try:
+            # A server that retires old connections ends the calls in flight on them.
+            with contextlib.suppress(StreamTerminatedError):
+                return await attempt()
             return await attempt()
-        return await attempt()
+        except (GRPCError, StreamTerminatedError) as error:
+            raise explain(error, not_found=not_found) or error from None
 
     @contextlib.asynccontextmanager
     async def ask(

@@ -79,11 +79,6 @@ class External(ListeningTrigger[ExternalSettings]):
         activity = await self._call("IsActive", self._owner, messages.Activity)
         return Reading(count=_sum(values), target=_sum(specs) / len(specs), active=activity.active)
 
-    def explain(self, error: Exception) -> TriggerError | None:
-        from jobtide.scalers.common.grpc import explain
-
-        return explain(error)
-
     async def _call(self, method: str, request: Any, reply_type: Any) -> Any:
         return await self._channel.call(f"{self._service}/{method}", request, reply_type)
 

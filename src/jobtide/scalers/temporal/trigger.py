@@ -16,6 +16,7 @@ from jobtide.triggers.errors import TriggerError
 
 _STATISTICS_LAG_S = 5
 """For how long the server repeats its statistics, by default."""
+_NOT_FOUND = "has no such namespace or Worker Deployment version"
 
 
 class TemporalSettings(Settings, frozen=True, kw_only=True):
@@ -99,11 +100,6 @@ class Temporal(Trigger[TemporalSettings]):
         count = sum(part.stats.backlog for part in parts)
         return settings.reading(count, waiting=count, stale_s=_STATISTICS_LAG_S)
 
-    def explain(self, error: Exception) -> TriggerError | None:
-        from jobtide.scalers.common.grpc import explain
-
-        return explain(error, not_found="has no such namespace or Worker Deployment version")
-
     @property
     def metric(self) -> str:
         settings = self.settings
@@ -152,6 +148,5 @@ class Temporal(Trigger[TemporalSettings]):
         metadata = {"temporal-namespace": self.settings.namespace}
         if self.settings.api_key:
             metadata["authorization"] = f"Bearer {self.settings.api_key}"
-        return await self._channel.call(
-            f"{self._api.SERVICE}/{method}", request, reply_type, metadata
-        )
+        path = f"{self._api.SERVICE}/{method}"
+        return await self._channel.call(path, request, reply_type, _NOT_FOUND, **metadata)
