@@ -4,10 +4,9 @@ import msgspec
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from jobtide.api.owner import owner_of
 from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
-from jobtide.api.triggers import AuthRef, TriggerSpec
+from jobtide.api.triggers import AuthRef, TriggerSpec, owner_of
 from jobtide.auth.resolver import Resolver
 from jobtide.triggers.opener import Opener
 from jobtide.triggers.usage import Usage

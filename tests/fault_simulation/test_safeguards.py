@@ -72,12 +72,12 @@ SAFEGUARDS = {
         "promise 2",
     ),
     "a template is tried as a Job": (
-        (dry_run, "check_job", returning(Verdict())),
+        (dry_run, "job_verdict", returning(Verdict())),
         {"only": ["deploy"]},
         "promise 1",
     ),
     "a template is tried as a Pod": (
-        (dry_run, "check_pod", returning(Verdict())),
+        (dry_run, "pod_verdict", returning(Verdict())),
         {"only": ["deploy"]},
         "promise 1",
     ),

@@ -1,11 +1,10 @@
 """Opens triggers as the engine does, with credentials from plain dicts."""
 
 from jobtide.api.groups import GROUPS
-from jobtide.api.owner import Owner
 from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
 from jobtide.api.scaledjob.model import ScaledJob, Scaling
-from jobtide.api.triggers import AuthRef, TriggerSpec
+from jobtide.api.triggers import AuthRef, Owner, TriggerSpec
 from jobtide.auth.credentials import AuthError, AwsKeys
 from jobtide.scaledjob.usage import usage_of
 from jobtide.triggers.errors import TriggerError

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 
 from jobtide.api.authentication import PodIdentity
 from jobtide.api.cluster import Cluster, ObjectKey
-from jobtide.api.owner import Owner
 from jobtide.api.policy import Policy
-from jobtide.api.triggers import TriggerSpec
+from jobtide.api.triggers import Owner, TriggerSpec
 from jobtide.auth.cache import CacheHandle, CredentialCache
 from jobtide.auth.credentials import AuthError, AwsKeys, Cloud, Credentials
 from jobtide.auth.definition import Definition, find_definition

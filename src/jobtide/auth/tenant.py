@@ -12,8 +12,8 @@ from typing import Literal
 import msgspec
 from yarl import URL
 
-from jobtide.api.owner import Owner
 from jobtide.api.policy import Grant, Policy, matches
+from jobtide.api.triggers import Owner
 from jobtide.auth.credentials import AuthError
 
 GrantField = Literal["identities", "roles", "files"]

@@ -9,7 +9,8 @@ import msgspec
 from aiohttp import web
 
 from jobtide.operator.access import Access
-from jobtide.operator.scrape import Reporter, Scraper, slices
+from jobtide.operator.process import Operator
+from jobtide.operator.scrape import Scraper, slices
 from jobtide.scaledjob.explanation import live
 from jobtide.scaledjob.explanation.model import Listing, Summary
 from jobtide.scaledjob.report import Report
@@ -21,7 +22,7 @@ _DRY_RUN = "this operator runs with --dry-run: it shows what it would do, and do
 
 
 def routes(
-    operator: Reporter, *, dry_run: bool = False, access: Access | None = None
+    operator: Operator, *, dry_run: bool = False, access: Access | None = None
 ) -> list[web.RouteDef]:
     scraper, guard = Scraper(), access or Access()
 

@@ -7,7 +7,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, InfoMetricFamily
@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from jobtide import __version__
+from jobtide.operator.process import Operator
 from jobtide.operator.series import KEDAS, OWN, Labels, MetricFamily
 from jobtide.runtime.redaction import CONTROLS
 from jobtide.scaledjob.report import LATENCY_BOUNDS_S, Report, Totals
@@ -35,18 +36,6 @@ _KEDA_TYPES = {
 }
 
 
-class Reporter(Protocol):
-    @property
-    def leading(self) -> bool: ...
-    @property
-    def ready(self) -> bool: ...
-
-    def reports(self) -> list[Report]: ...
-
-    def authentications(self) -> list[tuple[str, str]]:
-        """The kind and namespace of each authentication object."""
-
-
 async def slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
     for start in range(0, len(items), _SLICE):
         if start:
@@ -60,7 +49,7 @@ class Scraper:
         self._totals: dict[int, Totals] = {}
         self._departed = Totals()
 
-    async def scrape(self, operator: Reporter, *, dry_run: bool = False) -> bytes:
+    async def scrape(self, operator: Operator, *, dry_run: bool = False) -> bytes:
         reports = operator.reports()
         # KEDA's labels cannot tell namesakes apart, so the one that is scaling speaks for both.
         ranked = sorted(reports, key=lambda report: bool(report.triggers))

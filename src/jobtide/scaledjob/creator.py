@@ -14,8 +14,7 @@ from jobtide.runtime.limits import BatchLimiter
 from jobtide.runtime.retry import Retry
 from jobtide.runtime.tasks import Cancellation
 from jobtide.scaledjob.backend import JobSet
-from jobtide.scaledjob.planner.creates import Creates
-from jobtide.scaledjob.planner.decision import Limit
+from jobtide.scaledjob.planner.decision import Creates, Limit
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.template import expected, render
 

@@ -21,7 +21,7 @@ from jobtide.scaledjob.co_owner import CoOwner
 from jobtide.scaledjob.creator import JobCreator
 from jobtide.scaledjob.desired import DesiredState
 from jobtide.scaledjob.dry_run import TemplateDryRuns
-from jobtide.scaledjob.planner.decision import Limit, Plan
+from jobtide.scaledjob.planner.decision import Limit, Plan, Slots
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.plan import Memory, plan, plan_on_hold
 from jobtide.scaledjob.planner.snapshot import Snapshot
@@ -190,7 +190,7 @@ class ScaledJobReconciler(Reconciler):
 
     def _log(self, decided: Plan, *, poll: bool) -> None:
         """Nothing comes of a dry run, so each plan repeats the last: only news is logged."""
-        name, last = str(self.ref), self.reporter.plan
+        name, last = str(self.ref), self.reporter.last.plan if self.reporter.last else Plan()
         if (count := len(decided.create)) and (poll or count != len(last.create)):
             log.info("would create Jobs", scaledjob=name, count=count, why=decided.reason)
         told = {deletion.job.uid for deletion in last.delete}
@@ -226,8 +226,9 @@ class ScaledJobReconciler(Reconciler):
 
     def _failed(self, why: NotReady) -> None:
         self._memory, self._edited, self._reported = Memory(), True, self._cancellation
-        nothing = Plan(reason=why.message, slots=self.reporter.plan.slots)
-        self._report(self._desired, nothing, self.reporter.jobs, why)
+        last = self.reporter.last
+        nothing = Plan(reason=why.message, slots=last.plan.slots if last else Slots())
+        self._report(self._desired, nothing, last.jobs if last else (), why)
 
     def _status(self, before: Manifest) -> Manifest | None:
         current = not self._reported.requested and self._triggers.complete

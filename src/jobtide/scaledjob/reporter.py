@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from msgspec.structs import replace
 
 from jobtide.api.ref import Ref
 from jobtide.api.status import NotReady
@@ -23,17 +23,12 @@ class Reporter:
         self._ref, self._phase = ref, spread(str(ref))
         self._triggers = triggers
         self._updater = updater
-        self._at = 0.0
-        self._not_ready: NotReady | None = None
-        self._template_warnings: tuple[Problem, ...] = ()
-        self._create_failure: Limit | None = None
         self._counted: tuple[Job, ...] | None = None
         self._gist: object = None
-        self._outdated: int | None = None
-        self.desired: DesiredState | None = None
-        self.plan = Plan()
-        self.jobs: tuple[Job, ...] = ()
+        self._desired: DesiredState | None = None
         self.totals = Totals()
+        self.last: Report | None = None
+        """As of the last pass, without what `report` takes from the triggers as they are now."""
 
     def record(
         self,
@@ -46,21 +41,22 @@ class Reporter:
         create_failure: Limit | None,
     ) -> bool:
         """Record a pass. True if status may have changed, which is far cheaper to tell here."""
-        at_fault, edited = not_ready is not None, desired != self.desired
+        at_fault, edited = not_ready is not None, desired != self._desired
         triggers = []
         for reader in self._triggers.readers:
             seen, error = reader.observation, reader.error
             triggers.append((error, seen and seen.active, reader.trigger.warnings))
             at_fault = at_fault or bool(error)
         self.totals.errors += at_fault
-        if edited or jobs is not self.jobs:
-            version = desired.version
-            self._outdated = count_outdated(jobs, version) if version.revision else None
+        if self.last and not edited and jobs is self.last.jobs:
+            outdated = self.last.outdated
+        else:
+            outdated = count_outdated(jobs, desired.version) if desired.version.revision else None
         gist = (
             not_ready,
             triggers,
             decided.slots,
-            self._outdated,
+            outdated,
             decided.backlog,
             create_failure or decided.limit,
             decided.only_spares,
@@ -74,9 +70,22 @@ class Reporter:
             decided.active and last_refresh(self._phase, now),
         )
         news = edited or gist != self._gist
-        self.desired, self.plan, self.jobs, self._at, self._gist = desired, decided, jobs, now, gist
-        self._not_ready, self._template_warnings = not_ready, template_warnings
-        self._create_failure = create_failure
+        self._desired, self._gist = desired, gist
+        self.last = Report(
+            ref=self._ref,
+            generation=desired.version.generation,
+            at=now,
+            scaled_job=desired.scaled_job,
+            paused=desired.paused,
+            not_ready=not_ready,
+            warnings=template_warnings,
+            triggers=(),
+            plan=decided,
+            jobs=jobs,
+            outdated=outdated,
+            create_failure=create_failure,
+            totals=self.totals,
+        )
         return news
 
     def count_outcomes(self, jobs: tuple[Job, ...]) -> None:
@@ -93,30 +102,14 @@ class Reporter:
 
     def report(self) -> Report | None:
         """None until the first pass."""
-        if (desired := self.desired) is None:
+        if (last := self.last) is None:
             return None
-        return Report(
-            ref=self._ref,
-            generation=desired.version.generation,
-            at=self._at,
-            scaled_job=desired.scaled_job,
-            paused=desired.paused,
-            not_ready=self._not_ready,
-            warnings=tuple(self._warnings(desired)),
-            triggers=tuple(reader.status() for reader in self._triggers.readers),
-            plan=self.plan,
-            jobs=self.jobs,
-            outdated=self._outdated,
-            create_failure=self._create_failure,
-            totals=self.totals,
+        readers, error = self._triggers.readers, self._updater.error
+        warnings = (
+            *(last.scaled_job.warnings if last.scaled_job else ()),
+            *last.warnings,
+            *(warning for reader in readers for warning in reader.trigger.warnings),
+            *last.plan.warnings,
+            *([Problem("", error)] if error and readers else ()),
         )
-
-    def _warnings(self, desired: DesiredState) -> Iterator[Problem]:
-        if desired.scaled_job:
-            yield from desired.scaled_job.warnings
-        yield from self._template_warnings
-        for reader in self._triggers.readers:
-            yield from reader.trigger.warnings
-        yield from self.plan.warnings
-        if self._updater.error and self._triggers.readers:
-            yield Problem("", self._updater.error)
+        return replace(last, warnings=warnings, triggers=tuple(r.status() for r in readers))

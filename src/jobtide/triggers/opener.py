@@ -12,10 +12,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from jobtide.api.cluster import Cluster, ClusterError
-from jobtide.api.owner import Owner
 from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
-from jobtide.api.triggers import TriggerSpec
+from jobtide.api.triggers import Owner, TriggerSpec
 from jobtide.auth.credentials import AuthError, Credentials
 from jobtide.manifests.problems import Problem, SpecError
 from jobtide.net import NetError, StatusError

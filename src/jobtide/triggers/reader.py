@@ -8,8 +8,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from jobtide.api.owner import Owner
-from jobtide.api.triggers import TriggerSpec
+from jobtide.api.triggers import Owner, TriggerSpec
 from jobtide.runtime.clock import Clock, monotonic
 from jobtide.runtime.retry import Retry
 from jobtide.runtime.tasks import Background

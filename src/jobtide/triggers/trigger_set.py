@@ -9,9 +9,8 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 
 from jobtide.api.cluster import Cluster
-from jobtide.api.owner import Owner
 from jobtide.api.policy import Policy
-from jobtide.api.triggers import TriggerSpec
+from jobtide.api.triggers import Owner, TriggerSpec
 from jobtide.auth.resolver import Resolver
 from jobtide.runtime.clock import Clock
 from jobtide.triggers.observation import Observation

@@ -12,7 +12,7 @@ from jobtide.runtime.limits import BatchLimiter
 from jobtide.runtime.tasks import Cancellation
 from jobtide.scaledjob.creator import JobCreator
 from jobtide.scaledjob.explanation import live
-from jobtide.scaledjob.planner.creates import Creates
+from jobtide.scaledjob.planner.decision import Creates
 from tests.fault_simulation.store import name_of
 from tests.fault_simulation.virtual_time import clock, virtual
 from tests.scaledjob.planner.kit import scaled_job

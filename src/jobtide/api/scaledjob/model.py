@@ -8,9 +8,8 @@ from typing import Literal
 import msgspec
 
 from jobtide.api.groups import Group, RolloutStrategy, Strategy
-from jobtide.api.owner import Owner, owner_of
 from jobtide.api.ref import Ref
-from jobtide.api.triggers import TriggerSpec
+from jobtide.api.triggers import Owner, TriggerSpec, owner_of
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
 

@@ -32,7 +32,7 @@ class KubeBackend:
     def __init__(
         self, api: ApiClient, namespaces: Sequence[str] = (), *, clock: Clock = time.time
     ) -> None:
-        self._api, self._clock = api, clock
+        self._api = api
         self._caches = {
             (group.name, namespace): JobCache(api, group, namespace, clock)
             for group in GROUPS.values()
@@ -54,14 +54,14 @@ class KubeBackend:
         own = self._caches[ref.group, scope]
         view = JobView(self._api, ref, uid, own, namesake, changed)
         view.set_worker(worker_named_by(scaled_job))
-        return KubeJobs(view, self._clock)
+        return KubeJobs(view)
 
 
 class KubeJobs:
-    __slots__ = ("_api", "_clock", "_view")
+    __slots__ = ("_api", "_view")
 
-    def __init__(self, view: JobView, clock: Clock) -> None:
-        self._view, self._api, self._clock = view, view.api, clock
+    def __init__(self, view: JobView) -> None:
+        self._view, self._api = view, view.api
 
     def jobs(self) -> tuple[Job, ...] | None:
         return self._view.jobs()
@@ -73,10 +73,10 @@ class KubeJobs:
         return self._view.names.unused()
 
     async def dry_run(self, job: Manifest, *, strict: bool) -> Verdict:
-        return await dry_run.check_job(self._api, job, strict=strict)
+        return await dry_run.job_verdict(self._api, job, strict=strict)
 
     async def dry_run_pod(self, job: Manifest) -> Verdict:
-        return await dry_run.check_pod(self._api, job)
+        return await dry_run.pod_verdict(self._api, job)
 
     async def create(self, job: Manifest) -> bool:
         view, name = self._view, job["metadata"]["name"]
@@ -109,7 +109,7 @@ class KubeJobs:
         view, job_group = self._view, self._view.job_group
         selector = f"{view.cache.api_group.name_label}={view.ref.name}"
         listed = await fresh_pods(self._api, view.ref.namespace, selector)
-        cached, now = job_group.jobs.get(job.uid), self._clock()
+        cached, now = job_group.jobs.get(job.uid), view.cache.clock()
         names = job_group.worker, cached.first_container if cached else ""
         own = (found for found in listed if found.job_identity[0] == job.uid)
         return tuple(choose(found.judge(now)[0], *names) for found in own)

@@ -31,15 +31,15 @@ class Answer(msgspec.Struct, frozen=True):
     advice: tuple[Problem, ...]
 
 
-async def try_object(api: ApiClient, manifest: Manifest, namespace: str) -> Answer:
+async def of_object(api: ApiClient, manifest: Manifest, namespace: str) -> Answer:
     """Try a ScaledJob or an authentication object. Raises ApiError if there is no verdict."""
     path = path_of(manifest["apiVersion"], f"{manifest['kind'].lower()}s", namespace)
     kept = {key: manifest["metadata"].get(key) for key in ("name", "labels", "annotations")}
     sample = {key: value for key, value in manifest.items() if key != "status"}
-    return await _try(api, path, sample | {"metadata": kept}, "")
+    return await _post(api, path, sample | {"metadata": kept}, "")
 
 
-async def try_job(api: ApiClient, job: Manifest) -> Answer:
+async def of_job(api: ApiClient, job: Manifest) -> Answer:
     """Fields are named as in the ScaledJob. Raises ApiError if there is no verdict."""
     path = path_of("batch/v1", "jobs", job["metadata"]["namespace"])
     # With no name of its own it cannot collide with a Job that exists.
@@ -48,12 +48,12 @@ async def try_job(api: ApiClient, job: Manifest) -> Answer:
     for group in GROUPS.values():
         if name := metadata["labels"].get(group.name_label):
             metadata.setdefault("ownerReferences", _owned_by(group.api_version, "ScaledJob", name))
-    return await _try(api, path, job | {"metadata": metadata}, _TEMPLATE)
+    return await _post(api, path, job | {"metadata": metadata}, _TEMPLATE)
 
 
-async def check_job(api: ApiClient, job: Manifest, *, strict: bool) -> Verdict:
+async def job_verdict(api: ApiClient, job: Manifest, *, strict: bool) -> Verdict:
     """With `strict`, an unknown field is an error. Raises ApiError if there is no verdict."""
-    answer = await try_job(api, job)
+    answer = await of_job(api, job)
     unknown = tuple(map(unknown_in_job, answer.unknown))
     # A misplaced field is often the cause of the other errors, so it is named beside them.
     if strict or answer.errors:
@@ -61,10 +61,10 @@ async def check_job(api: ApiClient, job: Manifest, *, strict: bool) -> Verdict:
     return Verdict(warnings=unknown + answer.advice)
 
 
-async def check_pod(api: ApiClient, job: Manifest) -> Verdict:
+async def pod_verdict(api: ApiClient, job: Manifest) -> Verdict:
     """Pod Security, PriorityClasses and ServiceAccounts are checked only on a Pod."""
     path = path_of("v1", "pods", job["metadata"]["namespace"])
-    return Verdict(errors=(await _try(api, path, _pod_of(job), f"{_TEMPLATE}.template")).errors)
+    return Verdict(errors=(await _post(api, path, _pod_of(job), f"{_TEMPLATE}.template")).errors)
 
 
 def lacks_right(error: ApiError) -> bool:
@@ -113,7 +113,7 @@ def _owned_by(api_version: str, kind: str, name: str) -> list[Manifest]:
     return [owner | {"controller": True}]
 
 
-async def _try(api: ApiClient, path: str, manifest: Manifest, root: str) -> Answer:
+async def _post(api: ApiClient, path: str, manifest: Manifest, root: str) -> Answer:
     """`root` is the field of the ScaledJob that `manifest` was made from."""
     errors: tuple[Problem, ...] = ()
     try:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import msgspec
 
 from jobtide.manifests.problems import Problem
-from jobtide.scaledjob.planner.creates import Creates
+from jobtide.scaledjob.planner.arithmetic import EPSILON
 from jobtide.scaledjob.planner.jobs import Job, Stuck
 
 
@@ -47,6 +47,33 @@ class Limit(msgspec.Struct, frozen=True, gc=False):
         "CreateUnconfirmed",
     ]
     message: str
+
+
+class Creates(msgspec.Struct, frozen=True):
+    """Yields, for each new Job, the trigger that asks for it, or nothing.
+
+    Millions may be wanted, so each is worked out only when it is sent.
+    """
+
+    count: int = 0
+    unmet: Mapping[str, float] = {}
+    """By trigger, the work that no Job is there for. The trigger with the most asks first."""
+    least_first: bool = False
+    spares: bool = False
+    """The Jobs beyond the work are spare workers, which no trigger asks for."""
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[str]:
+        unmet, choose = dict(self.unmet), min if self.least_first else max
+        for _ in range(self.count):
+            asking = (name for name in unmet if unmet[name] > EPSILON)
+            if name := choose(asking, key=unmet.__getitem__, default=""):
+                unmet[name] -= 1
+            elif not self.spares:
+                name = max(unmet, key=unmet.__getitem__, default="")
+            yield name
 
 
 class Deletion(msgspec.Struct, frozen=True, gc=False):

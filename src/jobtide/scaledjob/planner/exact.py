@@ -19,8 +19,7 @@ from jobtide.scaledjob.planner.arithmetic import (
     waiting_work,
     whole,
 )
-from jobtide.scaledjob.planner.creates import Creates
-from jobtide.scaledjob.planner.decision import Demand, Limit, earliest
+from jobtide.scaledjob.planner.decision import Creates, Demand, Limit, earliest
 from jobtide.scaledjob.planner.departures import Departures
 from jobtide.scaledjob.planner.holders import named_pods
 from jobtide.scaledjob.planner.jobs import Job

@@ -13,8 +13,7 @@ from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.planner import backoff, contradictions, exact, keda, silence
 from jobtide.scaledjob.planner.arithmetic import within
 from jobtide.scaledjob.planner.cache import CachedPlan, inputs_of, is_reusable
-from jobtide.scaledjob.planner.creates import Creates
-from jobtide.scaledjob.planner.decision import Demand, Limit, Plan, earliest
+from jobtide.scaledjob.planner.decision import Creates, Demand, Limit, Plan, earliest
 from jobtide.scaledjob.planner.holders import busy_jobs
 from jobtide.scaledjob.planner.jobs import Job, Stuck
 from jobtide.scaledjob.planner.ledger import unread

@@ -6,7 +6,6 @@ import contextlib
 import math
 import time
 from collections.abc import AsyncIterator, Sequence
-from typing import Protocol
 
 import msgspec
 
@@ -26,19 +25,6 @@ _ROUTE = "/v1/scaledjobs"
 # Lists of whole objects cost the API server far more than the operator's summaries do.
 _RELIST_S = 5
 _RELIST_WHEN_SERVED_S = 30
-
-
-class Survey(Protocol):
-    """Its methods raise one of FAILURES."""
-
-    namespace: str
-    """Empty for all of them."""
-
-    async def explain(self, name: str, groups: Sequence[str]) -> Listing[Explanation]: ...
-
-    async def summaries(self) -> Listing[Summary]: ...
-
-    async def names(self) -> list[str]: ...
 
 
 @contextlib.asynccontextmanager
@@ -157,6 +143,10 @@ class _ThroughCluster:
         except ApiError as error:
             notes.append(f"Jobs and pods cannot be listed: {error}")
         return Listing([stored.explain(m, jobs.get(ref)) for ref, m in rest.items()], notes)
+
+
+Survey = _Direct | _ThroughCluster
+"""Its methods raise one of FAILURES. Its `namespace` is empty for all of them."""
 
 
 def _some(refs: Sequence[Ref]) -> str:

@@ -72,7 +72,7 @@ class _ServerCheck:
     async def _try_object(self) -> None:
         manifest = self._document.manifest
         try:
-            answer = await dry_run.try_object(self._api, manifest, self._namespace)
+            answer = await dry_run.of_object(self._api, manifest, self._namespace)
         except ApiError as error:
             if error.status != 404 or _lacks_namespace(error):
                 raise
@@ -94,7 +94,7 @@ class _ServerCheck:
 
     async def _try_job(self, job: Manifest) -> None:
         check = self._check
-        answer = await dry_run.try_job(self._api, job)
+        answer = await dry_run.of_job(self._api, job)
         # For a value of the wrong type, the server leaves out the indexes.
         known = {form for p in check.errors for form in (p.field, re.sub(r"\[\d+\]", "", p.field))}
         check.errors.extend(problem for problem in answer.errors if problem.field not in known)
@@ -119,7 +119,7 @@ class _ServerCheck:
             if pod.get(key) and self._inventory.has(self._document, kind, pod[key], group):
                 del pod[key]
         try:
-            errors = (await dry_run.check_pod(self._api, job)).errors
+            errors = (await dry_run.pod_verdict(self._api, job)).errors
         except ApiError as error:
             if not dry_run.lacks_right(error):
                 raise
