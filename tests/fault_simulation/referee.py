@@ -233,7 +233,8 @@ class Referee:
 
 def _outdates(deploy, job, stored):
     if deploy.owner != job.owner:
-        return owner_of(stored) is None
+        # It was orphaned, and may have been adopted since.
+        return owner_of(stored) in (None, deploy.owner)
     return deploy.generation > job.generation and deploy.image != job.image
 
 

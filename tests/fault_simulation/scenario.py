@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from jobtide.api.groups import OPTIONS_ANNOTATION, PAUSED_ANNOTATION
+from jobtide.api.groups import ADOPTED_ANNOTATION, OPTIONS_ANNOTATION, PAUSED_ANNOTATION
 from jobtide.api.ref import ref_of
 from tests.fault_simulation import virtual_time
 from tests.fault_simulation.controllers import Pace
@@ -291,11 +291,15 @@ class Scenario:
         stuck Jobs with a failed pod, which may have run.
         """
         world, controllers = self._world, self._world.controllers
-        owned = {uid_of(job) for job in world.unfinished() if owner_of(job)}
+        owned = {
+            uid_of(job)
+            for job in world.unfinished()
+            if owner_of(job) and ADOPTED_ANNOTATION not in job["metadata"]["annotations"]
+        }
         for job in world.unfinished():
             image = image_of(job["spec"]["template"]["spec"])
-            ran = job["status"].get("failed")
-            if (image == "privileged" and not owner_of(job)) or (image == "unpullable" and ran):
+            ran, is_orphan = job["status"].get("failed"), uid_of(job) not in owned
+            if (image == "privileged" and is_orphan) or (image == "unpullable" and ran):
                 controllers.delete_job(job)
         for pod in world.store.all("pods"):
             if image_of(pod["spec"]) == "unpullable" and job_uid_of(pod) not in owned:

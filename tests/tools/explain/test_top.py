@@ -137,7 +137,9 @@ async def test_a_terminal_follows_the_backlog_outlasts_an_outage_and_is_restored
     top = subprocess.Popen(
         [sys.executable, "-m", "jobtide", "top", "-A", "--interval", "0.2"],
         env=os.environ
-        | {"JOBTIDE_OPERATOR_URL": operator.url, "TERM": "xterm", "NO_COLOR": no_color},
+        # pytest's workers set COLUMNS, which would outrank the terminal's own width.
+        | {"COLUMNS": "", "JOBTIDE_OPERATOR_URL": operator.url}
+        | {"TERM": "xterm", "NO_COLOR": no_color},
         stdin=theirs,
         stdout=theirs,
         stderr=theirs,
