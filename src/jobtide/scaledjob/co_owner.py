@@ -25,6 +25,8 @@ class CoOwner(Background):
 
     def pending(self) -> list[Job]:
         jobs = [job for job in self._job_set.jobs() or () if job.needs_owner]
+        if not (jobs or self._done):
+            return jobs
         done = set(self._done)
         self._done = tuple([job.uid for job in jobs if job.uid in done])
         return [job for job in jobs if job.uid not in done]
