@@ -55,6 +55,35 @@ metadata:
     app.kubernetes.io/part-of: jobtide
 rules:
   - apiGroups: ["jobtide.sh","keda.sh"]
+    resources: [scaledobjects]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get, patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [get, list, watch, create, update, patch, delete]
+  # A cpu or memory trigger needs a request, which a LimitRange may supply.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list]
+  - apiGroups: ["jobtide.sh","keda.sh"]
+    resources: [scaledobjects, scaledobjects/status]
+    verbs: [patch]
+  - apiGroups: ["jobtide.sh","keda.sh"]
+    resources: [scaledobjects/finalizers]
+    verbs: [update]
+  # For the label that warns a pod of a scale-in, and the cost that spares a busy one.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  - apiGroups: ["eventing.jobtide.sh","eventing.keda.sh"]
+    resources: [cloudeventsources]
+    verbs: [get, list, watch]
+  - apiGroups: ["jobtide.sh","keda.sh"]
     resources: [scaledjobs, triggerauthentications]
     verbs: [get, list, watch]
   - apiGroups: [batch]
@@ -76,6 +105,9 @@ rules:
   - apiGroups: ["jobtide.sh","keda.sh"]
     resources: [scaledjobs, scaledjobs/status, triggerauthentications, triggerauthentications/status]
     verbs: [patch]
+  - apiGroups: ["eventing.jobtide.sh","eventing.keda.sh"]
+    resources: [cloudeventsources, cloudeventsources/status]
+    verbs: [patch]
   # Some clusters, such as OpenShift, ask for this of whoever names a ScaledJob as a Job's owner.
   - apiGroups: ["jobtide.sh","keda.sh"]
     resources: [scaledjobs/finalizers]
@@ -90,12 +122,22 @@ rules:
   - apiGroups: ["jobtide.sh","keda.sh"]
     resources: [clustertriggerauthentications]
     verbs: [get, list, watch]
+  - apiGroups: ["eventing.jobtide.sh","eventing.keda.sh"]
+    resources: [clustercloudeventsources]
+    verbs: [get, list, watch]
   - apiGroups: ["jobtide.sh","keda.sh"]
     resources: [clustertriggerauthentications, clustertriggerauthentications/status]
     verbs: [patch]
+  - apiGroups: ["eventing.jobtide.sh","eventing.keda.sh"]
+    resources: [clustercloudeventsources, clustercloudeventsources/status]
+    verbs: [patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [scaledjobs.keda.sh]
+    resourceNames:
+      - scaledjobs.keda.sh
+      - scaledobjects.keda.sh
+      - cloudeventsources.eventing.keda.sh
+      - clustercloudeventsources.eventing.keda.sh
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -139,7 +181,16 @@ metadata:
     app.kubernetes.io/part-of: jobtide
 rules:
   - apiGroups: [jobtide.sh, keda.sh]
-    resources: [scaledjobs]
+    resources: [scaledjobs, scaledobjects]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [get, list]
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
     verbs: [get, list]
   - apiGroups: [batch]
     resources: [jobs]

@@ -27,6 +27,15 @@ groups: []
 # Serve only these namespaces, with a Role in each. They must exist. If empty, all are served.
 watchNamespaces: []
 
+scaledObjects:
+  # Serving them lets the operator scale any workload, manage HPAs and patch any pod. If false, it
+  # gets none of those rights, and serves only ScaledJobs.
+  enabled: true
+  # Anything with /scale can be a target. To read its pod template too, as a trigger's `…FromEnv`
+  # keys need, name each kind other than Deployment and StatefulSet.
+  # For example: [{apiGroup: argoproj.io, resources: [rollouts]}]
+  otherTargets: []
+
 # Log what would be done, from one replica with read-only rights. It covers keda.sh unless `groups`
 # leaves that out.
 dryRun: false

@@ -35,8 +35,19 @@ def with_names(values, served):
     [
         pytest.param(
             {},
-            [(OTHER, "create jobs.batch"), (CLUSTER, f"watch {CRD} scaledjobs.keda.sh")],
             [
+                (OTHER, "create jobs.batch"),
+                (CLUSTER, f"watch {CRD} scaledjobs.keda.sh"),
+                (CLUSTER, f"watch {CRD} scaledobjects.keda.sh"),
+                (OTHER, "patch deployments/scale.apps"),
+                (OTHER, "patch rollouts/scale.argoproj.io"),
+                (OTHER, "patch pods"),
+                (OTHER, "delete horizontalpodautoscalers.autoscaling"),
+            ],
+            [
+                (OTHER, "patch deployments.apps"),
+                (OTHER, "get rollouts.argoproj.io"),
+                (OTHER, "delete scaledobjects.jobtide.sh"),
                 (HOME, "create serviceaccounts/token jobtide"),
                 (HOME, "update leases.coordination.k8s.io another"),
                 (OTHER, "create leases.coordination.k8s.io"),
@@ -47,6 +58,25 @@ def with_names(values, served):
                 (CLUSTER, f"list {CRD}"),
             ],
             id="by default",
+        ),
+        pytest.param(
+            {"scaledObjects": {"enabled": False}},
+            [(OTHER, "create jobs.batch")],
+            [
+                (OTHER, "list scaledobjects.jobtide.sh"),
+                (OTHER, "list scaledobjects.keda.sh"),
+                (OTHER, "list deployments.apps"),
+                (OTHER, "patch deployments/scale.apps"),
+                (OTHER, "patch pods"),
+                (OTHER, "create horizontalpodautoscalers.autoscaling"),
+            ],
+            id="without ScaledObjects",
+        ),
+        pytest.param(
+            {"scaledObjects": {"otherTargets": [{"apiGroup": "a.io", "resources": ["fleets"]}]}},
+            [(OTHER, "get fleets.a.io")],
+            [(OTHER, "patch fleets.a.io"), (OTHER, "get others.a.io")],
+            id="with another kind of target",
         ),
         pytest.param(
             {"watchNamespaces": [SERVED]},
@@ -72,8 +102,10 @@ def with_names(values, served):
         ),
         pytest.param(
             {"groups": ["jobtide.sh"]},
-            [(OTHER, "watch scaledjobs.keda.sh")],
+            [(OTHER, "watch scaledjobs.keda.sh"), (OTHER, "watch scaledobjects.keda.sh")],
             [
+                (OTHER, "patch scaledobjects/status.keda.sh"),
+                (OTHER, "list cloudeventsources.eventing.keda.sh"),
                 (OTHER, "patch scaledjobs/status.keda.sh"),
                 (OTHER, "get triggerauthentications.keda.sh"),
             ],

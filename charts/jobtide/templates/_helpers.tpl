@@ -64,3 +64,8 @@ jobtide.sh,keda.sh
 jobtide.sh
 {{- end -}}
 {{- end }}
+
+{{/* Not empty if ScaledObjects are served. `helm upgrade --reuse-values` may not have the value. */}}
+{{- define "jobtide.scaledObjects" -}}
+{{- if dig "enabled" true (.Values.scaledObjects | default dict) }}true{{ end }}
+{{- end }}

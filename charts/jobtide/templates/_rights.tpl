@@ -3,9 +3,25 @@
 {{- include "jobtide.groups" . | default "jobtide.sh,keda.sh" | splitList "," | toJson -}}
 {{- end }}
 
-{{/* What the operator needs wherever it serves ScaledJobs. */}}
+{{/* The same for CloudEventSources, which have groups of their own. */}}
+{{- define "jobtide.rights.eventingGroups" -}}
+{{- $groups := list }}
+{{- range include "jobtide.rights.groups" . | fromJsonArray }}
+{{- $groups = append $groups (print "eventing." .) }}
+{{- end }}
+{{- toJson $groups -}}
+{{- end }}
+
+{{/* What the operator needs in every namespace that it serves. */}}
 {{- define "jobtide.rights.served" -}}
 {{- $groups := include "jobtide.rights.groups" . }}
+{{- $eventing := include "jobtide.rights.eventingGroups" . }}
+{{- if include "jobtide.scaledObjects" . }}
+{{- include "jobtide.rights.scaledObjects" . }}
+{{- end }}
+- apiGroups: {{ $eventing }}
+  resources: [cloudeventsources]
+  verbs: [get, list, watch]
 - apiGroups: {{ $groups }}
   resources: [scaledjobs, triggerauthentications]
   verbs: [get, list, watch]
@@ -35,6 +51,9 @@
 - apiGroups: {{ $groups }}
   resources: [scaledjobs, scaledjobs/status, triggerauthentications, triggerauthentications/status]
   verbs: [patch]
+- apiGroups: {{ $eventing }}
+  resources: [cloudeventsources, cloudeventsources/status]
+  verbs: [patch]
 # Some clusters, such as OpenShift, ask for this of whoever names a ScaledJob as a Job's owner.
 - apiGroups: {{ $groups }}
   resources: [scaledjobs/finalizers]
@@ -49,23 +68,83 @@
 {{- end }}
 {{- end }}
 
+{{/* What ScaledObjects add to that. */}}
+{{- define "jobtide.rights.scaledObjects" -}}
+{{- $groups := include "jobtide.rights.groups" . }}
+- apiGroups: {{ $groups }}
+  resources: [scaledobjects]
+  verbs: [get, list, watch]
+{{- if not (contains "," $groups) }}
+# A ScaledObject of the other group may have the same target, and only one of the two may scale it.
+- apiGroups: [{{ ternary "jobtide.sh" "keda.sh" (contains "keda.sh" $groups) }}]
+  resources: [scaledobjects]
+  verbs: [list, watch]
+{{- end }}
+- apiGroups: [apps]
+  resources: [deployments, statefulsets]
+  verbs: [get, list, watch]
+{{- include "jobtide.rights.otherTargets" . }}
+- apiGroups: ["*"]
+  resources: ["*/scale"]
+  verbs: [get{{ if not .Values.dryRun }}, patch{{ end }}]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [get, list, watch{{ if not .Values.dryRun }}, create, update, patch, delete{{ end }}]
+# A cpu or memory trigger needs a request, which a LimitRange may supply.
+- apiGroups: [""]
+  resources: [limitranges]
+  verbs: [list]
+{{- if not .Values.dryRun }}
+- apiGroups: {{ $groups }}
+  resources: [scaledobjects, scaledobjects/status]
+  verbs: [patch]
+- apiGroups: {{ $groups }}
+  resources: [scaledobjects/finalizers]
+  verbs: [update]
+# For the label that warns a pod of a scale-in, and the cost that spares a busy one.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch]
+{{- end }}
+{{- end }}
+
+{{/* To read the pod templates of the targets that are neither Deployments nor StatefulSets. */}}
+{{- define "jobtide.rights.otherTargets" -}}
+{{- range (.Values.scaledObjects).otherTargets }}
+- apiGroups: [{{ quote .apiGroup }}]
+  resources: {{ toJson .resources }}
+  verbs: [get]
+{{- end }}
+{{- end }}
+
 {{/* What it needs of kinds that have no namespace. */}}
 {{- define "jobtide.rights.cluster" -}}
 {{- $groups := include "jobtide.rights.groups" . }}
+{{- $eventing := include "jobtide.rights.eventingGroups" . }}
 {{- if .Values.rbac.clusterAuthentications }}
 - apiGroups: {{ $groups }}
   resources: [clustertriggerauthentications]
   verbs: [get, list, watch]
+- apiGroups: {{ $eventing }}
+  resources: [clustercloudeventsources]
+  verbs: [get, list, watch]
 {{- if not .Values.dryRun }}
 - apiGroups: {{ $groups }}
   resources: [clustertriggerauthentications, clustertriggerauthentications/status]
+  verbs: [patch]
+- apiGroups: {{ $eventing }}
+  resources: [clustercloudeventsources, clustercloudeventsources/status]
   verbs: [patch]
 {{- end }}
 {{- end }}
 {{- if not (include "jobtide.groups" .) }}
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [scaledjobs.keda.sh]
+  resourceNames:
+    - scaledjobs.keda.sh
+    - scaledobjects.keda.sh
+    - cloudeventsources.eventing.keda.sh
+    - clustercloudeventsources.eventing.keda.sh
   verbs: [list, watch]
 {{- end }}
 {{- end }}

@@ -1,6 +1,16 @@
 {{- define "jobtide.rights.viewer" -}}
 - apiGroups: [jobtide.sh, keda.sh]
-  resources: [scaledjobs]
+  resources: [scaledjobs, scaledobjects]
+  verbs: [get, list]
+- apiGroups: [apps]
+  resources: [deployments, statefulsets]
+  verbs: [get, list]
+{{- include "jobtide.rights.otherTargets" . }}
+- apiGroups: ["*"]
+  resources: ["*/scale"]
+  verbs: [get]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
   verbs: [get, list]
 - apiGroups: [batch]
   resources: [jobs]
