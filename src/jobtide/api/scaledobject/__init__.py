@@ -1,0 +1,1 @@
+"""The ScaledObject as a checked value."""
