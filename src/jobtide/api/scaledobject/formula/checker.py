@@ -27,7 +27,8 @@ MAX_DEPTH = 100
 class _Type(NamedTuple):
     kind: type
     """`object` where only running the formula can tell."""
-    item: _Type | None = None
+    item: type = object
+    """The kind of a list's items."""
 
 
 _ANY, _NIL = _Type(object), _Type(NoneType)
@@ -55,7 +56,7 @@ def _either(first: _Type, second: _Type) -> _Type:
         return second if first == _NIL else first
     if first.kind is not second.kind:
         return _ANY
-    return first if first == second else _Type(tuple, _ANY)
+    return first if first == second else _Type(tuple)
 
 
 def _need_comparable(left: _Type, right: _Type, node: tree.Binary) -> None:
@@ -96,8 +97,8 @@ class _Checker:
             case tree.Name() | tree.Trigger():
                 return self._trigger(node, scope)
             case tree.Items():
-                items = {self.visit(item, scope) for item in node.items}
-                return _Type(tuple, items.pop() if len(items) == 1 else _ANY)
+                kinds = {self.visit(item, scope).kind for item in node.items}
+                return _Type(tuple, kinds.pop() if len(kinds) == 1 else object)
             case tree.Unary(operator="!"):
                 _need(self.visit(node.operand, scope), bool, node.at, "not")
                 return _BOOL
@@ -155,17 +156,17 @@ class _Checker:
                 _need_comparable(left, right, node)
                 return _BOOL
             case "in":
-                _need_comparable(left, _need(right, tuple, node.at, "in").item or _ANY, node)
+                _need_comparable(left, _Type(_need(right, tuple, node.at, "in").item), node)
                 return _BOOL
             case "&&" | "||":
                 operands(bool, bool)
                 return _BOOL
             case "[]":
                 operands(tuple, int)
-                return left.item or _ANY
+                return _Type(left.item)
             case "%" | "..":
                 operands(int, int)
-                return _INT if node.operator == "%" else _Type(tuple, _INT)
+                return _INT if node.operator == "%" else _Type(tuple, int)
         operands(float, float)
         if node.operator in ("/", "**"):
             return _FLOAT
@@ -201,13 +202,13 @@ class _Checker:
         example = {"sum": "[a, b]", "map": "[a, b], # * 2"}.get(name, "[a, b], # > 1")
         _need_arguments(call, given == 2 or (given == 1 and name in ("count", "sum")), example)
         items = _need(self.visit(call.arguments[0], scope), tuple, call.at, name)
-        result = item = items.item or _ANY
+        result = item = _Type(items.item)
         if given == 2:
             inner = {**scope, "#": item} | ({"#index": _INT} if name == "map" else {})
             result = self.visit(call.arguments[1], inner)
         if name == "map":
-            return _Type(tuple, result)
+            return _Type(tuple, result.kind)
         if name == "sum":
             return _need(result, float, call.at, name)
         _need(result, bool, call.at, name)
-        return {"filter": _Type(tuple, item), "count": _INT}.get(name, _BOOL)
+        return {"filter": _Type(tuple, item.kind), "count": _INT}.get(name, _BOOL)

@@ -131,8 +131,11 @@ class _Evaluator:
     def _call(self, call: tree.Call, scope: _Scope) -> Value:
         if call.name in PREDICATES:
             items = need(self.visit(call.arguments[0], scope), tuple)
-            results = self._results(call, items, scope) if call.arguments[1:] else items
-            return PREDICATES[call.name](items, results)
+            if len(call.arguments) == 2:
+                return PREDICATES[call.name](items, self._results(call, items, scope))
+            # expr adds a list that is written out from its end, which can change the last digit.
+            written = isinstance(call.arguments[0], tree.Items)
+            return PREDICATES[call.name](items, reversed(items) if written else items)
         arguments = tuple([self.visit(argument, scope) for argument in call.arguments])
         if call.name in OF_NUMBER:
             return OF_NUMBER[call.name](need(arguments[0], float))

@@ -81,11 +81,20 @@ def _divide(x: Number, y: Number) -> float:
 
 def _power(x: Number, y: Number) -> float:
     try:
-        return math.pow(x, y)
+        result = math.pow(x, y)
     except (OverflowError, ValueError):
         if x < 0 and y % 1:
             return math.nan
         return math.copysign(math.inf, x) if y % 2 == 1 else math.inf
+    if y % 1 != 0 or abs(y) > 1024 or not 1e-300 < abs(result) < 1e300:
+        return result
+    # Squaring rounds as Go does. The last bit shows: 0.3 ** 3 would be cut to 0.026.
+    result, square = 1.0, float(x)
+    for bit in reversed(f"{abs(int(y)):b}"):
+        if bit == "1":
+            result *= square
+        square *= square
+    return 1 / result if y < 0 else result
 
 
 def _remainder(left: Value, right: Value) -> int:

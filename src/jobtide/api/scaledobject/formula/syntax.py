@@ -11,7 +11,7 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from jobtide.api.scaledobject.formula import tree
 from jobtide.api.scaledobject.formula.errors import Fault, quoted
-from jobtide.api.scaledobject.formula.functions import PREDICATES
+from jobtide.api.scaledobject.formula.functions import FUNCTIONS, PREDICATES
 from jobtide.api.scaledobject.formula.operators import LARGEST
 from jobtide.api.scaledobject.formula.tree import Node
 
@@ -187,11 +187,9 @@ class _Builder(Transformer[Token, Node]):
     def call(self, name: Token, *arguments: Node) -> Node:
         for position, argument in enumerate(arguments):
             braced = isinstance(argument, _Enclosed) and argument.braces
-            if braced and name in PREDICATES and position == 1:
-                continue
-            if braced:
+            if braced and name in FUNCTIONS and (name not in PREDICATES or position != 1):
                 example = "count([a, b], {# > 1})"
-                problem = f"{quoted(name)} takes no predicate here; one is written as in {example}"
+                problem = f"{name} takes no predicate here; one is written as in {example}"
                 raise Fault(argument.at, problem)
         return tree.Call(_at(name), _word(name), tuple(map(_bare, arguments)))
 
@@ -244,7 +242,8 @@ def parse(text: str) -> Node:
 
 def _unexpected(text: str, error: UnexpectedToken) -> Fault:
     token = error.token
-    expected = next((what for name, what in _EXPECTED.items() if name in error.expected), "more")
+    accepted = error.accepts
+    expected = next((what for name, what in _EXPECTED.items() if name in accepted), "an operator")
     if token.type == "$END":
         return Fault(len(text.rstrip()), f"the formula ends too soon; add {expected}")
     if text.endswith("/*", 0, _at(token) + 1):

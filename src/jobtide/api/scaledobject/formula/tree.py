@@ -5,7 +5,7 @@ from __future__ import annotations
 import msgspec
 
 
-class Node(msgspec.Struct, frozen=True, gc=False):
+class Node(msgspec.Struct, frozen=True):
     at: int
     """The offset in the text that an error points to."""
 
