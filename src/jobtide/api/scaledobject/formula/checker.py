@@ -66,7 +66,7 @@ def _need_comparable(left: _Type, right: _Type, node: tree.Binary) -> None:
         raise Fault(node.at, f"{node.operator} {problem}; make both sides the same kind")
 
 
-def _need_arguments(call: tree.Call, fitting: bool, example: str) -> None:
+def _need_arguments(call: tree.Call | tree.Method, fitting: bool, example: str) -> None:
     if not fitting:
         problem = f"{call.name} has the wrong number of arguments"
         raise Fault(call.at, f"{problem}; write it as in {call.name}({example})")
@@ -80,10 +80,10 @@ class _Checker:
         self.depth = 0
 
     def visit(self, node: Node, scope: _Scope) -> _Type:
-        self.depth += 1
         if self.depth > MAX_DEPTH:
             fix = "flatten it, as with sum([a, b, c]) for a + b + c"
             raise Fault(node.at, f"the formula is more than {MAX_DEPTH} operations deep; {fix}")
+        self.depth += 1
         result = self._type_of(node, scope)
         self.depth -= 1
         return result
@@ -123,7 +123,10 @@ class _Checker:
         _need(self.visit(node.receiver, scope), datetime, node.at, quoted(f"{node.name}()"))
         if node.name not in METHODS:
             fix = "use one of " + ", ".join(f"{name}()" for name in METHODS)
+            if node.name in ("In", "Local"):
+                fix = "times are in UTC, so use a cron trigger for another time zone"
             raise Fault(node.at, f"the method {quoted(node.name)} is not supported; {fix}")
+        _need_arguments(node, not node.arguments, "")
         return _Type(METHODS[node.name][0])
 
     def _trigger(self, node: tree.Name | tree.Trigger, scope: _Scope) -> _Type:

@@ -46,7 +46,7 @@ branches: IF expression "{" expression "}" "else" ("{" expression "}" | branches
     | postfix
 
 ?postfix: postfix LSQB expression "]" -> index
-    | postfix "." NAME "(" ")" -> method
+    | postfix "." NAME "(" _list{expression} ")" -> method
     | ENV "[" STRING "]" -> trigger
     | ENV "." NAME -> trigger
     | NAME "(" _list{argument} ")" -> call
@@ -193,11 +193,12 @@ class _Builder(Transformer[Token, Node]):
                 raise Fault(argument.at, problem)
         return tree.Call(_at(name), _word(name), tuple(map(_bare, arguments)))
 
-    def method(self, receiver: Node, name: Token) -> Node:
+    def method(self, receiver: Node, name: Token, *arguments: Node) -> Node:
         receiver = _bare(receiver)
         if name == "String" and isinstance(receiver, tree.Method):
-            return tree.Method(receiver.at, f"{receiver.name}().String", receiver.receiver)
-        return tree.Method(_at(name), _word(name), receiver)
+            both = f"{receiver.name}().String"
+            return tree.Method(receiver.at, both, receiver.receiver, receiver.arguments + arguments)
+        return tree.Method(_at(name), _word(name), receiver, arguments)
 
     def unary(self, operator: Token, operand: Node) -> Node:
         return tree.Unary(_at(operator), _operator(operator), _bare(operand))
@@ -248,5 +249,7 @@ def _unexpected(text: str, error: UnexpectedToken) -> Fault:
         return Fault(len(text.rstrip()), f"the formula ends too soon; add {expected}")
     if text.endswith("/*", 0, _at(token) + 1):
         return Fault(_at(token) - 1, "the comment does not end; close it with */")
+    if token == "?" and text.startswith("?.", _at(token)):
+        return Fault(_at(token), "?. is not supported; write a dot or brackets alone")
     fix = _FIXES.get(token, f"expected {expected}")
     return Fault(_at(token), f"unexpected {quoted(token)}; {fix}")

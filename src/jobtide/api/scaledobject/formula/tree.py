@@ -70,3 +70,4 @@ class Call(Node, frozen=True):
 class Method(Node, frozen=True):
     name: str
     receiver: Node
+    arguments: tuple[Node, ...]
