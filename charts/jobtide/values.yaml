@@ -36,6 +36,20 @@ scaledObjects:
   # For example: [{apiGroup: argoproj.io, resources: [rollouts]}]
   otherTargets: []
 
+# The API from which the HPAs of keda.sh ScaledObjects get their numbers. jobtide.sh ScaledObjects do
+# not need it. A cluster can have only one provider: see docs/guides/install.md.
+externalMetrics:
+  # true, false or auto. With auto it is registered if `crds.keda` is set and the cluster has no other
+  # provider. It is never registered for a dry run, or with no replicas.
+  enabled: auto
+  # A Secret with tls.crt and tls.key for jobtide-external-metrics.NAMESPACE.svc. If empty, each replica
+  # makes and renews its own certificate, and adds it to the APIService.
+  certSecret: ""
+  # With `certSecret`, give its CA as PEM, or annotations for the APIService that have it filled in,
+  # such as cert-manager.io/inject-ca-from.
+  caBundle: ""
+  annotations: {}
+
 # Log what would be done, from one replica with read-only rights. It covers keda.sh unless `groups`
 # leaves that out.
 dryRun: false

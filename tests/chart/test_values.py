@@ -197,7 +197,10 @@ def test_prometheus_can_send_its_own_token_instead():
 def test_a_given_certificate_is_served_and_checked():
     objects, endpoint = scraped(metrics={"certSecret": "issued"})
     mounts = {each["mountPath"]: each["name"] for each in container(objects)["volumeMounts"]}
-    volume = {"name": mounts[str(flags(objects)["cert_dir"])], "secret": {"secretName": "issued"}}
+    volume = {
+        "name": mounts[str(flags(objects)["metrics_cert_dir"])],
+        "secret": {"secretName": "issued"},
+    }
     assert volume in pod_template(objects)["spec"]["volumes"]
     assert endpoint["tlsConfig"] == {
         "serverName": "jobtide-metrics.jobtide.svc",

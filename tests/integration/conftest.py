@@ -2,8 +2,11 @@
 
 import pytest
 
+from tests.support import aggregation
+from tests.support.control_plane import CONTROLLERS, WORKLOAD_CONTROLLERS, ControlPlane
 from tests.support.operator import Operator
 from tests.support.operator_rights import operator_account
+from tests.support.process import free_port
 from tests.support.proxy import FaultProxy
 from tests.support.redis_queue import RedisQueue
 
@@ -17,6 +20,17 @@ def pytest_runtest_makereport(item):
         for operator in item.stash.get(_OPERATORS, []):
             report.sections.append((f"End of {operator.log_file}", operator.log[-12000:]))
     return report
+
+
+@pytest.fixture(scope="session")
+def workload_control_plane(tmp_path_factory):
+    """It also runs the Deployment, ReplicaSet, StatefulSet and HPA controllers.
+
+    To use it in a module or a folder, define a fixture `control_plane` there that returns it.
+    """
+    controllers = (*CONTROLLERS, *WORKLOAD_CONTROLLERS)
+    with ControlPlane(tmp_path_factory.mktemp("workloads"), controllers=controllers) as plane:
+        yield plane
 
 
 @pytest.fixture
@@ -60,3 +74,26 @@ def start_operator(request, tmp_path, operator_kubeconfig, namespace):
 @pytest.fixture
 def operator(start_operator):
     return start_operator()
+
+
+@pytest.fixture
+def metrics_api(kube):
+    with aggregation.MetricsApi(kube) as api:
+        yield api
+
+
+@pytest.fixture
+def start_metrics_operator(control_plane, namespace, metrics_api, start_operator):
+    """As `start_operator`, and returns once it answers the external metrics API for the cluster."""
+    kubeconfig = operator_account(control_plane, namespace, **aggregation.VALUES)
+
+    def start(*flags, **options):
+        port = free_port()
+        address = f"--external-metrics-bind-address=127.0.0.1:{port}"
+        operator = start_operator(address, *flags, **{"kubeconfig": kubeconfig} | options)
+        operator.external_metrics_port = port
+        metrics_api.ports.append(port)
+        metrics_api.wait_available()
+        return operator
+
+    return start

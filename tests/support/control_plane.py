@@ -17,6 +17,9 @@ from tests.support.programs import program
 from tests.support.waiting import eventually
 
 CONTROLLERS = ("job", "garbagecollector", "ttl-after-finished", "resourcequota", "namespace")
+WORKLOAD_CONTROLLERS = ("deployment", "replicaset", "statefulset", "horizontalpodautoscaling")
+FRONT_PROXY = "front-proxy-client"
+"""The name in the certificate with which the aggregator calls a registered API."""
 # On a disk, etcd's fsyncs would set the pace of every test.
 _MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
@@ -40,21 +43,23 @@ class ControlPlane:
     """A context manager. `crds` is a list of manifests; by default, jobtide's own.
 
     `api_server.kill()` and `api_server.start()` make an outage that loses no data.
+    The HPA controller, if it is among `controllers`, looks at each HPA every `hpa_sync_s`.
     """
 
     host, port = "127.0.0.1", None
 
-    def __init__(self, folder, *, crds=None, audited=True, controllers=CONTROLLERS):
+    def __init__(self, folder, *, crds=None, audited=True, controllers=CONTROLLERS, hpa_sync_s=1):
         self.port = self.port or free_port()
         self.url = f"https://{self.host}:{self.port}"
         self.folder = Path(folder) / f"control-plane-{self.port}"
         self.authority = Authority(self.folder / "certs")
+        self.front_proxy_authority = Authority(self.folder / "certs", "front-proxy-ca")
         self.audit = audit.AuditLog(self.folder / "audit.log") if audited else None
         self.admin_kubeconfig = self.kubeconfig("admin", secrets.token_hex())
         self.admin = self.client(self.admin_kubeconfig)
         self._manager_kubeconfig = self.kubeconfig(audit.CONTROLLER_MANAGER, secrets.token_hex())
         self._crds = jobtide_crds() if crds is None else crds
-        self._controllers = controllers
+        self._controllers, self._hpa_sync_s = controllers, hpa_sync_s
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
@@ -152,6 +157,7 @@ class ControlPlane:
     def _api_server(self, etcd_url):
         serving = self.authority.server("localhost", self.host)
         signing = self.authority.client("service-accounts")
+        front_proxy = self.front_proxy_authority.client(FRONT_PROXY)
         self.signing_key_file = signing.key_file
         (self.folder / "tokens.csv").write_text(
             "".join(
@@ -176,6 +182,13 @@ class ControlPlane:
             "service-account-key-file": signing.cert_file,
             "service-account-signing-key-file": signing.key_file,
             "disable-admission-plugins": "ServiceAccount",
+            "proxy-client-cert-file": front_proxy.cert_file,
+            "proxy-client-key-file": front_proxy.key_file,
+            "requestheader-client-ca-file": self.front_proxy_authority.ca_file,
+            "requestheader-allowed-names": FRONT_PROXY,
+            "requestheader-username-headers": "X-Remote-User",
+            "requestheader-group-headers": "X-Remote-Group",
+            "requestheader-extra-headers-prefix": "X-Remote-Extra-",
         }
         if self.audit:
             (self.folder / "audit-policy.json").write_text(json.dumps(audit.POLICY))
@@ -198,6 +211,7 @@ class ControlPlane:
             "controllers": ",".join(self._controllers),
             "kube-api-qps": 1000,
             "kube-api-burst": 2000,
+            "horizontal-pod-autoscaler-sync-period": f"{self._hpa_sync_s}s",
         }
         if "garbagecollector" not in self._controllers:
             return self._server("kube-controller-manager", flags, None)

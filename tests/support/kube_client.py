@@ -140,8 +140,8 @@ class KubeClient:
         versions = [version["groupVersion"] for group in groups for version in group["versions"]]
         found = {}
         for api_version in ["v1", *versions]:
-            # A CRD's group is listed a moment before it is served.
-            with tolerating(404):
+            # A CRD's group is listed a moment before it is served, and an APIService may be down.
+            with tolerating(404, 503):
                 for entry in self.request("GET", _root(api_version))["resources"]:
                     if "/" not in entry["name"]:
                         kind, group = entry["kind"], api_version.partition("/")[0]

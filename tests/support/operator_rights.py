@@ -22,8 +22,9 @@ def operator_account(control_plane, namespace, **values):
     for manifest in manifests:
         admin.apply(manifest)
     # The authorizer learns of a role and its binding by a watch, a moment after they are stored.
-    bound = {manifest["roleRef"]["name"] for manifest in manifests if "roleRef" in manifest}
-    for role in (m for m in manifests if "rules" in m and m["metadata"]["name"] in bound):
+    for binding in (manifest for manifest in manifests if "roleRef" in manifest):
+        place = admin.within(binding["metadata"].get("namespace"))
+        role = place.get(binding["roleRef"]["kind"], binding["roleRef"]["name"])
         eventually(functools.partial(_holds, admin, kubeconfig.user, role), interval=0.02)
     return kubeconfig
 

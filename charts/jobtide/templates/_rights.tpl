@@ -169,6 +169,14 @@
   verbs: [get]
 {{- end }}
 
+{{/* To put each replica's certificate into the APIService's caBundle. */}}
+{{- define "jobtide.rights.apiService" -}}
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  resourceNames: [v1beta1.external.metrics.k8s.io]
+  verbs: [list, watch, patch]
+{{- end }}
+
 {{- define "jobtide.rights.lease" -}}
 # RBAC cannot limit a create to one name.
 - apiGroups: [coordination.k8s.io]
@@ -201,6 +209,13 @@ metadata:
 rules:
   {{- trim .rules | nindent 2 }}
 {{- if not .unbound }}
+{{- include "jobtide.binding" . }}
+{{- end }}
+{{- end }}
+
+{{/* The binding alone. With `role` it binds one of Kubernetes's own. */}}
+{{- define "jobtide.binding" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
@@ -209,12 +224,11 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ $kind }}
-  name: {{ quote .name }}
+  name: {{ .role | default .name | quote }}
 subjects:
   - kind: ServiceAccount
     name: {{ .account | default (include "jobtide.serviceAccountName" .root) | quote }}
     namespace: {{ quote .root.Release.Namespace }}
-{{- end }}
 {{- end }}
 
 {{- define "jobtide.role.metadata" -}}

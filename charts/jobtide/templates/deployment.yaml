@@ -1,5 +1,5 @@
 {{- /* Each of these also decides the operator's rights, which an extra variable or flag would not. */}}
-{{- $values := dict "WATCH_NAMESPACE" "watchNamespaces" "KEDA_CLUSTER_OBJECT_NAMESPACE" "policy.clusterObjectNamespace" "KEDA_RESTRICT_SECRET_ACCESS" "policy.restrictSecretAccess" "--groups" "groups" "--dry-run" "dryRun" "--policy" "policy" "--leader-election-id" "leaseName" "--metrics-secure-bind-address" "metrics.secure" }}
+{{- $values := dict "WATCH_NAMESPACE" "watchNamespaces" "KEDA_CLUSTER_OBJECT_NAMESPACE" "policy.clusterObjectNamespace" "KEDA_RESTRICT_SECRET_ACCESS" "policy.restrictSecretAccess" "--groups" "groups" "--dry-run" "dryRun" "--policy" "policy" "--leader-election-id" "leaseName" "--metrics-secure-bind-address" "metrics.secure" "--external-metrics-bind-address" "externalMetrics.enabled" }}
 {{- range .Values.extraEnv }}
 {{- if hasKey $values .name }}
 {{- fail (printf "extraEnv: the operator's rights depend on %s; set the value %s instead" .name (get $values .name)) }}
@@ -14,6 +14,8 @@
 {{- if and .Values.metrics.certSecret (not .Values.metrics.secure) }}
 {{- fail "metrics.certSecret: it is for HTTPS; remove it, or set metrics.secure" }}
 {{- end }}
+{{- $external := include "jobtide.externalMetrics" . }}
+{{- $externalCert := and $external (.Values.externalMetrics).certSecret }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -57,7 +59,15 @@ spec:
             - --metrics-bind-address=:8080
             {{- end }}
             {{- if .Values.metrics.certSecret }}
-            - --cert-dir=/etc/jobtide-tls
+            - --metrics-cert-dir=/etc/jobtide-tls
+            {{- end }}
+            {{- if $external }}
+            - --external-metrics-bind-address=:6443
+            {{- if $externalCert }}
+            - --cert-dir=/etc/jobtide-external-metrics-tls
+            {{- else }}
+            - --external-metrics-service={{ include "jobtide.externalMetrics.service" . }}
+            {{- end }}
             {{- end }}
             - --health-probe-bind-address=:8081
             - --policy=/etc/jobtide/policy.yaml
@@ -103,6 +113,15 @@ spec:
             {{- end }}
             - name: health
               containerPort: 8081
+            {{- if $external }}
+            - name: external
+              containerPort: 6443
+          lifecycle:
+            # The Service sends HPAs' requests to a pod for a moment after its deletion.
+            preStop:
+              exec:
+                command: [python, -c, "import time; time.sleep(5)"]
+            {{- end }}
           startupProbe:
             httpGet:
               path: /healthz
@@ -139,6 +158,11 @@ spec:
               mountPath: /etc/jobtide-tls
               readOnly: true
             {{- end }}
+            {{- if $externalCert }}
+            - name: external-metrics-tls
+              mountPath: /etc/jobtide-external-metrics-tls
+              readOnly: true
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -152,6 +176,11 @@ spec:
             sizeLimit: 16Mi
         {{- with .Values.metrics.certSecret }}
         - name: metrics-tls
+          secret:
+            secretName: {{ quote . }}
+        {{- end }}
+        {{- with $externalCert }}
+        - name: external-metrics-tls
           secret:
             secretName: {{ quote . }}
         {{- end }}

@@ -19,6 +19,14 @@
 {{- end }}
 {{- end }}
 
+{{- if include "jobtide.externalMetrics" . }}
+{{- include "jobtide.binding" (dict "root" $ "name" (print $name "-auth-delegator") "role" "system:auth-delegator") }}
+{{- include "jobtide.binding" (dict "root" $ "name" (print $name "-auth-reader") "namespace" "kube-system" "role" "extension-apiserver-authentication-reader") }}
+{{- if not (.Values.externalMetrics).certSecret }}
+{{- include "jobtide.role" (dict "root" $ "name" (print $name "-api-service") "rules" (include "jobtide.rights.apiService" .)) }}
+{{- end }}
+{{- end }}
+
 {{- if not .Values.dryRun }}
 {{- $rules := include "jobtide.rights.lease" . }}
 {{- include "jobtide.role" (dict "root" $ "name" (print $name "-lease") "namespace" .Release.Namespace "rules" $rules) }}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -47,11 +48,28 @@ def operator(
             show_default="off",
         ),
     ] = "0",
+    external_metrics_bind_address: Annotated[
+        str,
+        typer.Option(
+            help="Where to serve the external metrics API, which keda.sh ScaledObjects need.",
+            show_default="off",
+        ),
+    ] = "0",
+    external_metrics_service: Annotated[
+        str,
+        typer.Option(help="That API's Service in POD_NAMESPACE, for a self-signed certificate."),
+    ] = "jobtide-external-metrics",
     cert_dir: Annotated[
         Path | None,
         typer.Option(
             help="A folder with tls.crt and tls.key for HTTPS.",
             show_default="a self-signed certificate",
+        ),
+    ] = None,
+    metrics_cert_dir: Annotated[
+        Path | None,
+        typer.Option(
+            help="The same, for --metrics-secure-bind-address alone.", show_default="--cert-dir"
         ),
     ] = None,
     health_probe_bind_address: Annotated[
@@ -64,7 +82,7 @@ def operator(
         int, typer.Option(min=1, help="How many requests may exceed that rate in a burst.")
     ] = 30,
     policy: Annotated[
-        Path | None, typer.Option(help="A file that limits what ScaledJobs may use.")
+        Path | None, typer.Option(help="A file that limits what tenants may use.")
     ] = None,
     ca_dir: Annotated[
         list[Path] | None,
@@ -76,7 +94,7 @@ def operator(
     log_level: LogLevel = "info",
     log_format: LogFormat = "text",
 ) -> None:
-    """Run ScaledJobs on Kubernetes.
+    """Run ScaledJobs and ScaledObjects on Kubernetes.
 
     It uses KUBECONFIG or the pod's service account. WATCH_NAMESPACE limits it to some namespaces.
     """
@@ -85,7 +103,7 @@ def operator(
     from jobtide.api.policy import load_policy
     from jobtide.cli import logs
     from jobtide.kube.connect import connect
-    from jobtide.operator.main import operate, tune_interpreter
+    from jobtide.operator.main import Listeners, operate, tune_interpreter
     from jobtide.operator.process import Options
 
     async def run() -> None:
@@ -105,11 +123,28 @@ def operator(
                 lease=(home, leader_election_id) if leader_elect else None,
                 dry_run=dry_run,
             )
-            await operate(api, options, cert_dir, *addresses)
+            listeners = Listeners(
+                health=health_probe_bind_address,
+                metrics=metrics_bind_address,
+                secure_metrics=metrics_secure_bind_address,
+                metrics_cert_dir=metrics_cert_dir or cert_dir,
+                external_metrics=external_metrics_bind_address,
+                cert_dir=cert_dir,
+                service=(home, external_metrics_service),
+            )
+            await operate(api, options, listeners)
 
-    if cert_dir and metrics_secure_bind_address == "0":
-        fail("--cert-dir is for HTTPS; also set --metrics-secure-bind-address")
-    addresses = health_probe_bind_address, metrics_bind_address, metrics_secure_bind_address
+    if cert_dir and metrics_secure_bind_address == external_metrics_bind_address == "0":
+        fail(
+            "--cert-dir is for HTTPS; also set --metrics-secure-bind-address"
+            " or --external-metrics-bind-address"
+        )
+    if metrics_cert_dir and metrics_secure_bind_address == "0":
+        fail("--metrics-cert-dir is for HTTPS; also set --metrics-secure-bind-address")
+    if dry_run and external_metrics_bind_address != "0":
+        fail("--external-metrics-bind-address would steer HPAs; leave it out under --dry-run")
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", external_metrics_service):
+        fail(f"--external-metrics-service: got {external_metrics_service!r}; use a Service's name")
     served, watched = _parse_groups(groups), os.environ.get("WATCH_NAMESPACE", "")
     logs.configure(log_level, json=log_format == "json")
     sys.setrecursionlimit(RECURSION_LIMIT)

@@ -24,12 +24,20 @@ STRATEGIC = "application/strategic-merge-patch+json"
 METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
-Lane = Literal["main", "status", "background", "search", "review", "lease"]
+Lane = Literal["main", "status", "background", "search", "review", "aggregation", "lease"]
 """Each has its own connections, so that a crowd in one never delays a request in another."""
 
-_LANES = {"main": 96, "status": 8, "background": 4, "search": 4, "review": 2, "lease": 2}
+_LANES = {
+    "main": 96,
+    "status": 8,
+    "background": 4,
+    "search": 4,
+    "review": 2,
+    "aggregation": 4,
+    "lease": 2,
+}
 # These keep their own pace, and go on in an operator that may not write.
-_OWN_PACE = ("review", "lease")
+_OWN_PACE = ("review", "aggregation", "lease")
 _TRIES_WHEN_THROTTLED = 3
 _LONGEST_THROTTLE_S = 300
 # A pod's token is replaced on disk long before it expires.
@@ -96,7 +104,7 @@ class ApiClient:
     ) -> None:
         self.namespace = config.namespace
         self.may_write: Callable[[], bool] = lambda: True
-        """Asked just before each write goes out, other than a dry run, a review or the Lease's."""
+        """Asked just before each write goes out, except dry runs and those at their own pace."""
         self._config, self._log_in, self._tls = config, log_in, config.tls()
         self._logged_in_at = monotonic()
         self._logging_in, self._log_in_error = asyncio.Lock(), ""

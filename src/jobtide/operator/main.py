@@ -6,8 +6,10 @@ import asyncio
 import gc
 import signal
 from asyncio.sslproto import SSLProtocol
+from contextlib import AsyncExitStack
 from pathlib import Path
 
+import msgspec
 import structlog
 
 from jobtide import __version__
@@ -18,6 +20,20 @@ from jobtide.operator.process import Operator, Options
 from jobtide.operator.reviews import Reviews
 from jobtide.operator.routes import routes
 from jobtide.operator.server import probes, serving
+from jobtide.runtime.tasks import run_all
+
+
+class Listeners(msgspec.Struct, frozen=True, kw_only=True):
+    """Addresses, of which "0" is none, and where those for HTTPS get their certificates."""
+
+    health: str
+    metrics: str
+    secure_metrics: str
+    metrics_cert_dir: Path | None
+    external_metrics: str
+    cert_dir: Path | None
+    service: tuple[str, str]
+    """The namespace and name of the Service in front of `external_metrics`."""
 
 
 def tune_interpreter() -> None:
@@ -29,23 +45,34 @@ def tune_interpreter() -> None:
     gc.set_threshold(25_000, 0, 0)
 
 
-async def operate(
-    api: ApiClient, options: Options, cert_dir: Path | None, health: str, metrics: str, secure: str
-) -> None:
+async def operate(api: ApiClient, options: Options, listeners: Listeners) -> None:
 
     log, running = structlog.get_logger(), Operator(api, options)
-    tls = None if secure == "0" else server_context(cert_dir)
+    secure = listeners.secure_metrics
+    tls = None if secure == "0" else server_context(listeners.metrics_cert_dir)
     access = Access(Reviews(api), open_metrics=tls is None)
     readings = routes(running, dry_run=options.dry_run, access=access)
+    parts: list[Operator | ExternalMetrics] = [running]
+    ports = [
+        serving("--metrics-bind-address", listeners.metrics, readings),
+        serving("--metrics-secure-bind-address", secure, readings, tls=tls),
+    ]
+    if (address := listeners.external_metrics) != "0":
+        from jobtide.operator.external_metrics.service import ExternalMetrics
+
+        read = running.external_metric  # type: ignore[attr-defined,unused-ignore]
+        external = ExternalMetrics(api, read, listeners.cert_dir, listeners.service)
+        parts.append(external)
+        flag = "--external-metrics-bind-address"
+        ports.append(serving(flag, address, external.routes, tls=external.tls))
+    health = probes(*(part.waiting_for for part in parts))
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with (
-        serving("--health-probe-bind-address", health, probes(running)),
-        serving("--metrics-bind-address", metrics, readings),
-        serving("--metrics-secure-bind-address", secure, readings, tls=tls),
-        asyncio.TaskGroup() as tasks,
-    ):
+    async with AsyncExitStack() as stack:
+        for port in (serving("--health-probe-bind-address", listeners.health, health), *ports):
+            await stack.enter_async_context(port)
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
         log.info(
             "started",
             version=__version__,
@@ -53,7 +80,7 @@ async def operate(
             namespaces=",".join(options.namespaces) or "all",
             dry_run=options.dry_run,
         )
-        task = tasks.create_task(running.run())
+        task = tasks.create_task(run_all(*(part.run() for part in parts)))
         await stop.wait()
         task.cancel()
     log.info("stopped; Jobs go on running")

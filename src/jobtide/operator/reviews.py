@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 import structlog
 
-from jobtide.kube.client import ApiClient, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError, Lane, path_of
 
 T = TypeVar("T")
 Right = Mapping[str, Mapping[str, str]]
@@ -43,7 +43,7 @@ class _Answer(NamedTuple):
     until: float
 
 
-class _User(msgspec.Struct):
+class User(msgspec.Struct):
     username: str = ""
     uid: str = ""
     groups: tuple[str, ...] = ()
@@ -52,7 +52,7 @@ class _User(msgspec.Struct):
 
 class _Identity(msgspec.Struct):
     authenticated: bool = False
-    user: _User = msgspec.field(default_factory=_User)
+    user: User = msgspec.field(default_factory=User)
 
 
 class _Verdict(msgspec.Struct):
@@ -113,10 +113,10 @@ class Reviews:
         return answer if self._clock() < answer.until else None
 
     async def _review(self, key: bytes, token: str, rights: Sequence[Right]) -> _Answer:
-        who = await self._create("authentication", "TokenReview", {"token": token}, _Identity)
+        who = await _create(self._api, "authentication", "TokenReview", {"token": token}, _Identity)
         allowed = None
         if who.authenticated:
-            allowed = tuple([await self._may(who.user, right) for right in rights])
+            allowed = tuple([await may(self._api, who.user, right) for right in rights])
         lasts_s = _ALLOWED_S if any(allowed or ()) else _DENIED_S
         self._answers[key] = answer = _Answer(allowed, self._clock() + lasts_s)
         if len(self._answers) > _MOST_ANSWERS:
@@ -124,16 +124,21 @@ class Reviews:
         self._error = ""
         return answer
 
-    async def _may(self, user: _User, right: Right) -> bool:
-        spec = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
-        verdict = await self._create(
-            "authorization", "SubjectAccessReview", {**spec, **right}, _Verdict
-        )
-        return verdict.allowed
 
-    async def _create(self, group: str, kind: str, spec: object, shape: type[T]) -> T:
-        api_version = f"{group}.k8s.io/v1"
-        path = path_of(api_version, f"{kind.lower()}s")
-        body = {"apiVersion": api_version, "kind": kind, "spec": spec}
-        reply = await self._api.request("POST", path, body, lane="review")
-        return msgspec.json.decode(msgspec.json.decode(reply.body, type=_Review).status, type=shape)
+async def may(api: ApiClient, user: User, right: Right, *, lane: Lane = "review") -> bool:
+    """Raises ApiError or msgspec.DecodeError."""
+    who = {"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra}
+    spec = {**who, **right}
+    return (
+        await _create(api, "authorization", "SubjectAccessReview", spec, _Verdict, lane)
+    ).allowed
+
+
+async def _create(
+    api: ApiClient, group: str, kind: str, spec: object, shape: type[T], lane: Lane = "review"
+) -> T:
+    api_version = f"{group}.k8s.io/v1"
+    path = path_of(api_version, f"{kind.lower()}s")
+    body = {"apiVersion": api_version, "kind": kind, "spec": spec}
+    reply = await api.request("POST", path, body, lane=lane)
+    return msgspec.json.decode(msgspec.json.decode(reply.body, type=_Review).status, type=shape)

@@ -7,7 +7,7 @@ import os
 import socket
 import ssl
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from typing import Any
 
@@ -16,7 +16,6 @@ from aiohttp.typedefs import Handler
 
 from jobtide.kube.config import ConfigError
 from jobtide.net import TENANT_HEADER, own_listener
-from jobtide.operator.process import Operator
 
 # Any pod can connect. More would take the memory, the files and the turns that the Lease needs.
 _MOST_CONNECTIONS = 128
@@ -24,12 +23,14 @@ _MOST_CONNECTIONS = 128
 _ACCEPTS_A_TURN = 2
 
 
-def probes(operator: Operator) -> list[web.RouteDef]:
+def probes(*waits: Callable[[], list[str]]) -> list[web.RouteDef]:
+    """Each of `waits` says what keeps a part of the operator from being ready."""
+
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def ready(_: web.Request) -> web.Response:
-        if waiting := operator.waiting_for():
+        if waiting := [reason for waiting_for in waits for reason in waiting_for()]:
             return web.Response(status=503, text="".join(f"waiting: {w}\n" for w in waiting))
         return web.Response(text="ok\n")
 

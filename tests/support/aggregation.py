@@ -1,0 +1,98 @@
+"""Put operators on loopback behind the API server's aggregator, as the chart's Service does."""
+
+import contextlib
+import random
+import socket
+import socketserver
+import threading
+
+from tests.support.chart import render
+from tests.support.kube_client import tolerating
+from tests.support.process import free_port
+from tests.support.waiting import eventually
+
+API = "/apis/external.metrics.k8s.io/v1beta1"
+API_SERVICE = "v1beta1.external.metrics.k8s.io"
+SERVICE = "jobtide-external-metrics"
+VALUES = {"externalMetrics": {"enabled": True}}
+
+
+def route_to_loopback(kube, port):
+    """Endpoints may not be on loopback, but the aggregator also follows an ExternalName."""
+    kube.delete("Service", SERVICE)
+    spec = {"type": "ExternalName", "externalName": "127.0.0.1"}
+    kube.create(
+        {"apiVersion": "v1", "kind": "Service", "metadata": {"name": SERVICE}, "spec": spec}
+    )
+    kube.patch("APIService", {"spec": {"service": {"port": port}}}, name=API_SERVICE)
+
+
+class MetricsApi:
+    """A context manager that registers the API for the client's namespace. A cluster has only one.
+
+    It stands in for kube-proxy: each connection goes to any of `ports` that accepts it.
+    """
+
+    def __init__(self, kube):
+        self.ports = []
+        self._kube = kube
+
+    def __enter__(self):
+        self._balancer = _Balancer(self.ports)
+        threading.Thread(target=self._balancer.serve_forever, args=(0.05,), daemon=True).start()
+        chart = render(namespace=self._kube.namespace, crds={"jobtide": False}, **VALUES)
+        self.manifest = next(each for each in chart if each["kind"] == "APIService")
+        self.manifest["spec"]["service"]["port"] = port = self._balancer.server_address[1]
+        self._kube.apply(self.manifest)
+        route_to_loopback(self._kube, port)
+        return self
+
+    def __exit__(self, *_):
+        self._kube.delete("APIService", API_SERVICE)
+        self._balancer.shutdown()
+        self._balancer.server_close()
+
+    def wait_available(self):
+        def served():
+            # The aggregator backs off from a failed probe, but tries again at any change.
+            nudge = {"metadata": {"annotations": {"nudge": str(random.random())}}}
+            with tolerating(404, 503):
+                return self._kube.request("GET", API)
+            self._kube.patch("APIService", nudge, name=API_SERVICE)
+            return None
+
+        eventually(served)
+
+    def value(self, scaled_object, metric, *, client=None):
+        """The quantity as text, through the API server. Raises ApiError."""
+        path = f"{API}/namespaces/{self._kube.namespace}/{metric}"
+        selector = f"scaledobject.keda.sh/name={scaled_object}"
+        (item,) = (client or self._kube).request("GET", path, labelSelector=selector)["items"]
+        return item["value"]
+
+
+class _Balancer(socketserver.ThreadingTCPServer):
+    daemon_threads, request_queue_size = True, 128
+
+    def __init__(self, ports):
+        super().__init__(("127.0.0.1", free_port()), None)
+        self._ports = ports
+
+    def finish_request(self, client, _):
+        for port in random.sample(self._ports, len(self._ports)):
+            with (
+                contextlib.suppress(OSError),
+                socket.create_connection(("127.0.0.1", port)) as server,
+            ):
+                threading.Thread(target=_relay, args=(client, server), daemon=True).start()
+                _relay(server, client)
+                return
+
+
+def _relay(source, sink):
+    with contextlib.suppress(OSError):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while data := source.recv(65536):
+            sink.sendall(data)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_RDWR)
