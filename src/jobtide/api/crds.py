@@ -9,7 +9,9 @@ import msgspec
 
 from jobtide.api.authentication import AuthenticationSpec
 from jobtide.api.groups import GROUPS, VERSION
-from jobtide.api.scaledjob.schema import MAX_NAME_LENGTH, SpecFields
+from jobtide.api.common import MAX_NAME_LENGTH
+from jobtide.api.scaledjob.schema import SpecFields
+from jobtide.api.scaledobject.schema import ScaledObjectFields
 from jobtide.manifests.values import Manifest
 
 OWN_CRD_LABEL = ("app.kubernetes.io/part-of", "jobtide")
@@ -21,18 +23,31 @@ _SHORT_NAMES = {
     "ScaledJob": ["sj"],
     "TriggerAuthentication": ["ta", "triggerauth"],
     "ClusterTriggerAuthentication": ["cta", "clustertriggerauth"],
+    "ScaledObject": ["so"],
 }
+_SPECS: dict[str, type] = {"ScaledJob": SpecFields, "ScaledObject": ScaledObjectFields}
 _NAME_RULE = {
     "rule": f"size(self.metadata.name) <= {MAX_NAME_LENGTH}",
     "message": f"metadata.name becomes a label value: use at most {MAX_NAME_LENGTH} characters",
 }
-_COUNTS = {
+_BOUNDS_RULE = {
+    "rule": "!has(self.minReplicaCount)"
+    " || self.minReplicaCount <= (has(self.maxReplicaCount) ? self.maxReplicaCount : 100)",
+    "message": "minReplicaCount is above maxReplicaCount, whose default is 100: lower it",
+}
+_REPLICA_COUNTS = {
+    "replicas": "The target's replica count.",
+    "busy": "The target's pods that are known to hold work.",
+    "backlog": "The work that the triggers report. Absent while that is unknown.",
+}
+_JOB_COUNTS = {
     "backlog": "The work that the triggers report. Absent while that is unknown.",
     "starting": "Jobs whose pods do not run yet.",
     "running": "Jobs with a running pod.",
     "terminating": "Jobs whose pods are ending, and still hold their slots.",
     "outdated": "Those of the starting, running and terminating Jobs that have an old template.",
 }
+_COUNTS = {"ScaledJob": _JOB_COUNTS, "ScaledObject": _REPLICA_COUNTS}
 
 
 def crds(groups: Iterable[str] = GROUPS) -> list[Manifest]:
@@ -44,28 +59,34 @@ def _column(name: str, path: str, kind: str = "string") -> Manifest:
 
 
 def _columns(kind: str) -> list[Manifest]:
-    if kind != "ScaledJob":
+    if kind not in _SPECS:
         return [
             _column("PodIdentity", ".spec.podIdentity.provider"),
             _column("Secret", ".spec.secretTargetRef[*].name"),
             _column("Env", ".spec.env[*].name"),
             _column("VaultAddress", ".spec.hashiCorpVault.address"),
         ]
+    scales = kind == "ScaledObject"
+    target = [
+        _column("ScaleTargetKind", ".status.scaleTargetKind"),
+        _column("ScaleTargetName", ".spec.scaleTargetRef.name"),
+    ]
     return [
+        *(target if scales else ()),
         _column("Min", ".spec.minReplicaCount", "integer"),
         _column("Max", ".spec.maxReplicaCount", "integer"),
         *(
             _column(name, f'.status.conditions[?(@.type=="{name}")].status')
-            for name in ("Ready", "Active", "Paused")
+            for name in ("Ready", "Active", *["Fallback"] * scales, "Paused")
         ),
-        *(_column(name.title(), f".status.{name}", "integer") for name in _COUNTS),
+        *(_column(name.title(), f".status.{name}", "integer") for name in _COUNTS[kind]),
         _column("Triggers", ".status.triggersTypes"),
         _column("Authentications", ".status.authenticationsTypes"),
     ]
 
 
 def _crd(group: str, kind: str) -> Manifest:
-    schema = msgspec.json.schema(SpecFields if kind == "ScaledJob" else AuthenticationSpec)
+    schema = msgspec.json.schema(_SPECS.get(kind, AuthenticationSpec))
     spec = _structural(schema, schema["$defs"])
     plural = f"{kind.lower()}s"
     root: Manifest = {
@@ -82,9 +103,12 @@ def _crd(group: str, kind: str) -> Manifest:
     if kind == "ScaledJob":
         spec["properties"]["jobTargetRef"] |= _ANYTHING
         del spec["properties"]["jobTargetRef"]["additionalProperties"]
+    if kind == "ScaledObject":
+        spec["x-kubernetes-validations"] = [_BOUNDS_RULE]
+    if kind in _SPECS:
         root["x-kubernetes-validations"] = [_NAME_RULE]
         root["properties"]["status"]["properties"] = {
-            name: {"type": "integer", "description": text} for name, text in _COUNTS.items()
+            name: {"type": "integer", "description": text} for name, text in _COUNTS[kind].items()
         }
     return {
         "apiVersion": "apiextensions.k8s.io/v1",

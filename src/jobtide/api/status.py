@@ -61,5 +61,13 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(max(seconds, 0), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def seconds_of(stamp: object) -> float | None:
+    """The reverse of `timestamp`. None for anything that is no time."""
+    try:
+        return msgspec.convert(stamp, datetime).timestamp()
+    except (msgspec.ValidationError, ValueError, OverflowError):
+        return None
+
+
 def _by_type(status: Manifest) -> dict[str, Manifest]:
     return {str(c.get("type")): c for _, c in entries(status, "status", "conditions")}

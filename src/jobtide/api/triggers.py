@@ -31,6 +31,8 @@ class TriggerSpec(msgspec.Struct, frozen=True, kw_only=True):
     auth: AuthRef | None = None
     includes_held: bool | None = None
     stale_s: float | None = None
+    in_formula: bool = False
+    """Only its count is used, so it needs no target."""
 
     @property
     def label(self) -> str:
@@ -69,7 +71,7 @@ def owner_of(ref: Ref, pod_template: Manifest, worker: str = "") -> Owner:
         ref=ref,
         service_account=pod.get("serviceAccountName") or "default",
         containers_json=msgspec.json.encode(containers),
-        first_container=containers[0].get("name", ""),
+        first_container=containers[0].get("name", "") if containers else "",
         worker=worker,
     )
 

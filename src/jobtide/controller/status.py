@@ -21,7 +21,8 @@ from jobtide.runtime.tasks import Background
 log = structlog.get_logger()
 
 _GAP_S = 0.5
-# For the backlog, which changes all the time on a busy queue.
+# These change all the time on a busy queue.
+_SLOW_FIELDS = ("backlog", "busy")
 _SLOW_GAP_S = 10
 _LONGEST_RETRY_S = 5
 
@@ -92,7 +93,7 @@ class StatusWriter:
             return True
         if status == before and not self._overwritten:
             return False
-        minor = status == before | {"backlog": status.get("backlog")} or status == before
+        minor = status == before | {key: status[key] for key in _SLOW_FIELDS if key in status}
         if minor and monotonic() < (due_at := self._written_at + _SLOW_GAP_S):
             # A little late, since a timer may fire within the clock's resolution of its time.
             self._timer = asyncio.get_running_loop().call_at(due_at + 0.001, self.changed)

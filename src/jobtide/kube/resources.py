@@ -28,6 +28,7 @@ class Metadata(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     finalizers: tuple[str, ...] = ()
+    creation_timestamp: str = ""
     deletion_timestamp: str = ""
 
 

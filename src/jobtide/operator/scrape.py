@@ -18,7 +18,8 @@ from jobtide import __version__
 from jobtide.operator.process import Operator
 from jobtide.operator.series import KEDAS, OWN, Labels, MetricFamily
 from jobtide.runtime.redaction import CONTROLS
-from jobtide.scaledjob.report import LATENCY_BOUNDS_S, Report, Totals
+from jobtide.controller.totals import LATENCY_BOUNDS_S
+from jobtide.scaledjob.report import Report, Totals
 
 T = TypeVar("T")
 

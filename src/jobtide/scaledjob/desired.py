@@ -5,9 +5,10 @@ from __future__ import annotations
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.common import is_paused
 from jobtide.api.groups import RolloutStrategy
 from jobtide.api.scaledjob.model import ScaledJob, Version
-from jobtide.api.scaledjob.parse import is_paused, parse_scaled_job, version_of
+from jobtide.api.scaledjob.parse import parse_scaled_job, version_of
 from jobtide.api.status import NotReady
 from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest

@@ -13,7 +13,7 @@ from jobtide.scaledjob.planner.decision import Limit, Plan
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.rollout import count_outdated
 from jobtide.scaledjob.report import Report, Totals
-from jobtide.scaledjob.status import last_refresh
+from jobtide.controller.conditions import last_refresh
 from jobtide.scaledjob.updater import JobUpdater
 from jobtide.triggers.trigger_set import TriggerSet
 

@@ -6,18 +6,11 @@ from collections.abc import Iterable, Iterator
 
 from jobtide.api.groups import KEDA
 from jobtide.api.status import Condition, Event, listed, stated, timestamp
-from jobtide.controller.polls import spread
+from jobtide.controller.conditions import events_for, fit_to_show, last_active_time, some, trigger_fields, when
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.redaction import printable
 from jobtide.scaledjob.planner.arithmetic import within
 from jobtide.scaledjob.report import Report
-
-_LONGEST_MESSAGE = 2000
-_MOST_NAMED = 5
-# `lastActiveTime` is written when activity starts or ends, and this often between,
-_ACTIVE_REFRESH_S = 600
-# unless it is still younger than this when its time comes.
-_ACTIVE_FRESH_S = 540
 
 ONLY_SPARES = "no trigger shows work, and minReplicaCount keeps spare Jobs"
 
@@ -56,76 +49,43 @@ def conditions(report: Report) -> dict[str, Condition]:
         "Paused": ("True", "ScaledJobPaused", "no Job is created or deleted")
         if report.paused
         else ("False", "ScaledJobUnpaused", "not paused"),
-        "Limited": _when(report.limit.reason, report.limit.message)
+        "Limited": when(report.limit.reason, report.limit.message)
         if report.limit
         else ("False", "NotLimited", ""),
-        "Backoff": _when("JobsKeepEnding", plan.backoff),
-        "Stuck": _when(
+        "Backoff": when("JobsKeepEnding", plan.backoff),
+        "Stuck": when(
             "JobsNotTaking" if only_silent else "JobsNotStarting",
-            _some(f"Job {name}: {why.reason}: {why.message}" for name, why in plan.stuck),
+            some(f"Job {name}: {why.reason}: {why.message}" for name, why in plan.stuck),
         ),
-        "Warning": _when("CheckSettings", _some(map(str, report.warnings))),
+        "Warning": when("CheckSettings", some(map(str, report.warnings))),
     }
     if plan.lookup_error and not plan.stuck:
         found["Stuck"] = ("Unknown", "LookUpFailed", plan.lookup_error)
     if report.ref.group == KEDA.name:
         found["Fallback"] = ("Unknown", "", "")
-    # Messages quote manifests and servers, and end up in terminals.
-    return {kind: (*c[:2], printable(c[2], _LONGEST_MESSAGE)) for kind, c in found.items()}
+    return fit_to_show(found)
 
 
 def status_of(report: Report, before: Manifest, now: float) -> Manifest:
     """Equal to `before` unless something changed."""
     plan = report.plan
-    specs = report.scaled_job.triggers if report.scaled_job else ()
     status: Manifest = {
         "observedGeneration": report.generation,
         "conditions": listed(conditions(report), before, report.generation, now),
         "starting": plan.slots.starting,
         "running": plan.slots.running,
         "terminating": plan.slots.terminating,
-        "triggersTypes": ",".join(dict.fromkeys(spec.type for spec in specs)),
-        "authenticationsTypes": ",".join(dict.fromkeys(s.auth.name for s in specs if s.auth)),
-        "triggersActivity": {
-            t.metric: {"isActive": t.observation.active} for t in report.triggers if t.observation
-        },
+        **trigger_fields(report.scaled_job.triggers if report.scaled_job else (), report.triggers),
     }
     if report.outdated is not None:
         status["outdated"] = report.outdated
     if plan.backlog is not None:
         status["backlog"] = round(within(plan.backlog, 2**53))
-    last_active = str(before.get("lastActiveTime") or "")
-    was_active = stated(before).get("Active", ("",))[0] == "True"
-    stale_at = last_refresh(spread(str(report.ref)), now) - _ACTIVE_FRESH_S
-    overdue = plan.active and last_active < timestamp(stale_at)
-    if bool(plan.active) != was_active or overdue:
-        last_active = timestamp(now)
-    return status | ({"lastActiveTime": last_active} if last_active else {})
-
-
-def last_refresh(phase: float, now: float) -> int:
-    """When `lastActiveTime` last fell due. Phases differ, so a fleet's writes do not bunch."""
-    return int(now) - (int(now) + int(phase * _ACTIVE_REFRESH_S)) % _ACTIVE_REFRESH_S
+    return status | last_active_time(report.ref, before, now, now, active=bool(plan.active))
 
 
 def events_between(before: Manifest, after: Manifest) -> Iterator[Event]:
-    """Judged against what is stored, so that a restart has nothing to announce."""
-    old, new = stated(before), stated(after)
-    for kind, (value, reason, message) in new.items():
-        old_value, old_reason, old_message = old.get(kind, ("", "", ""))
-        if (kind, reason) not in _EVENTS:
-            continue
-        severity, name = _EVENTS[kind, reason]
-        if severity == "Normal" and value == "False":
-            fresh = old_value == "True" or (kind == "Ready" and reason != old_reason)
-        else:
-            retold = severity == "Warning" and kind in ("Ready", "Backoff", "Warning")
-            fresh = reason != old_reason or (retold and message != old_message)
-        if fresh:
-            yield Event("Normal" if severity == "Normal" else "Warning", name, message)
-    if _polling(new) != _polling(old):
-        verb = "Started" if _polling(new) else "Stopped"
-        yield Event("Normal", f"KEDAScalers{verb}", f"{verb} reading the triggers")
+    return events_for(before, after, _EVENTS, _polling)
 
 
 def _polling(stored: dict[str, Condition]) -> bool:
@@ -140,18 +100,10 @@ def _ready(report: Report) -> Condition:
     failing = [trigger for trigger in report.triggers if trigger.error]
     if not failing:
         return "True", "ScaledJobReady", "the ScaledJob is valid and ready to scale"
-    message = _some(f"trigger {trigger.name}: {trigger.error}" for trigger in failing)
+    message = some(f"trigger {trigger.name}: {trigger.error}" for trigger in failing)
     if any(trigger.observation and trigger.observation.active for trigger in report.triggers):
         return "Unknown", "PartialTriggerError", message
     setup = any(trigger.setup_failed for trigger in failing)
     return "False", "ScaledJobCheckFailed" if setup else "TriggerError", message
 
 
-def _when(reason: str, message: str) -> Condition:
-    return ("True", reason, message) if message else ("False", "AsExpected", "")
-
-
-def _some(items: Iterable[str]) -> str:
-    listed = list(items)
-    more = [f"and {len(listed) - _MOST_NAMED} more"] if len(listed) > _MOST_NAMED else []
-    return "; ".join(listed[:_MOST_NAMED] + more)

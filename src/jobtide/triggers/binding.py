@@ -137,6 +137,8 @@ class _Binder:
 
     def finish(self, kind: type[Settings], shared: Container[str] = ()) -> Bound:
         """`shared` are the keys whose values the ScaledJob had no say in."""
+        if self.spec.in_formula:
+            self._do_without_target(kind)
         given = self.values.keys() | self.unknown
         settings, warnings = _build(kind, self.values), list(self._unknown_keys(kind))
         unused: set[str] = set()
@@ -169,6 +171,13 @@ class _Binder:
             given=frozenset(given),
             unused=frozenset(unused),
         )
+
+    def _do_without_target(self, kind: type[Settings]) -> None:
+        for field in all_fields(kind):
+            key = field.names[0]
+            if field.role is Role.TARGET and (field.required or key in self.unknown):
+                self.values.setdefault(key, 1)
+                self.errors = [error for error in self.errors if error[0] != key]
 
     def _whole(self, part: Settings) -> bool:
         """Whether it has all its required values. Notes an error for each that nothing gives."""

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from jobtide.api.durations import parse_duration
+from jobtide.api.common import check_group, check_metadata, check_options, check_seconds, check_triggers, is_paused
 from jobtide.api.groups import GROUPS, PAUSED_ANNOTATION, Group, RolloutStrategy
 from jobtide.api.options import OPTIONS_FIELD, read_options
 from jobtide.api.ref import Ref, ref_of
@@ -15,7 +15,6 @@ from jobtide.api.scaledjob.model import ScaledJob, Scaling, Version
 from jobtide.api.scaledjob.revision import revision_of
 from jobtide.api.scaledjob.rollout import choose_rollout
 from jobtide.api.scaledjob.schema import (
-    MAX_NAME_LENGTH,
     OptionFields,
     RolloutFields,
     SpecFields,
@@ -30,8 +29,6 @@ from jobtide.manifests.values import Manifest
 
 S = TypeVar("S", bound=msgspec.Struct)
 
-_TRUE = ("1", "t", "T", "true", "True", "TRUE")
-_FALSE = ("0", "f", "F", "false", "False", "FALSE")
 _STRATEGY = "spec.scalingStrategy"
 START_CONDITIONS = (
     "PodScheduled",
@@ -40,20 +37,6 @@ START_CONDITIONS = (
     "ContainersReady",
     "Ready",
 )
-
-
-class _Metadata(msgspec.Struct):
-    name: str
-    namespace: str | None = None
-    uid: str | None = None
-    generation: int | None = None
-    labels: dict[str, str] | None = None
-    annotations: dict[str, str] | None = None
-
-
-def is_paused(annotations: Mapping[str, str] | None) -> bool:
-    """Any value but a false one pauses, as on KEDA."""
-    return (annotations or {}).get(PAUSED_ANNOTATION, "false") not in _FALSE
 
 
 def parse_scaled_job(
@@ -71,15 +54,12 @@ def check_scaled_job(
     manifest: Manifest, check: Checker, default_rollout: RolloutStrategy | None = None
 ) -> ScaledJob | None:
     """As much as can be made out. If `check` gained errors, it is fit only for further checks."""
-    group = next((g for g in GROUPS.values() if g.api_version == manifest.get("apiVersion")), None)
-    if group is None:
-        known = " or ".join(g.api_version for g in GROUPS.values())
-        check.error("apiVersion", f"got {shown(manifest.get('apiVersion'))}; use {known}")
+    if not (group := check_group(manifest, check)):
         return None
-    metadata = _metadata(manifest.get("metadata"), check)
+    metadata = check_metadata(manifest.get("metadata"), check)
     annotations = metadata.annotations or {}
     spec = check.convert(manifest.get("spec"), SpecFields, "spec")
-    options = _options(annotations, check)
+    options = check_options(annotations, OptionFields, check)
     if spec is None:
         return None
 
@@ -87,12 +67,10 @@ def check_scaled_job(
     rollout = _overlay(spec.rollout or RolloutFields(), options.rollout)
     strategy = _overlay(spec.scaling_strategy or StrategyFields(), options.scaling_strategy)
     scaling = _scaling(spec, strategy, group, check)
-    triggers = tuple(
-        trigger_spec(index, fields, check) for index, fields in enumerate(spec.triggers)
-    )
-    for trigger in triggers:
-        if any(other.label == trigger.label for other in triggers[: trigger.index]):
-            check.error(f"{trigger.field}.name", "another trigger has this name; rename one")
+    triggers = check_triggers(spec.triggers, check)
+    for trigger, fields in zip(triggers, spec.triggers, strict=True):
+        if fields.metric_type:
+            check.error(f"{trigger.field}.metricType", "is only for a ScaledObject; remove it")
     chosen, source = choose_rollout(spec, options, group, default_rollout, check)
     return ScaledJob(
         ref=Ref(group.name, "ScaledJob", metadata.namespace or "default", metadata.name),
@@ -100,8 +78,7 @@ def check_scaled_job(
         uid=metadata.uid or "",
         generation=metadata.generation or 1,
         labels=metadata.labels or {},
-        # kubectl's copy of the whole manifest would put inline credentials on every Job.
-        annotations={k: v for k, v in annotations.items() if "last-applied-configuration" not in k},
+        annotations=metadata.passed_on(),
         paused=is_paused(annotations),
         job_spec_json=msgspec.json.encode(spec.job_target_ref),
         revision=revision_of(spec.job_target_ref),
@@ -123,7 +100,7 @@ def version_of(manifest: Manifest, *, default_rollout: RolloutStrategy | None = 
     if isinstance(given, dict):
         given = {key: given.get(key) for key in ("jobTargetRef", "rollout", "rolloutStrategy")}
     spec = check.convert(given, VersionFields, "spec")
-    options = _options(metadata.get("annotations") or {}, check)
+    options = check_options(metadata.get("annotations") or {}, OptionFields, check)
     generation = metadata.get("generation") or 1
     revision = revision_of(spec.job_target_ref) if spec else ""
     if spec is None or check.errors:
@@ -131,29 +108,6 @@ def version_of(manifest: Manifest, *, default_rollout: RolloutStrategy | None = 
     group = GROUPS[ref_of(manifest).group]
     chosen, source = choose_rollout(spec, options, group, default_rollout, check)
     return Version(generation, revision, chosen, source)
-
-
-def _metadata(given: object, check: Checker) -> _Metadata:
-    try:
-        metadata = msgspec.convert(given, _Metadata)
-    except msgspec.ValidationError as error:
-        fix = "give it a name, and put label and annotation values in quotes"
-        check.error("metadata", f"{str(error).replace('$', 'metadata')}; {fix}")
-        return _Metadata("")
-    if not 0 < len(metadata.name) <= MAX_NAME_LENGTH:
-        check.error(
-            "metadata.name", f"becomes a label value; use 1 to {MAX_NAME_LENGTH} characters"
-        )
-    return metadata
-
-
-def _options(annotations: Mapping[str, str], check: Checker) -> OptionFields:
-    try:
-        given = read_options(annotations)
-    except SpecError as error:
-        check.errors.extend(error.problems)
-        given = {}
-    return check.convert(given, OptionFields, OPTIONS_FIELD) or OptionFields()
 
 
 def _overlay(base: S, top: S | None) -> S:
@@ -217,8 +171,8 @@ def _scaling(spec: SpecFields, fields: StrategyFields, group: Group, check: Chec
         check.warn(
             "spec.minReplicaCount", f"is above the maximum, which holds at {maximum}; lower it"
         )
-    grace = _seconds(fields.startup_grace, f"{_STRATEGY}.startupGrace", check)
-    deadline = _seconds(fields.start_deadline, f"{_STRATEGY}.startDeadline", check)
+    grace = check_seconds(fields.startup_grace, f"{_STRATEGY}.startupGrace", check)
+    deadline = check_seconds(fields.start_deadline, f"{_STRATEGY}.startDeadline", check)
     if deadline == 0:
         check.error(f"{_STRATEGY}.startDeadline", "would replace every Job; raise or remove it")
     return Scaling(
@@ -246,39 +200,3 @@ def _number(given: str | float | None) -> float | None:
     return number if abs(number) < 2**31 else None
 
 
-def _seconds(given: int | str | None, field: str, check: Checker) -> float | None:
-    if given is None:
-        return None
-    text = str(given).strip()
-    try:
-        return parse_duration(f"{text}s" if text.isdigit() else text)
-    except ValueError:
-        check.error(field, f"got {shown(given)}; use seconds, or a duration such as 90s or 5m")
-        return None
-
-
-def trigger_spec(index: int, fields: TriggerFields, check: Checker) -> TriggerSpec:
-    path = f"spec.triggers[{index}]"
-    if fields.metric_type:
-        check.error(f"{path}.metricType", "is only for a ScaledObject; remove it")
-    metadata = {}
-    for key, value in fields.metadata.items():
-        if key == "authenticationRef" and isinstance(value, dict):
-            check.error(f"{path}.metadata.{key}", "is indented too far; put it beside metadata")
-        elif isinstance(value, dict | list):
-            check.error(f"{path}.metadata.{key}", f"got {shown(value)}; write it as quoted text")
-        elif value is not None:
-            metadata[key] = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-    held = metadata.pop("includesHeld", "").strip()
-    if held and held not in _TRUE + _FALSE:
-        check.error(f"{path}.metadata.includesHeld", f'got {shown(held)}; use "true" or "false"')
-    stale = metadata.pop("staleness", "") or None
-    return TriggerSpec(
-        index=index,
-        type=fields.type,
-        name=fields.name,
-        metadata=metadata,
-        auth=fields.authentication_ref,
-        includes_held=held in _TRUE if held else None,
-        stale_s=_seconds(stale, f"{path}.metadata.staleness", check),
-    )

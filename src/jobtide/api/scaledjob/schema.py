@@ -4,25 +4,16 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
+from jobtide.api.common import CommonTriggerFields, Count, Positive
 from jobtide.api.groups import Strategy
 from jobtide.api.scaledjob.model import Calculation, Propagation
 from jobtide.api.triggers import AuthRef
 from jobtide.manifests.shapes import Fields, doc
 
-MAX_NAME_LENGTH = 63  # the name becomes a label value
-
-Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
-Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 RolloutName = Literal["immediate", "gradual", "default"]
 
 
-class TriggerFields(Fields, frozen=True, kw_only=True):
-    type: Annotated[str, Meta(min_length=1), doc("The kind of queue, such as redis.")]
-    name: Annotated[str, doc("Unique in the ScaledJob; names the trigger in status.")] = ""
-    metadata: Annotated[dict[str, Any], doc("The trigger's settings.")] = field(
-        default_factory=dict
-    )
-    authentication_ref: Annotated[AuthRef | None, doc("Where credentials come from.")] = None
+class TriggerFields(CommonTriggerFields, frozen=True, kw_only=True):
     use_cached_metrics: Annotated[bool, doc("Has no effect on a ScaledJob.")] = False
     metric_type: Annotated[str, doc("Only for a ScaledObject; refused here.")] = ""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import re
@@ -16,16 +17,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from jobtide.scalers.common.documents import xml_tree
 from jobtide.scalers.metrics_api import gjson
 from jobtide.triggers import TriggerError
-from jobtide.triggers.values import NUMBER
+from jobtide.api.quantities import parse_quantity
 
 Format = Literal["json", "yaml", "xml", "prometheus"]
 
 # Loading YAML is slow, and its thread cannot be stopped.
 _MOST_YAML_BYTES = 256 * 1024
-_SUFFIXES = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1.0}
-_SUFFIXES |= {letter: 1000.0**n for n, letter in enumerate("kMGTPE", 1)}
-_SUFFIXES |= {f"{letter}i": 1024.0**n for n, letter in enumerate("KMGTPE", 1)}
-_QUANTITY = re.compile(rf"(?P<number>{NUMBER})(?P<suffix>{'|'.join(_SUFFIXES)})")
 _LABEL = r"""\s*(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)')\s*(?:,|$)"""
 _SELECTOR = re.compile(r"([A-Za-z_:][\w:]*)?\s*(?:\{(.*)\})?")
 
@@ -62,8 +59,9 @@ def finite(number: float) -> float:
 def _number(value: Any) -> float:
     if type(value) in (int, float):
         return value if type(value) is float else finite(value)
-    if isinstance(value, str) and (found := _QUANTITY.fullmatch(value.strip()[:100])):
-        return finite(float(found["number"]) * _SUFFIXES[found["suffix"]])
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            return finite(parse_quantity(value.strip()))
     what = "nothing" if value is None else "no number, and no quantity such as 500m,"
     raise TriggerError(f"the reply has {what} at valueLocation")
 

@@ -1,0 +1,1 @@
+"""Scale a workload: the planner decides, and the reconciler carries that out."""

@@ -1,0 +1,1 @@
+"""The targets of ScaledObjects, their pods and their HPAs, as a cluster has them."""

@@ -1,0 +1,1 @@
+"""How many replicas a workload should have, and which pods should go. All of it is pure."""

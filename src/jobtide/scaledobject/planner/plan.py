@@ -1,0 +1,149 @@
+"""From a ScaledObject and a snapshot to a complete plan."""
+
+from __future__ import annotations
+
+import math
+
+import msgspec
+from msgspec.structs import replace
+
+from jobtide.api.scaledobject.model import ScaledObject
+from jobtide.scaledobject.planner.limit import Limit
+from jobtide.scaledobject.planner import drain
+from jobtide.scaledobject.planner.activity import Activity, is_active, works_unseen
+from jobtide.scaledobject.planner.busy import Busy, busy_pods, floor_of
+from jobtide.scaledobject.planner.decision import Bounds, Plan, soonest
+from jobtide.scaledobject.planner.demand import Compounded, demand_of
+from jobtide.scaledobject.planner.goal import Goal, History, as_on_keda, from_demand, held_back
+from jobtide.scaledobject.planner.memory import Memory
+from jobtide.scaledobject.planner.step import step
+from jobtide.scaledobject.planner.metrics import measure
+from jobtide.scaledobject.planner.pace import Peak
+from jobtide.scaledobject.planner.snapshot import Snapshot
+from jobtide.scaledobject.planner.writers import Writes
+
+# An HPA's minimum rises with the busy pods at once, and follows them down no sooner than this.
+_HPA_FLOOR_S = 3
+
+
+def plan(
+    scaled_object: ScaledObject, snapshot: Snapshot, memory: Memory, now: float
+) -> tuple[Plan, Memory]:
+    workload, pause = snapshot.workload, scaled_object.pause
+    if memory.target_uid != workload.uid:
+        began = memory.on_hold(now) if memory.target_uid else memory
+        memory = Memory(activity=began.activity, target_uid=workload.uid)
+    busy = busy_pods(snapshot, memory.busy, scaled_object.busy_timeout_s, now)
+    leaving = snapshot.restore_to is not None
+    has_hpa = scaled_object.has_hpa and not leaving
+    fixed = snapshot.restore_to if leaving else pause.replicas
+    is_sole = not has_hpa and (fixed is not None or not pause.whole)
+    writes = (memory.writes or Writes(replicas=workload.replicas)).seen(
+        workload.replicas, now, workload.last_writer if is_sole else None
+    )
+    memory = replace(memory, writes=writes, busy=busy)
+    if leaving or pause.whole:
+        goal, decided = _fixed(fixed, workload.replicas, leaving), Plan()
+        memory = replace(memory, history=None, activity=replace(memory.activity, began_at=now))
+    else:
+        goal, decided, memory = _follow_triggers(scaled_object, snapshot, busy, writes, memory, now)
+
+    floor, held_by = floor_of(busy, workload)
+    # Only a person's word takes the count below the busy pods.
+    if leaving or pause.scale_out or (pause.whole and fixed is None):
+        floor = min(floor, workload.replicas)
+    if not leaving:
+        floor = min(floor, scaled_object.max_replicas if fixed is None else fixed)
+    count, reason, limit = goal.replicas, goal.reason, goal.limit
+    if count is not None and count < floor and held_by:
+        count, reason, limit = floor, f"{reason}; {held_by.message}", held_by
+
+    rechecks = [decided.recheck_at, goal.recheck_at, busy.expires_at]
+    bounds, to_write = None, count
+    if has_hpa:
+        memory = replace(memory, hpa_floor=memory.hpa_floor.add(floor, _HPA_FLOOR_S, now))
+        rechecks.append(memory.hpa_floor.falls_at(0, _HPA_FLOOR_S))
+        bounds = _hpa_bounds(scaled_object, goal, decided, memory.hpa_floor.value)
+        # Above zero the HPA would undo any count but its own, unless its bounds demand that one.
+        is_demanded = count == min(max(workload.replicas, bounds.low), bounds.high)
+        if workload.replicas and count and not (scaled_object.like_keda and is_demanded):
+            to_write = None
+    if writes.overwrites:
+        rechecks += [writes.stands_back_until, writes.forgets_at]
+    if standing_back := is_sole and now < writes.stands_back_until:
+        to_write = None
+    decided = replace(
+        decided,
+        reason=reason,
+        goal=count,
+        limit=limit,
+        hpa=bounds,
+        busy=tuple([pod.name for pod in busy.protected]),
+        overdue=tuple([pod.name for pod in busy.overdue]),
+        other_writer=writes.complaint(now),
+        standing_back=standing_back,
+        recheck_at=soonest(now, *rechecks),
+    )
+    decided, memory = step(scaled_object, snapshot, to_write, busy, decided, memory, now)
+    return decided, replace(memory, writes=writes.asking(decided.replicas))
+
+
+def _fixed(replicas: int | None, current: int, leaving: bool) -> Goal:
+    if replicas is None:
+        return Goal(current, "paused")
+    return Goal(replicas, f"the first count was {replicas}" if leaving else f"paused at {replicas}")
+
+
+def _follow_triggers(
+    scaled_object: ScaledObject,
+    snapshot: Snapshot,
+    busy: Busy,
+    writes: Writes,
+    memory: Memory,
+    now: float,
+) -> tuple[Goal, Plan, Memory]:
+    current, rest = snapshot.workload.replicas, scaled_object.rest_replicas
+    metrics = measure(scaled_object, snapshot.observations, snapshot.failures, current, now)
+    active = is_active(scaled_object, metrics)
+    working = bool(active) or (not scaled_object.like_keda and works_unseen(metrics, busy))
+    activity = memory.activity.after(working, now)
+    ends_at = activity.cooldown_ends_at(scaled_object)
+    resting = rest is not None and active is False and not working and now >= ends_at
+    cooling = active is False and rest is not None and current > rest and not resting
+    demand, compounded = demand_of(
+        metrics, scaled_object.behavior, snapshot.workload, busy, memory.compounded, now
+    )
+    rechecks, history = [ends_at if active is False and not working else None], memory.history
+    if scaled_object.like_keda:
+        goal = as_on_keda(scaled_object, current, active, resting)
+    else:
+        history = history or History.starting_at(current)
+        goal, history = from_demand(
+            scaled_object, demand, current, history, writes.changes, now,
+            active=active, resting=resting,
+        )  # fmt: skip
+        is_new = activity.last_active_at is None and now < ends_at
+        goal = held_back(scaled_object, goal, current, all(m.known for m in metrics), is_new)
+        rechecks.append(demand.recheck_at if current else None)
+    counts = [seen.count for seen in snapshot.observations if seen]
+    decided = Plan(
+        wanted=demand.most if metrics and all(metric.known for metric in metrics) else None,
+        metrics=metrics,
+        backlog=max(counts) if counts and len(counts) == len(snapshot.observations) else None,
+        active=active,
+        last_active_at=activity.last_active_at,
+        cooldown_ends_at=ends_at if cooling else None,
+        recheck_at=soonest(now, *rechecks),
+    )
+    return goal, decided, replace(memory, activity=activity, history=history, compounded=compounded)
+
+
+def _hpa_bounds(scaled_object: ScaledObject, goal: Goal, decided: Plan, floor: int) -> Bounds:
+    count, least, high = goal.replicas, scaled_object.least_active, scaled_object.max_replicas
+    if count is not None and count < least and not decided.active and (held := max(count, floor)):
+        # At rest above zero. An HPA that was free to move would undo the step.
+        return Bounds(min(held, high), min(held, high))
+    steered = 0 if scaled_object.like_keda else count or 0
+    return Bounds(min(max(least, steered, floor), high), high)
+
+

@@ -1,0 +1,75 @@
+"""The next step toward a count: out at once, and in only when the pods are ready for it."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from jobtide.api.scaledobject.model import ScaledObject
+from jobtide.scaledobject.planner.busy import Busy
+from jobtide.scaledobject.planner.decision import Plan, soonest
+from jobtide.scaledobject.planner.drain import marks_for, victims
+from jobtide.scaledobject.planner.memory import Memory
+from jobtide.scaledobject.planner.snapshot import Snapshot
+
+# For a change to reach the controllers' caches.
+SETTLE_S = 1
+_SOON_S = 0.1
+# With no HPA, a scale-in is announced, so short work need not cost two writes to its pod.
+_MARK_BUSY_AFTER_S = 10
+# What one object may spend on marking pods as busy and idle, after a first round of any size.
+_MARKS_PER_S = 5
+
+
+def step(
+    scaled_object: ScaledObject,
+    snapshot: Snapshot,
+    count: int | None,
+    busy: Busy,
+    decided: Plan,
+    memory: Memory,
+    now: float,
+) -> tuple[Plan, Memory]:
+    """Adds the marks to the plan, and the count that may be written now on the way to `count`."""
+    workload = snapshot.workload
+    current, drains = workload.replicas, not scaled_object.like_keda
+    if count is None:
+        count = current
+    if not workload.pods and count == current and memory.marked_at is None:
+        return decided, memory
+    going, reachable = victims(workload, count, busy) if drains else ([], count)
+    rechecks = []
+    if count >= current and now < (spared_at := memory.lowered_at + 2 * SETTLE_S):
+        # A ReplicaSet may yet act on the count that has just been taken back.
+        going = [p for p in workload.pods if p.marks.draining and p.uid not in busy.since]
+        rechecks.append(spared_at)
+    after_s = _MARK_BUSY_AFTER_S if drains and not decided.hpa else 0
+    marks = marks_for(workload.pods, {pod.uid for pod in going}, busy, now - after_s)
+    rechecks += [busy.since[pod.uid] + after_s for pod in busy.protected]
+    if drains:
+        urgent = tuple([(pod, new) for pod, new in marks if new.draining or pod.marks.draining])
+    else:
+        urgent = marks if count < current else ()
+    if len(urgent) < len(marks) and now < memory.marks_allowed_at:
+        marks = urgent
+        rechecks.append(memory.marks_allowed_at)
+    elif spent := len(marks) - len(urgent):
+        memory = replace(memory, marks_allowed_at=now + spent / _MARKS_PER_S)
+
+    replicas, marked_at = count if count > current else None, None
+    if count < current and not urgent:
+        marked_at = now if memory.marked_at is None else min(memory.marked_at, now)
+        ready_at = marked_at + (SETTLE_S if going or busy.protected else 0)
+        # Whoever took work in the meantime shows only in a reading from after that time.
+        stale = [s.next_read_at for s in snapshot.observations if drains and s and s.at < ready_at]
+        if now >= ready_at and not stale:
+            replicas, marked_at, memory = reachable, None, replace(memory, lowered_at=now)
+        else:
+            rechecks.append(max(ready_at, now + _SOON_S, *stale))
+    decided = replace(
+        decided,
+        replicas=replicas,
+        marks=marks,
+        draining=tuple([pod.name for pod in going]),
+        recheck_at=soonest(now, decided.recheck_at, *rechecks),
+    )
+    return decided, replace(memory, marked_at=marked_at)
