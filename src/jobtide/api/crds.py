@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from jobtide.api.authentication import AuthenticationSpec
-from jobtide.api.groups import GROUPS, VERSION
 from jobtide.api.common import MAX_NAME_LENGTH
+from jobtide.api.groups import GROUPS, VERSION
 from jobtide.api.scaledjob.schema import SpecFields
 from jobtide.api.scaledobject.schema import ScaledObjectFields
 from jobtide.manifests.values import Manifest

@@ -15,10 +15,10 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from jobtide import __version__
+from jobtide.controller.totals import LATENCY_BOUNDS_S
 from jobtide.operator.process import Operator
 from jobtide.operator.series import KEDAS, OWN, Labels, MetricFamily
 from jobtide.runtime.redaction import CONTROLS
-from jobtide.controller.totals import LATENCY_BOUNDS_S
 from jobtide.scaledjob.report import Report, Totals
 
 T = TypeVar("T")

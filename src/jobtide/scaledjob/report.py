@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
-
 import msgspec
 
 from jobtide.api.ref import Ref
@@ -14,6 +12,7 @@ from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.planner.decision import Limit, Plan
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.triggers.reader import TriggerStatus
+
 
 class Totals(CommonTotals, kw_only=True):
     created: int = 0

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from jobtide.api.groups import KEDA
-from jobtide.api.status import Condition, Event, listed, stated, timestamp
-from jobtide.controller.conditions import events_for, fit_to_show, last_active_time, some, trigger_fields, when
+from jobtide.api.status import Condition, Event, listed
+from jobtide.controller.conditions import (
+    events_for,
+    fit_to_show,
+    last_active_time,
+    some,
+    trigger_fields,
+    when,
+)
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.redaction import printable
 from jobtide.scaledjob.planner.arithmetic import within
 from jobtide.scaledjob.report import Report
 
@@ -105,5 +111,3 @@ def _ready(report: Report) -> Condition:
         return "Unknown", "PartialTriggerError", message
     setup = any(trigger.setup_failed for trigger in failing)
     return "False", "ScaledJobCheckFailed" if setup else "TriggerError", message
-
-

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
 
-from jobtide.api.common import check_group, check_metadata, check_options, check_seconds, check_triggers, is_paused
-from jobtide.api.groups import GROUPS, PAUSED_ANNOTATION, Group, RolloutStrategy
-from jobtide.api.options import OPTIONS_FIELD, read_options
+from jobtide.api.common import (
+    check_group,
+    check_metadata,
+    check_options,
+    check_seconds,
+    check_triggers,
+    is_paused,
+)
+from jobtide.api.groups import GROUPS, Group, RolloutStrategy
 from jobtide.api.ref import Ref, ref_of
 from jobtide.api.scaledjob.model import ScaledJob, Scaling, Version
 from jobtide.api.scaledjob.revision import revision_of
@@ -19,10 +24,8 @@ from jobtide.api.scaledjob.schema import (
     RolloutFields,
     SpecFields,
     StrategyFields,
-    TriggerFields,
     VersionFields,
 )
-from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.fields import REQUIRED, Checker, nearest, shown
 from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
@@ -198,5 +201,3 @@ def _number(given: str | float | None) -> float | None:
     except (ValueError, OverflowError):
         return None
     return number if abs(number) < 2**31 else None
-
-

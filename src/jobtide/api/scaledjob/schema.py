@@ -2,12 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta
 
 from jobtide.api.common import CommonTriggerFields, Count, Positive
 from jobtide.api.groups import Strategy
 from jobtide.api.scaledjob.model import Calculation, Propagation
-from jobtide.api.triggers import AuthRef
 from jobtide.manifests.shapes import Fields, doc
 
 RolloutName = Literal["immediate", "gradual", "default"]

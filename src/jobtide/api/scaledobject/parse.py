@@ -142,7 +142,11 @@ def _check_names(scaled_object: ScaledObject, check: Checker) -> None:
 
 
 def _check_counts(scaled_object: ScaledObject, spec: ScaledObjectFields, check: Checker) -> None:
-    low, high, idle = scaled_object.min_replicas, scaled_object.max_replicas, spec.idle_replica_count
+    low, high, idle = (
+        scaled_object.min_replicas,
+        scaled_object.max_replicas,
+        spec.idle_replica_count,
+    )
     if low > high:
         check.error("spec.minReplicaCount", f"is above the maximum of {high}; lower it")
     if idle is not None and idle >= (0 if spec.min_replica_count is None else max(low, 1)):

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from jobtide.api.groups import PAUSED_ANNOTATION
 from jobtide.api.common import is_paused
+from jobtide.api.groups import PAUSED_ANNOTATION
 from jobtide.api.status import NotReady, stated
 from jobtide.kube.resources import Name, Resource
 

@@ -8,6 +8,7 @@ from jobtide.scaledjob.planner.jobs import Job
 from jobtide.triggers.holders import pods_of_holders
 from jobtide.triggers.observation import Observation
 
+
 def named_pods(observations: Sequence[Observation], jobs: Iterable[Job]) -> Mapping[str, str]:
     """The uid of the live pod behind each holder that has one."""
     return pods_of_holders(observations, (pod for job in jobs for pod in job.pods if pod.live))

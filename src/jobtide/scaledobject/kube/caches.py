@@ -42,7 +42,9 @@ class Caches:
             for kind in _POD_LABELS
         }
         self.pods = {
-            kind: Cache(api, ("v1", "pods"), namespaces, PodObject, PodObject.cached, self.changed, label)
+            kind: Cache(
+                api, ("v1", "pods"), namespaces, PodObject, PodObject.cached, self.changed, label
+            )
             for kind, label in _POD_LABELS.items()
         }
 

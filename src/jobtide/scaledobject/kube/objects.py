@@ -270,7 +270,12 @@ class HpaObject(_Part):
         # The HPA controller finds a Deployment whichever old group an HPA names.
         if kind in ("Deployment", "StatefulSet") and group in ("", "extensions"):
             group = "apps"
-        key = (sys.intern(metadata.namespace), group, kind, text_at(self.spec, "scaleTargetRef.name"))
+        key = (
+            sys.intern(metadata.namespace),
+            group,
+            kind,
+            text_at(self.spec, "scaleTargetRef.name"),
+        )
         parts = {
             "name": metadata.name,
             "labels": metadata.labels,
@@ -285,6 +290,9 @@ class HpaObject(_Part):
             metadata.labels.get(names.NAME_LABEL, ""),
             metadata.annotations.get(names.HPA_OWNERSHIP_ANNOTATION) == "false",
             msgspec.json.encode({"metadata": parts, "spec": self.spec}),
-            next(((c.status, c.reason, "" if c.status == "True" else c.message) for c in active), None),
+            next(
+                ((c.status, c.reason, "" if c.status == "True" else c.message) for c in active),
+                None,
+            ),
         )
         return Cached(key, metadata.name, metadata.resource_version, state)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import msgspec
 
 from jobtide.api.scaledobject.model import ScaledObject
-from jobtide.scaledobject.planner.limit import Limit
 from jobtide.scaledobject.planner.demand import Demand
+from jobtide.scaledobject.planner.limit import Limit
 from jobtide.scaledobject.planner.pace import Changes, Peak, allowed, window_of
 
 _DOWN_WINDOW_S = 300
@@ -36,7 +36,11 @@ def as_on_keda(
     scaled_object: ScaledObject, current: int, active: bool | None, resting: bool
 ) -> Goal:
     """Only the steps to and from the rest are jobtide's."""
-    pause, rest, least = scaled_object.pause, scaled_object.rest_replicas, scaled_object.least_active
+    pause, rest, least = (
+        scaled_object.pause,
+        scaled_object.rest_replicas,
+        scaled_object.least_active,
+    )
     if resting and rest is not None and current >= rest and not pause.scale_in:
         return Goal(rest, "no trigger is active, and the cooldown is over")
     if current < least and (active or rest is None) and not pause.scale_out:
@@ -61,7 +65,12 @@ def from_demand(
     rest, high = scaled_object.rest_replicas, scaled_object.max_replicas
     low, least, most, reason = scaled_object.least_active, demand.least, demand.most, demand.reason
     if resting and rest is not None:
-        low, least, most, reason = rest, rest, rest, "no trigger is active, and the cooldown is over"
+        low, least, most, reason = (
+            rest,
+            rest,
+            rest,
+            "no trigger is active, and the cooldown is over",
+        )
     elif not active and rest is not None and current < low:
         low = least = most = max(current, rest)
         reason = "no trigger is active" if active is False else reason
@@ -107,5 +116,3 @@ def held_back(
     else:
         return goal
     return Goal(kept, f"{goal.reason}; {limit.message}", limit, goal.recheck_at)
-
-

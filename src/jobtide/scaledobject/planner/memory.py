@@ -42,5 +42,3 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     def on_hold(self, now: float) -> Memory:
         """Somebody else has the target, or there is none."""
         return Memory(activity=replace(self.activity, began_at=now))
-
-

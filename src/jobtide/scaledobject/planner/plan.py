@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import math
-
-import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.scaledobject.model import ScaledObject
-from jobtide.scaledobject.planner.limit import Limit
-from jobtide.scaledobject.planner import drain
-from jobtide.scaledobject.planner.activity import Activity, is_active, works_unseen
+from jobtide.scaledobject.planner.activity import is_active, works_unseen
 from jobtide.scaledobject.planner.busy import Busy, busy_pods, floor_of
 from jobtide.scaledobject.planner.decision import Bounds, Plan, soonest
-from jobtide.scaledobject.planner.demand import Compounded, demand_of
+from jobtide.scaledobject.planner.demand import demand_of
 from jobtide.scaledobject.planner.goal import Goal, History, as_on_keda, from_demand, held_back
 from jobtide.scaledobject.planner.memory import Memory
-from jobtide.scaledobject.planner.step import step
 from jobtide.scaledobject.planner.metrics import measure
-from jobtide.scaledobject.planner.pace import Peak
 from jobtide.scaledobject.planner.snapshot import Snapshot
+from jobtide.scaledobject.planner.step import step
 from jobtide.scaledobject.planner.writers import Writes
 
 # An HPA's minimum rises with the busy pods at once, and follows them down no sooner than this.
@@ -145,5 +139,3 @@ def _hpa_bounds(scaled_object: ScaledObject, goal: Goal, decided: Plan, floor: i
         return Bounds(min(held, high), min(held, high))
     steered = 0 if scaled_object.like_keda else count or 0
     return Bounds(min(max(least, steered, floor), high), high)
-
-

@@ -14,10 +14,10 @@ from xml.etree import ElementTree
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from jobtide.api.quantities import parse_quantity
 from jobtide.scalers.common.documents import xml_tree
 from jobtide.scalers.metrics_api import gjson
 from jobtide.triggers import TriggerError
-from jobtide.api.quantities import parse_quantity
 
 Format = Literal["json", "yaml", "xml", "prometheus"]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from jobtide.api.groups import GROUPS
 from jobtide.api.common import MAX_NAME_LENGTH
+from jobtide.api.groups import GROUPS
 from jobtide.manifests.shapes import ANY, Shape
 from jobtide.manifests.values import Manifest
 from jobtide.tools.validate.shapes import SPECS, manifest_shape

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from jobtide.api.common import trigger_spec
 from jobtide.api.groups import GROUPS, JOBTIDE, KEDA, KEDA_V1
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.api.common import trigger_spec
 from jobtide.api.scaledjob.parse import check_scaled_job
 from jobtide.api.scaledjob.schema import TriggerFields
 from jobtide.api.triggers import TriggerSpec
