@@ -1,4 +1,4 @@
-"""A ScaledJob on the API server, as its owner edits it and reads it."""
+"""A ScaledJob or a ScaledObject on the API server, as its owner edits it and reads it."""
 
 from jobtide.api.groups import GROUPS, PAUSED_ANNOTATION
 from tests.support.manifests import merged
@@ -57,6 +57,18 @@ class Applied:
         found = {}
         eventually(state, (status, saying))
         return found
+
+    def conditions(self):
+        """The status and the reason of each, by type."""
+        found = self.status.get("conditions", [])
+        return {each["type"]: (each["status"], each.get("reason")) for each in found}
+
+    def hpa(self):
+        """The HPA that it owns, or None."""
+        for hpa in self.kube.list("HorizontalPodAutoscaler"):
+            if any(each["uid"] == self.uid for each in hpa["metadata"].get("ownerReferences", ())):
+                return hpa
+        return None
 
     def jobs(self):
         return self.kube.list("Job", labelSelector=f"{self.label}={self.name}")
