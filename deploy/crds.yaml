@@ -224,7 +224,7 @@ spec:
                       description: Only for a ScaledObject; refused here.
                       type: string
                     name:
-                      description: Unique in the ScaledJob; names the trigger in status.
+                      description: Unique among the triggers; names this one in status.
                       type: string
                     type:
                       description: The kind of queue, such as redis.
@@ -261,6 +261,401 @@ spec:
                 type: integer
               terminating:
                 description: Jobs whose pods are ending, and still hold their slots.
+                type: integer
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name becomes a label value: use at most 63 characters'
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/part-of: jobtide
+  name: scaledobjects.jobtide.sh
+spec:
+  group: jobtide.sh
+  names:
+    kind: ScaledObject
+    listKind: ScaledObjectList
+    plural: scaledobjects
+    shortNames:
+    - so
+    singular: scaledobject
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.scaleTargetKind
+      name: ScaleTargetKind
+      type: string
+    - jsonPath: .spec.scaleTargetRef.name
+      name: ScaleTargetName
+      type: string
+    - jsonPath: .spec.minReplicaCount
+      name: Min
+      type: integer
+    - jsonPath: .spec.maxReplicaCount
+      name: Max
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Active")].status
+      name: Active
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Fallback")].status
+      name: Fallback
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Paused")].status
+      name: Paused
+      type: string
+    - jsonPath: .status.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.busy
+      name: Busy
+      type: integer
+    - jsonPath: .status.backlog
+      name: Backlog
+      type: integer
+    - jsonPath: .status.triggersTypes
+      name: Triggers
+      type: string
+    - jsonPath: .status.authenticationsTypes
+      name: Authentications
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which workload to scale, and the backlog that decides how
+              far.
+            properties:
+              advanced:
+                description: Settings that few need.
+                properties:
+                  busyTimeout:
+                    description: 'A pod that is busy for longer loses its protection.
+                      Default: 24h.'
+                    x-kubernetes-int-or-string: true
+                  horizontalPodAutoscalerConfig:
+                    description: The HPA, and the pace of scaling with or without
+                      one.
+                    properties:
+                      behavior:
+                        description: The pace of scaling, as on an HPA.
+                        properties:
+                          scaleDown:
+                            description: For a falling count.
+                            properties:
+                              policies:
+                                description: Limits on the pace of change.
+                                items:
+                                  properties:
+                                    periodSeconds:
+                                      description: The length of the period.
+                                      maximum: 1800
+                                      minimum: 1
+                                      type: integer
+                                    type:
+                                      description: What value counts.
+                                      enum:
+                                      - Percent
+                                      - Pods
+                                      - ""
+                                      type: string
+                                    value:
+                                      description: The largest change in one period.
+                                      maximum: 2147483647
+                                      minimum: 1
+                                      type: integer
+                                  required:
+                                  - type
+                                  - value
+                                  - periodSeconds
+                                  type: object
+                                type: array
+                              selectPolicy:
+                                description: Follow the policy that allows the most
+                                  change (the default), the least, or none.
+                                enum:
+                                - Disabled
+                                - Max
+                                - Min
+                                - ""
+                                type: string
+                              stabilizationWindowSeconds:
+                                description: 'Make only a change that has been called
+                                  for this long. Default: 0 up, 300 down.'
+                                maximum: 3600
+                                minimum: 0
+                                type: integer
+                              tolerance:
+                                description: Ignore a change up to this fraction,
+                                  such as 0.05.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                          scaleUp:
+                            description: For a rising count.
+                            properties:
+                              policies:
+                                description: Limits on the pace of change.
+                                items:
+                                  properties:
+                                    periodSeconds:
+                                      description: The length of the period.
+                                      maximum: 1800
+                                      minimum: 1
+                                      type: integer
+                                    type:
+                                      description: What value counts.
+                                      enum:
+                                      - Percent
+                                      - Pods
+                                      - ""
+                                      type: string
+                                    value:
+                                      description: The largest change in one period.
+                                      maximum: 2147483647
+                                      minimum: 1
+                                      type: integer
+                                  required:
+                                  - type
+                                  - value
+                                  - periodSeconds
+                                  type: object
+                                type: array
+                              selectPolicy:
+                                description: Follow the policy that allows the most
+                                  change (the default), the least, or none.
+                                enum:
+                                - Disabled
+                                - Max
+                                - Min
+                                - ""
+                                type: string
+                              stabilizationWindowSeconds:
+                                description: 'Make only a change that has been called
+                                  for this long. Default: 0 up, 300 down.'
+                                maximum: 3600
+                                minimum: 0
+                                type: integer
+                              tolerance:
+                                description: Ignore a change up to this fraction,
+                                  such as 0.05.
+                                x-kubernetes-preserve-unknown-fields: true
+                            type: object
+                        type: object
+                      name:
+                        description: 'The HPA''s name. Default: keda-hpa-NAME, or
+                          jobtide-hpa-NAME under jobtide.sh.'
+                        type: string
+                    type: object
+                  restoreToOriginalReplicaCount:
+                    description: When the ScaledObject is deleted, set the count that
+                      the target had at first.
+                    type: boolean
+                  scalingModifiers:
+                    description: Scale on a formula, and not on each trigger's own
+                      target.
+                    properties:
+                      activationTarget:
+                        description: 'Active while the result is above this. Default:
+                          0.'
+                        type: string
+                      formula:
+                        description: Combines the counts of the named triggers into
+                          one.
+                        type: string
+                      metricType:
+                        description: 'As on a trigger. Default: AverageValue.'
+                        enum:
+                        - AverageValue
+                        - Value
+                        - ""
+                        type: string
+                      target:
+                        description: How much of the result one replica takes.
+                        type: string
+                    type: object
+                type: object
+              cooldownPeriod:
+                description: Seconds with no active trigger before the step to zero
+                  or the idle count.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              fallback:
+                description: What to do while a trigger keeps failing.
+                properties:
+                  behavior:
+                    description: Whether it asks for replicas (static, the default),
+                      the current count, the higher or the lower of the two, or is
+                      nil in the formula.
+                    enum:
+                    - currentReplicas
+                    - currentReplicasIfHigher
+                    - currentReplicasIfLower
+                    - scalingModifiers
+                    - static
+                    - ""
+                    type: string
+                  failureThreshold:
+                    description: Fall back after more failures in a row than this.
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  replicas:
+                    description: The replicas that a failing trigger then asks for.
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                required:
+                - failureThreshold
+                - replicas
+                type: object
+              idleReplicaCount:
+                description: The replicas while no trigger is active. It is below
+                  the minimum.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              initialCooldownPeriod:
+                description: The same, counted from creation, while no trigger has
+                  ever been active.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              maxReplicaCount:
+                description: The most replicas.
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+              minReplicaCount:
+                description: 'The fewest replicas. Default: 0.'
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              pollingInterval:
+                description: Seconds between reads of the triggers.
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+              scaleTargetRef:
+                description: The workload to scale.
+                properties:
+                  apiVersion:
+                    description: 'Default: apps/v1.'
+                    type: string
+                  envSourceContainerName:
+                    description: 'The container whose environment …FromEnv keys read.
+                      Default: the first.'
+                    type: string
+                  kind:
+                    description: 'Any kind with a scale subresource. Default: Deployment.'
+                    type: string
+                  name:
+                    description: Its name, in the same namespace.
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              triggers:
+                description: What to scale on. The one that asks for the most replicas
+                  decides.
+                items:
+                  properties:
+                    authenticationRef:
+                      description: Where credentials come from.
+                      properties:
+                        kind:
+                          description: Its kind.
+                          enum:
+                          - ClusterTriggerAuthentication
+                          - TriggerAuthentication
+                          - ""
+                          type: string
+                        name:
+                          description: The name of the authentication object.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    metadata:
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: The trigger's settings.
+                      type: object
+                    metricType:
+                      description: AverageValue, the default, shares the count among
+                        the replicas. Value compares it with the target as it is.
+                        cpu and memory need Utilization or AverageValue.
+                      enum:
+                      - AverageValue
+                      - Utilization
+                      - Value
+                      - ""
+                      type: string
+                    name:
+                      description: Unique among the triggers; names this one in status.
+                      type: string
+                    type:
+                      description: The kind of queue, such as redis.
+                      minLength: 1
+                      type: string
+                    useCachedMetrics:
+                      description: Give the HPA the last reading, and not a fresh
+                        one each time that it asks.
+                      type: boolean
+                  required:
+                  - type
+                  type: object
+                maxItems: 100
+                minItems: 1
+                type: array
+            required:
+            - scaleTargetRef
+            - triggers
+            type: object
+            x-kubernetes-validations:
+            - message: 'minReplicaCount is above maxReplicaCount, whose default is
+                100: lower it'
+              rule: '!has(self.minReplicaCount) || self.minReplicaCount <= (has(self.maxReplicaCount)
+                ? self.maxReplicaCount : 100)'
+          status:
+            properties:
+              backlog:
+                description: The work that the triggers report. Absent while that
+                  is unknown.
+                type: integer
+              busy:
+                description: The target's pods that are known to hold work.
+                type: integer
+              replicas:
+                description: The target's replica count.
                 type: integer
             type: object
             x-kubernetes-preserve-unknown-fields: true
@@ -970,6 +1365,13 @@ spec:
                 type: array
             type: object
           status:
+            properties:
+              scaledjobs:
+                description: The ScaledJobs that use it.
+                type: string
+              scaledobjects:
+                description: The ScaledObjects that use it.
+                type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:
@@ -1675,6 +2077,13 @@ spec:
                 type: array
             type: object
           status:
+            properties:
+              scaledjobs:
+                description: The ScaledJobs that use it.
+                type: string
+              scaledobjects:
+                description: The ScaledObjects that use it.
+                type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:

@@ -7,6 +7,7 @@ import msgspec
 from docs.generate.markdown import code, plain, table
 from jobtide.api.crds import crds
 from jobtide.api.scaledjob.schema import SpecFields
+from jobtide.api.scaledobject.schema import ScaledObjectFields
 
 INTRO = """
 Each kind has the same fields in `jobtide.sh/v1alpha1` and in `keda.sh/v1alpha1`. A field in
@@ -19,8 +20,9 @@ The keys of a trigger's `metadata` are in [Trigger settings](trigger-settings.md
 """
 # The CRDs leave defaults out, so that a stored spec equals the applied one.
 DEFAULTS = {
-    f"spec.{field.encode_name}": field.default
-    for field in msgspec.structs.fields(SpecFields)
+    (kind, f"spec.{field.encode_name}"): field.default
+    for kind, spec in {"ScaledJob": SpecFields, "ScaledObject": ScaledObjectFields}.items()
+    for field in msgspec.structs.fields(spec)
     if type(field.default) is int
 }
 
@@ -41,7 +43,7 @@ def blocks():
         (version,) = crd["spec"]["versions"]
         root = version["schema"]["openAPIV3Schema"]["properties"]
         fields = [each for part in ("spec", "status") for each in fields_under(part, root[part])]
-        text = table(["Field", "Type", "Meaning"], rows(fields))
+        text = table(["Field", "Type", "Meaning"], rows(crd["spec"]["names"]["kind"], fields))
         kinds.setdefault(text, []).append(crd["spec"])
     for text, specs in kinds.items():
         yield f"## {' and '.join(spec['names']['kind'] for spec in specs)}"
@@ -65,7 +67,7 @@ def fields_under(parent, schema):
         yield from fields_under(path, value)
 
 
-def rows(fields):
+def rows(kind, fields):
     """An object that occurs in several places has its fields listed once, nearest the top."""
     by_depth = sorted(fields, key=lambda field: field.path.count("."))
     repeats = ()
@@ -73,8 +75,8 @@ def rows(fields):
         if field.path.startswith(repeats):
             continue
         meaning = field.description
-        if field.path in DEFAULTS:
-            meaning += f" Default: {DEFAULTS[field.path]}."
+        if (kind, field.path) in DEFAULTS:
+            meaning += f" Default: {DEFAULTS[kind, field.path]}."
         if inside := field.value.get("properties"):
             first = next(each for each in by_depth if each.value.get("properties") == inside)
             if first is not field:

@@ -136,7 +136,7 @@ spec:
                       minLength: 1
                       type: string
                     name:
-                      description: Unique in the ScaledJob; names the trigger in status.
+                      description: Unique among the triggers; names this one in status.
                       type: string
                     metadata:
                       description: The trigger's settings.
@@ -251,6 +251,342 @@ spec:
     - name: Outdated
       type: integer
       jsonPath: .status.outdated
+    - name: Triggers
+      type: string
+      jsonPath: .status.triggersTypes
+    - name: Authentications
+      type: string
+      jsonPath: .status.authenticationsTypes
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: scaledobjects.keda.sh
+  labels:
+    app.kubernetes.io/part-of: jobtide
+spec:
+  group: keda.sh
+  scope: Namespaced
+  names:
+    kind: ScaledObject
+    listKind: ScaledObjectList
+    plural: scaledobjects
+    singular: scaledobject
+    shortNames:
+    - so
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which workload to scale, and the backlog that decides how far.
+            type: object
+            properties:
+              scaleTargetRef:
+                type: object
+                properties:
+                  name:
+                    description: Its name, in the same namespace.
+                    minLength: 1
+                    type: string
+                  apiVersion:
+                    description: 'Default: apps/v1.'
+                    type: string
+                  kind:
+                    description: 'Any kind with a scale subresource. Default: Deployment.'
+                    type: string
+                  envSourceContainerName:
+                    description: "The container whose environment \u2026FromEnv keys read. Default: the\
+                      \ first."
+                    type: string
+                required:
+                - name
+                description: The workload to scale.
+              triggers:
+                description: What to scale on. The one that asks for the most replicas decides.
+                minItems: 1
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      description: The kind of queue, such as redis.
+                      minLength: 1
+                      type: string
+                    name:
+                      description: Unique among the triggers; names this one in status.
+                      type: string
+                    metadata:
+                      description: The trigger's settings.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                    authenticationRef:
+                      type: object
+                      properties:
+                        name:
+                          description: The name of the authentication object.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          enum:
+                          - ClusterTriggerAuthentication
+                          - TriggerAuthentication
+                          - ''
+                          type: string
+                      required:
+                      - name
+                      description: Where credentials come from.
+                    metricType:
+                      type: string
+                      description: AverageValue, the default, shares the count among the replicas. Value
+                        compares it with the target as it is. cpu and memory need Utilization or AverageValue.
+                    useCachedMetrics:
+                      description: Give the HPA the last reading, and not a fresh one each time that it
+                        asks.
+                      type: boolean
+                  required:
+                  - type
+              pollingInterval:
+                description: Seconds between reads of the triggers.
+                minimum: 1
+                maximum: 2147483647
+                type: integer
+              cooldownPeriod:
+                description: Seconds with no active trigger before the step to zero or the idle count.
+                minimum: 0
+                maximum: 2147483647
+                type: integer
+              initialCooldownPeriod:
+                description: The same, counted from creation, while no trigger has ever been active.
+                minimum: 0
+                maximum: 2147483647
+                type: integer
+              minReplicaCount:
+                minimum: 0
+                maximum: 2147483647
+                type: integer
+                description: 'The fewest replicas. Default: 0.'
+              maxReplicaCount:
+                description: The most replicas.
+                minimum: 1
+                maximum: 2147483647
+                type: integer
+              idleReplicaCount:
+                minimum: 0
+                maximum: 2147483647
+                type: integer
+                description: The replicas while no trigger is active. It is below the minimum.
+              fallback:
+                type: object
+                properties:
+                  failureThreshold:
+                    description: Fall back after more failures in a row than this.
+                    minimum: 0
+                    maximum: 2147483647
+                    type: integer
+                  replicas:
+                    description: The replicas that a failing trigger then asks for.
+                    minimum: 0
+                    maximum: 2147483647
+                    type: integer
+                  behavior:
+                    description: Whether it asks for replicas (static, the default), the current count,
+                      the higher or the lower of the two, or is nil in the formula.
+                    enum:
+                    - currentReplicas
+                    - currentReplicasIfHigher
+                    - currentReplicasIfLower
+                    - scalingModifiers
+                    - static
+                    - ''
+                    type: string
+                required:
+                - failureThreshold
+                - replicas
+                description: What to do while a trigger keeps failing.
+              advanced:
+                type: object
+                properties:
+                  busyTimeout:
+                    x-kubernetes-int-or-string: true
+                    description: 'A pod that is busy for longer loses its protection. Default: 24h.'
+                  restoreToOriginalReplicaCount:
+                    description: When the ScaledObject is deleted, set the count that the target had at
+                      first.
+                    type: boolean
+                  horizontalPodAutoscalerConfig:
+                    type: object
+                    properties:
+                      name:
+                        description: 'The HPA''s name. Default: keda-hpa-NAME, or jobtide-hpa-NAME under
+                          jobtide.sh.'
+                        type: string
+                      behavior:
+                        type: object
+                        properties:
+                          scaleUp:
+                            type: object
+                            properties:
+                              stabilizationWindowSeconds:
+                                type: integer
+                                description: 'Make only a change that has been called for this long. Default:
+                                  0 up, 300 down.'
+                              selectPolicy:
+                                type: string
+                                description: Follow the policy that allows the most change (the default),
+                                  the least, or none.
+                              policies:
+                                description: Limits on the pace of change.
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    type:
+                                      description: What value counts.
+                                      type: string
+                                    value:
+                                      description: The largest change in one period.
+                                      type: integer
+                                    periodSeconds:
+                                      description: The length of the period.
+                                      type: integer
+                                  required:
+                                  - type
+                                  - value
+                                  - periodSeconds
+                              tolerance:
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: Ignore a change up to this fraction, such as 0.05.
+                            description: For a rising count.
+                          scaleDown:
+                            type: object
+                            properties:
+                              stabilizationWindowSeconds:
+                                type: integer
+                                description: 'Make only a change that has been called for this long. Default:
+                                  0 up, 300 down.'
+                              selectPolicy:
+                                type: string
+                                description: Follow the policy that allows the most change (the default),
+                                  the least, or none.
+                              policies:
+                                description: Limits on the pace of change.
+                                type: array
+                                items:
+                                  type: object
+                                  properties:
+                                    type:
+                                      description: What value counts.
+                                      type: string
+                                    value:
+                                      description: The largest change in one period.
+                                      type: integer
+                                    periodSeconds:
+                                      description: The length of the period.
+                                      type: integer
+                                  required:
+                                  - type
+                                  - value
+                                  - periodSeconds
+                              tolerance:
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: Ignore a change up to this fraction, such as 0.05.
+                            description: For a falling count.
+                        description: The pace of scaling, as on an HPA.
+                    description: The HPA, and the pace of scaling with or without one.
+                  scalingModifiers:
+                    type: object
+                    properties:
+                      formula:
+                        description: Combines the counts of the named triggers into one.
+                        type: string
+                      target:
+                        description: How much of the result one replica takes.
+                        type: string
+                      activationTarget:
+                        description: 'Active while the result is above this. Default: 0.'
+                        type: string
+                      metricType:
+                        description: 'As on a trigger. Default: AverageValue.'
+                        enum:
+                        - AverageValue
+                        - Value
+                        - ''
+                        type: string
+                    description: Scale on a formula, and not on each trigger's own target.
+                description: Settings that few need.
+            required:
+            - scaleTargetRef
+            - triggers
+            x-kubernetes-validations:
+            - rule: '!has(self.minReplicaCount) || self.minReplicaCount <= (has(self.maxReplicaCount)
+                ? self.maxReplicaCount : 100)'
+              message: 'minReplicaCount is above maxReplicaCount, whose default is 100: lower it'
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              replicas:
+                type: integer
+                description: The target's replica count.
+              busy:
+                type: integer
+                description: The target's pods that are known to hold work.
+              backlog:
+                type: integer
+                description: The work that the triggers report. Absent while that is unknown.
+    additionalPrinterColumns:
+    - name: ScaleTargetKind
+      type: string
+      jsonPath: .status.scaleTargetKind
+    - name: ScaleTargetName
+      type: string
+      jsonPath: .spec.scaleTargetRef.name
+    - name: Min
+      type: integer
+      jsonPath: .spec.minReplicaCount
+    - name: Max
+      type: integer
+      jsonPath: .spec.maxReplicaCount
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Active
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Active")].status
+    - name: Fallback
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Fallback")].status
+    - name: Paused
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Paused")].status
+    - name: Replicas
+      type: integer
+      jsonPath: .status.replicas
+    - name: Busy
+      type: integer
+      jsonPath: .status.busy
+    - name: Backlog
+      type: integer
+      jsonPath: .status.backlog
     - name: Triggers
       type: string
       jsonPath: .status.triggersTypes
@@ -938,6 +1274,13 @@ spec:
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true
+            properties:
+              scaledjobs:
+                type: string
+                description: The ScaledJobs that use it.
+              scaledobjects:
+                type: string
+                description: The ScaledObjects that use it.
     additionalPrinterColumns:
     - name: PodIdentity
       type: string
@@ -1632,6 +1975,13 @@ spec:
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true
+            properties:
+              scaledjobs:
+                type: string
+                description: The ScaledJobs that use it.
+              scaledobjects:
+                type: string
+                description: The ScaledObjects that use it.
     additionalPrinterColumns:
     - name: PodIdentity
       type: string

@@ -9,7 +9,7 @@ import msgspec
 
 from jobtide.api.authentication import AuthenticationSpec
 from jobtide.api.common import MAX_NAME_LENGTH
-from jobtide.api.groups import GROUPS, VERSION
+from jobtide.api.groups import GROUPS, KEDA, VERSION
 from jobtide.api.scaledjob.schema import SpecFields
 from jobtide.api.scaledobject.schema import ScaledObjectFields
 from jobtide.manifests.values import Manifest
@@ -21,9 +21,9 @@ _ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
 _KEPT = ("description", "enum", "minimum", "maximum", "minLength", "minItems", "maxItems")
 _SHORT_NAMES = {
     "ScaledJob": ["sj"],
+    "ScaledObject": ["so"],
     "TriggerAuthentication": ["ta", "triggerauth"],
     "ClusterTriggerAuthentication": ["cta", "clustertriggerauth"],
-    "ScaledObject": ["so"],
 }
 _SPECS: dict[str, type] = {"ScaledJob": SpecFields, "ScaledObject": ScaledObjectFields}
 _NAME_RULE = {
@@ -48,6 +48,10 @@ _JOB_COUNTS = {
     "outdated": "Those of the starting, running and terminating Jobs that have an old template.",
 }
 _COUNTS = {"ScaledJob": _JOB_COUNTS, "ScaledObject": _REPLICA_COUNTS}
+_USERS = {
+    f"{kind.lower()}s": {"type": "string", "description": f"The {kind}s that use it."}
+    for kind in _SPECS
+}
 
 
 def crds(groups: Iterable[str] = GROUPS) -> list[Manifest]:
@@ -110,6 +114,10 @@ def _crd(group: str, kind: str) -> Manifest:
         root["properties"]["status"]["properties"] = {
             name: {"type": "integer", "description": text} for name, text in _COUNTS[kind].items()
         }
+    elif kind.endswith("Authentication"):
+        root["properties"]["status"]["properties"] = _USERS
+    if (group, kind) == (KEDA.name, "ScaledObject"):
+        _admit_what_keda_stores(root)
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -139,6 +147,22 @@ def _crd(group: str, kind: str) -> Manifest:
             ],
         },
     }
+
+
+def _admit_what_keda_stores(root: Manifest) -> None:
+    """Drop the rules that KEDA's CRD lacks, and leave them to the parser.
+
+    A stored object that broke one could not be edited, nor lose its finalizer.
+    """
+    del root["x-kubernetes-validations"]
+    spec = root["properties"]["spec"]["properties"]
+    del spec["triggers"]["maxItems"]
+    hpa = spec["advanced"]["properties"]["horizontalPodAutoscalerConfig"]
+    pending = [spec["triggers"]["items"]["properties"]["metricType"], hpa]
+    for node in pending:
+        for rule in ("enum", "minimum", "maximum"):
+            node.pop(rule, None)
+        pending.extend(node.get("items", node).get("properties", {}).values())
 
 
 def _structural(node: Manifest, definitions: Manifest) -> Manifest:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -21,7 +22,7 @@ from jobtide.api.groups import KEDA
 from jobtide.api.quantities import parse_quantity
 from jobtide.api.ref import Ref
 from jobtide.api.scaledobject import names
-from jobtide.api.scaledobject.formula import FormulaError, parse_formula
+from jobtide.api.scaledobject.formula import Formula, FormulaError, parse_formula
 from jobtide.api.scaledobject.model import ExternalTrigger, Modifiers, Pause, ScaledObject, Target
 from jobtide.api.scaledobject.schema import (
     AdvancedFields,
@@ -204,21 +205,27 @@ def _modifiers(
     elif target is not None and target < 0.001:
         check.error(f"{_MODIFIERS}.target", f"got {shown(fields.target)}; use 0.001 or more")
     activation = _number(fields.activation_target or "0", "activationTarget", check)
-    if not fields.formula:
-        return check.error(f"{_MODIFIERS}.formula", REQUIRED)
-    if not triggers:
-        return check.error(f"{_MODIFIERS}.formula", "cannot use cpu or memory; add a trigger")
-    try:
-        formula = parse_formula(fields.formula, [t.spec.name for t in triggers if t.spec.name])
-    except FormulaError as error:
-        return check.error(f"{_MODIFIERS}.formula", str(error))
-    return Modifiers(formula, target or 1, activation or 0, fields.metric_type)
+    formula = _formula(fields.formula, triggers, check)
+    return Modifiers(formula, target or 1, activation or 0, fields.metric_type) if formula else None
+
+
+def _formula(text: str, triggers: tuple[ExternalTrigger, ...], check: Checker) -> Formula | None:
+    if not text:
+        fault = REQUIRED
+    elif not triggers:
+        fault = "cannot use cpu or memory; add a trigger"
+    else:
+        try:
+            return parse_formula(text, [t.spec.name for t in triggers if t.spec.name])
+        except FormulaError as error:
+            fault = str(error)
+    check.error(f"{_MODIFIERS}.formula", fault)
+    return None
 
 
 def _number(text: str, key: str, check: Checker) -> float | None:
-    try:
+    with contextlib.suppress(ValueError):
         if math.isfinite(number := float(text)):
             return number
-    except ValueError:
-        pass
-    return check.error(f"{_MODIFIERS}.{key}", f'got {shown(text)}; use a number such as "10"')
+    check.error(f"{_MODIFIERS}.{key}", f'got {shown(text)}; use a number such as "10"')
+    return None
