@@ -1,4 +1,4 @@
-"""Every metric, from a scrape of an operator whose one ScaledJob has a sample of each."""
+"""Every metric, from a scrape of an operator whose two objects have a sample of each."""
 
 import asyncio
 import re
@@ -8,21 +8,28 @@ from prometheus_client.parser import text_string_to_metric_families
 from docs.generate.markdown import code, plain, table
 from jobtide.operator.scrape import Scraper
 from tests.support.manifests import scaled_job
+from tests.tools.explain.object_reports import SCALING, object_report, scaled_object
 from tests.tools.explain.reports import listed, operator_with, report
 
 INTRO = """
-Only the leader has series for ScaledJobs. A series goes when its ScaledJob does, and counters start
-again on a new leader. A value that is unknown has no series. A control character in a label's value
-is spelled out, as in `\\u001b`. On Linux, each replica also serves the usual `process_*` metrics.
+Only the leader has series for ScaledJobs and ScaledObjects. A series goes when its object does, and
+counters start again on a new leader. A value that is unknown has no series. A control character in
+a label's value is spelled out, as in `\\u001b`. On Linux, each replica also serves the usual
+`process_*` metrics.
 
 [Install](../guides/install.md#metrics) sets up scraping, and
 [Operations](../guides/operations.md#dashboard-and-alerts) has a dashboard and alerts.
 """
-OWN_LABELS = ("namespace", "scaledjob", "group")
+OWN_LABELS = ("namespace", "scaledjob", "scaledobject", "group")
 EACH_SCALED_JOB = """## For each ScaledJob
 
 Each of these also has the labels `namespace`, `scaledjob` and `group`. The label `state` is
 `starting`, `running` or `terminating`, and `outcome` is `succeeded` or `failed`.
+"""
+EACH_SCALED_OBJECT = """## For each ScaledObject
+
+Each of these also has the labels `namespace`, `scaledobject` and `group`. The label `direction` is
+`out` or `in`, and `reason` is that of the [condition](conditions.md) `Limited`.
 """
 EACH_REPLICA = """## For each replica
 
@@ -30,19 +37,22 @@ EACH_REPLICA = """## For each replica
 """
 KEDAS = """## Under KEDA's names
 
-These keep KEDA's names and labels for both API groups, so that its dashboards go on working.
+These keep KEDA's names and labels for both API groups, so that its dashboards go on working. In the
+series of one object, `type` is `scaledjob` or `scaledobject`. A [formula](formulas.md) has
+`composite-metric` as its `scaler` and `metric`, and its triggers then have no `keda_scaler_active`.
 """
 
 
 def blocks():
     yield "# Metrics"
     yield INTRO
-    sections = {EACH_SCALED_JOB: [], EACH_REPLICA: [], KEDAS: []}
+    sections = {EACH_SCALED_JOB: [], EACH_SCALED_OBJECT: [], EACH_REPLICA: [], KEDAS: []}
     for name, kind, labels, meaning in scraped():
         if name.startswith("keda_"):
             section = KEDAS
-        elif "scaledjob" in labels:
-            section, labels = EACH_SCALED_JOB, [each for each in labels if each not in OWN_LABELS]
+        elif "group" in labels:
+            section = EACH_SCALED_JOB if "scaledjob" in labels else EACH_SCALED_OBJECT
+            labels = [each for each in labels if each not in OWN_LABELS]
         else:
             section = EACH_REPLICA
         sections[section].append([code(name), kind, code(*labels), plain(meaning)])
@@ -53,7 +63,10 @@ def blocks():
 
 def scraped():
     at_maximum = report(listed(5, held=1), manifest=scaled_job(maxReplicaCount=1))
-    text = asyncio.run(Scraper().scrape(operator_with(at_maximum))).decode()
+    capped = object_report(
+        listed(5, held=1), manifest=scaled_object(maxReplicaCount=1), hpa=SCALING
+    )
+    text = asyncio.run(Scraper().scrape(operator_with(at_maximum, capped))).decode()
     # The parser takes `_total` off a counter's name.
     names = re.findall(r"^# TYPE (\w+)", text, re.MULTILINE)
     for name, family in zip(names, text_string_to_metric_families(text), strict=True):

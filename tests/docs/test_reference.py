@@ -11,6 +11,7 @@ from jobtide.operator.scrape import Scraper
 from tests.support.cli import jobtide
 from tests.support.examples import ROOT
 from tests.support.manual import page
+from tests.tools.explain.object_reports import object_report
 from tests.tools.explain.reports import operator_with, report
 
 SOURCE = ROOT / "src" / "jobtide"
@@ -19,6 +20,7 @@ OTHER_VOCABULARIES = ("scaledjob/kube/", "scaledjob/explanation/")
 NOT_REASONS = {
     *("ScaledJob", "TriggerAuthentication", "ClusterTriggerAuthentication"),
     *("ConfigMap", "SubjectAccessReview", "TokenReview", "NonIndexed", "OnFailure"),
+    *("ScaledObject", "APIResourceList", "ExternalMetricValueList"),
 }
 # The source puts these together from two words.
 JOINED = {
@@ -50,7 +52,7 @@ def test_a_generated_page_is_current(path):
 
 
 async def test_the_metrics_are_those_that_are_served():
-    text = (await Scraper().scrape(operator_with(report()))).decode()
+    text = (await Scraper().scrape(operator_with(report(), object_report()))).decode()
     served = set(re.findall(r"# TYPE ((?:jobtide|keda)_\w+)", text))
     assert set(re.findall(r"`((?:jobtide|keda)_\w+)`", page("reference/metrics.md"))) == served
 

@@ -24,6 +24,7 @@ from jobtide.runtime.tasks import run_all
 from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.kube.backend import KubeBackend
 from jobtide.scaledjob.report import Report
+from jobtide.scaledobject.report import Report as ScaledObjectReport
 from jobtide.triggers.trigger_set import opening
 
 log = structlog.get_logger()
@@ -67,6 +68,9 @@ class Operator:
 
     def reports(self) -> list[Report]:
         return self._controller.reports() if self._controller else []
+
+    def scaled_object_reports(self) -> list[ScaledObjectReport]:
+        return []
 
     def authentications(self) -> list[tuple[str, str]]:
         return self.dispatcher.authentications() if self._controller else []

@@ -1,4 +1,4 @@
-"""Answer a scrape from the reports as they are now, so that series go with their ScaledJob."""
+"""Answer a scrape from the reports as they are now, so that series go with their object."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from jobtide import __version__
-from jobtide.controller.totals import LATENCY_BOUNDS_S
+from jobtide.controller.totals import LATENCY_BOUNDS_S, CommonTotals
 from jobtide.operator.process import Operator
-from jobtide.operator.series import KEDAS, OWN, Labels, MetricFamily
+from jobtide.operator.series import families
+from jobtide.operator.series.family import JobReport, Labels, MetricFamily, ObjectReport, R
 from jobtide.runtime.redaction import CONTROLS
-from jobtide.scaledjob.report import Report, Totals
 
 T = TypeVar("T")
 
@@ -32,6 +32,7 @@ _TURN_S = 0.001
 _TO_SPELL = re.compile(rf"(?!\n){CONTROLS}|\\(?=u[0-9a-f]{{4}})")
 _KEDA_TYPES = {
     "ScaledJob": "scaled_job",
+    "ScaledObject": "scaled_object",
     "TriggerAuthentication": "trigger_authentication",
     "ClusterTriggerAuthentication": "cluster_trigger_authentication",
 }
@@ -47,25 +48,28 @@ async def slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
 class Scraper:
     def __init__(self) -> None:
         self._process = ProcessCollector(registry=None)
-        self._totals: dict[int, Totals] = {}
-        self._departed = Totals()
+        self._to_job = _Latency(
+            "jobtide_wakeup_to_job_seconds",
+            "From a wake-up or a poll until the Jobs that it called for were stored.",
+        )
+        self._to_scale = _Latency(
+            "jobtide_wakeup_to_scale_seconds",
+            "From a wake-up or a poll until the higher count that it called for was stored.",
+        )
 
     async def scrape(self, operator: Operator, *, dry_run: bool = False) -> bytes:
-        reports = operator.reports()
-        # KEDA's labels cannot tell namesakes apart, so the one that is scaling speaks for both.
-        ranked = sorted(reports, key=lambda report: bool(report.triggers))
-        one_per_name = list({(r.ref.namespace, r.ref.name): r for r in ranked}.values())
+        scaled_jobs, scaled_objects = operator.reports(), operator.scaled_object_reports()
         whole = [
             *self._operator(operator.leading and not dry_run, operator.ready),
-            self._latency(reports),
-            *_registered(reports, operator.authentications()),
+            self._to_job.histogram(report.totals for report in scaled_jobs),
+            self._to_scale.histogram(report.totals for report in scaled_objects),
+            *_registered(scaled_jobs, scaled_objects, operator.authentications()),
         ]
         parts = [_text(whole)]
-        for families, sources in ((OWN, reports), (KEDAS, one_per_name)):
-            for family in families:
-                texts = [_text([_metric(family, some)]) async for some in slices(sources)]
-                # HELP and TYPE may stand only once.
-                parts += [*texts[:1], *(text.split(b"\n", 2)[2] for text in texts[1:])]
+        for family, sources in families(scaled_jobs, scaled_objects):
+            texts = [_text([_metric(family, some)]) async for some in slices(sources)]
+            # HELP and TYPE may stand only once.
+            parts += [*texts[:1], *(text.split(b"\n", 2)[2] for text in texts[1:])]
         return b"".join(parts)
 
     def _operator(self, leading: bool, ready: bool) -> Iterator[Metric]:
@@ -75,42 +79,52 @@ class Scraper:
         yield GaugeMetricFamily("jobtide_ready", "1 once /readyz succeeds.", ready)
         yield GaugeMetricFamily("jobtide_asyncio_tasks", "Live tasks.", len(asyncio.all_tasks()))
 
-    def _latency(self, reports: Sequence[Report]) -> Metric:
-        """One for all ScaledJobs. It keeps the counts of those that go, or it would seem reset."""
-        present = {id(report.totals): report.totals for report in reports}
+
+class _Latency:
+    """One for all objects of a kind. It keeps the counts of those that go, or would seem reset."""
+
+    def __init__(self, name: str, meaning: str) -> None:
+        self._name, self._meaning = name, meaning
+        self._totals: dict[int, CommonTotals] = {}
+        self._departed = CommonTotals()
+
+    def histogram(self, current: Iterable[CommonTotals]) -> Metric:
+        present = {id(totals): totals for totals in current}
         gone = [totals for key, totals in self._totals.items() if key not in present]
         self._totals, self._departed = present, _added([self._departed, *gone])
         total = _added([self._departed, *present.values()])
         bounds = [*map(floatToGoString, LATENCY_BOUNDS_S), "+Inf"]
-        return HistogramMetricFamily(
-            "jobtide_wakeup_to_job_seconds",
-            "From a wake-up or a poll until the Jobs that it called for were stored.",
-            list(zip(bounds, itertools.accumulate(total.latency_counts), strict=True)),
-            total.latency_sum_s,
-        )
+        buckets = list(zip(bounds, itertools.accumulate(total.latency_counts), strict=True))
+        return HistogramMetricFamily(self._name, self._meaning, buckets, total.latency_sum_s)
 
 
-def _added(many: Sequence[Totals]) -> Totals:
+def _added(many: Sequence[CommonTotals]) -> CommonTotals:
     counts = zip(*(totals.latency_counts for totals in many), strict=True)
     sum_s = sum(totals.latency_sum_s for totals in many)
-    return Totals(latency_counts=list(map(sum, counts)), latency_sum_s=sum_s)
+    return CommonTotals(latency_counts=list(map(sum, counts)), latency_sum_s=sum_s)
 
 
-def _registered(reports: Sequence[Report], others: Sequence[tuple[str, str]]) -> Iterator[Metric]:
+def _registered(
+    scaled_jobs: Sequence[JobReport],
+    scaled_objects: Sequence[ObjectReport],
+    others: Sequence[tuple[str, str]],
+) -> Iterator[Metric]:
     resources = Metric("keda_resource_registered_total", "Objects, by kind.", "gauge")
-    objects = Counter([*(("ScaledJob", report.ref.namespace) for report in reports), *others])
+    refs = [*(r.ref for r in scaled_jobs), *(r.ref for r in scaled_objects)]
+    objects = Counter([*((ref.kind, ref.namespace) for ref in refs), *others])
     for (kind, namespace), count in objects.items():
         labels = {"namespace": namespace or "default", "type": _KEDA_TYPES[kind]}
         resources.add_sample(resources.name, _spelled(labels), count)
     yield resources
     triggers = Metric("keda_trigger_registered_total", "Triggers, by type.", "gauge")
-    types = (spec.type for r in reports if r.scaled_job for spec in r.scaled_job.triggers)
+    specs = [*(r.scaled_job for r in scaled_jobs), *(r.scaled_object for r in scaled_objects)]
+    types = (trigger.type for spec in specs if spec for trigger in spec.triggers)
     for kind, count in Counter(types).items():
         triggers.add_sample(triggers.name, _spelled({"type": kind}), count)
     yield triggers
 
 
-def _metric(family: MetricFamily, reports: Iterable[Report]) -> Metric:
+def _metric(family: MetricFamily[R], reports: Iterable[R]) -> Metric:
     metric = Metric(family.name, family.help, family.kind)
     name = f"{family.name}_total" if family.kind == "counter" else family.name
     for report in reports:

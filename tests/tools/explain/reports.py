@@ -31,30 +31,33 @@ def job(name="work-1", *, phase="Running", stuck=None, **fields):
     return Job(name=name, uid=name, created_at=NOW - 600, pods=(pod,), **fields)
 
 
-def report(*readings, manifest=None, jobs=(), wakeup="client tracking", decided=None, **fields):
-    """Each reading is a Reading, or the text of an error. With none, no trigger is open."""
-    parsed = parse_scaled_job(manifest or scaled_job())
-    pairs = list(zip(parsed.triggers, readings, strict=False))
-    seen = [None if isinstance(read, str) else observe(spec, read, NOW - 2) for spec, read in pairs]
-    snapshot = Snapshot(jobs=tuple(jobs), jobs_at=NOW - 2, observations=tuple(filter(None, seen)))
-    triggers = tuple(
+def statuses(specs, readings, wakeup="client tracking"):
+    return tuple(
         TriggerStatus(
             name=spec.label,
             type=spec.type,
             index=spec.index,
             endpoint="redis:6379",
             metric=f"s{spec.index}-redis-work",
-            scaler="redisScaler",
+            scaler=spec.name or "redisScaler",
             wakeup=wakeup,
             read_at=NOW - 2,
             latency_s=0.25,
-            observation=observation,
-            error="" if observation else read,
+            observation=None if isinstance(read, str) else observe(spec, read, NOW - 2),
+            error=read if isinstance(read, str) else "",
             setup_failed=False,
-            errors=not observation,
+            errors=isinstance(read, str),
         )
-        for (spec, read), observation in zip(pairs, seen, strict=True)
+        for spec, read in zip(specs, readings, strict=False)
     )
+
+
+def report(*readings, manifest=None, jobs=(), wakeup="client tracking", decided=None, **fields):
+    """Each reading is a Reading, or the text of an error. With none, no trigger is open."""
+    parsed = parse_scaled_job(manifest or scaled_job())
+    triggers = statuses(parsed.triggers, readings, wakeup)
+    seen = [trigger.observation for trigger in triggers]
+    snapshot = Snapshot(jobs=tuple(jobs), jobs_at=NOW - 2, observations=tuple(filter(None, seen)))
     defaults = {
         "ref": parsed.ref,
         "generation": parsed.generation,
@@ -75,5 +78,10 @@ def operator_with(*reports):
     """Its `held` list can be changed."""
     held = list(reports)
     return SimpleNamespace(
-        leading=True, ready=True, held=held, reports=held.copy, authentications=list
+        leading=True,
+        ready=True,
+        held=held,
+        reports=lambda: [each for each in held if each.ref.kind == "ScaledJob"],
+        scaled_object_reports=lambda: [each for each in held if each.ref.kind == "ScaledObject"],
+        authentications=list,
     )

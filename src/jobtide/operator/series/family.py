@@ -1,0 +1,77 @@
+"""A metric with its way to samples, and the samples that every kind gives alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
+
+from jobtide.api.ref import Ref
+from jobtide.scaledjob import report as scaledjob
+from jobtide.scaledobject import report as scaledobject
+from jobtide.triggers.observation import Observation
+from jobtide.triggers.reader import TriggerStatus
+
+JobReport: TypeAlias = scaledjob.Report
+ObjectReport: TypeAlias = scaledobject.Report
+Report = JobReport | ObjectReport
+R = TypeVar("R", bound=Report)
+
+Labels = dict[str, str]
+Samples = Iterable[tuple[Labels, float | None]]
+
+
+class MetricFamily(NamedTuple, Generic[R]):
+    name: str
+    """A counter's name gains `_total`."""
+    kind: Literal["gauge", "counter"]
+    help: str
+    samples: Callable[[R], Samples]
+
+
+def one(value: Callable[[R], float | None]) -> Callable[[R], Samples]:
+    return lambda report: [(_labels(report.ref), value(report))]
+
+
+def by(label: str, values: Callable[[R], Mapping[str, int]]) -> Callable[[R], Samples]:
+    return lambda r: [(_labels(r.ref, **{label: k}), v) for k, v in values(r).items()]
+
+
+def of_triggers(prefix: str) -> tuple[MetricFamily[Report], ...]:
+    return (
+        MetricFamily(
+            f"{prefix}_up",
+            "gauge",
+            "1 if the last read gave a count, 0 if it failed.",
+            _each_trigger(lambda t: 1 if t.observation else 0 if t.error else None),
+        ),
+        MetricFamily(
+            f"{prefix}_backlog",
+            "gauge",
+            "Work that is waiting, where that is known, else the trigger's whole count.",
+            _each_observed(lambda o: o.count if o.waiting is None else o.waiting),
+        ),
+        MetricFamily(
+            f"{prefix}_waiting",
+            "gauge",
+            "Work that no worker has taken.",
+            _each_observed(lambda o: o.waiting),
+        ),
+        MetricFamily(
+            f"{prefix}_held",
+            "gauge",
+            "Work that a worker has taken and not finished.",
+            _each_observed(lambda o: o.held),
+        ),
+    )
+
+
+def _labels(ref: Ref, **more: str) -> Labels:
+    return {"namespace": ref.namespace, ref.kind.lower(): ref.name, "group": ref.group, **more}
+
+
+def _each_trigger(value: Callable[[TriggerStatus], float | None]) -> Callable[[Report], Samples]:
+    return lambda r: [(_labels(r.ref, trigger=t.name), value(t)) for t in r.triggers]
+
+
+def _each_observed(value: Callable[[Observation], float | None]) -> Callable[[Report], Samples]:
+    return _each_trigger(lambda t: value(t.observation) if t.observation else None)
