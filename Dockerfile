@@ -19,6 +19,6 @@ COPY --from=build /opt/jobtide /opt/jobtide
 ENV PATH=/opt/jobtide/bin:$PATH PYTHONUNBUFFERED=1 USER=jobtide
 # By number, so that Kubernetes can verify runAsNonRoot.
 USER 65532:65532
-EXPOSE 8080 8081 8443
+EXPOSE 6443 8080 8081 8443
 ENTRYPOINT ["jobtide"]
 CMD ["operator"]

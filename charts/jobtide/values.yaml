@@ -39,8 +39,9 @@ scaledObjects:
 # The API from which the HPAs of keda.sh ScaledObjects get their numbers. jobtide.sh ScaledObjects do
 # not need it. A cluster can have only one provider: see docs/guides/install.md.
 externalMetrics:
-  # true, false or auto. With auto it is registered if `crds.keda` is set and the cluster has no other
-  # provider. It is never registered for a dry run, or with no replicas.
+  # true, false or auto. With auto it is registered if the release serves keda.sh ScaledObjects and
+  # Helm sees no other provider. Argo CD and `helm template` cannot see the cluster, so set true there.
+  # It is never registered for a dry run, or with no replicas.
   enabled: auto
   # A Secret with tls.crt and tls.key for jobtide-external-metrics.NAMESPACE.svc. If empty, each replica
   # makes and renews its own certificate, and adds it to the APIService.

@@ -3,36 +3,14 @@
 import json
 
 import pytest
-import typer.main
 import yaml
 
 from jobtide.api.crds import crds
 from jobtide.api.policy import load_policy
-from jobtide.cli.app import app
-from tests.support.chart import CHART, HelmError, render
+from tests.support.chart import CHART, HelmError, container, flags, of_kind, pod_template, render
 from tests.support.manifests import merged
 
 DIGEST = "sha256:" + "ab" * 32
-
-
-def of_kind(objects, kind):
-    return [found for found in objects if found["kind"] == kind]
-
-
-def pod_template(objects):
-    (deployment,) = of_kind(objects, "Deployment")
-    return deployment["spec"]["template"]
-
-
-def container(objects):
-    return pod_template(objects)["spec"]["containers"][0]
-
-
-def flags(objects):
-    """As the operator's own command line reads them."""
-    name, *arguments = container(objects)["args"]
-    command = typer.main.get_command(app).get_command(None, name)
-    return command.make_context(name, arguments).params
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
-"""Run Helm on the chart."""
+"""Run Helm on the chart, and read what it makes."""
 
 import json
 import os
 import subprocess
 from pathlib import Path
 
+import typer.main
 import yaml
 
+from jobtide.cli.app import app
 from tests.support.programs import program
 
 ROOT = Path(__file__).parents[2]
@@ -43,3 +45,23 @@ def objects_in(text):
 def render(**values):
     """The chart's objects, for the arguments of `template`."""
     return objects_in(template(**values))
+
+
+def of_kind(objects, kind):
+    return [found for found in objects if found["kind"] == kind]
+
+
+def pod_template(objects):
+    (deployment,) = of_kind(objects, "Deployment")
+    return deployment["spec"]["template"]
+
+
+def container(objects):
+    return pod_template(objects)["spec"]["containers"][0]
+
+
+def flags(objects):
+    """As the operator's own command line reads them."""
+    name, *arguments = container(objects)["args"]
+    command = typer.main.get_command(app).get_command(None, name)
+    return command.make_context(name, arguments).params

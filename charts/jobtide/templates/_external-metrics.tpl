@@ -18,23 +18,30 @@
 {{- fail "externalMetrics.enabled: only keda.sh ScaledObjects use that API; set scaledObjects.enabled and put keda.sh in groups, or leave it at auto" }}
 {{- end -}}
 true
-{{- else if and (eq $wanted "auto") $useful .Values.crds.keda }}
-{{- if not (include "jobtide.foreignCrd" "scaledobjects.keda.sh") }}
+{{- else if and (eq $wanted "auto") $useful .Values.rbac.create (include "jobtide.rights.clusterScope" .) }}
+{{- if include "jobtide.externalMetrics.servesKeda" . }}
 {{- include "jobtide.externalMetrics.free" . }}
 {{- end }}
 {{- end }}
 {{- end }}
 
-{{/* Not empty if the API has no provider, or this release is the one. */}}
+{{/* Not empty if keda.sh is named, or the operator will find that its CRD is jobtide's. */}}
+{{- define "jobtide.externalMetrics.servesKeda" -}}
+{{- with include "jobtide.groups" . }}
+{{- if contains "keda.sh" . }}true{{ end }}
+{{- else }}
+{{- $crd := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "scaledobjects.keda.sh" }}
+{{- if eq (dig "metadata" "labels" "app.kubernetes.io/part-of" "" $crd) "jobtide" }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Not empty if the API is seen to have no provider, or this release is the one. */}}
 {{- define "jobtide.externalMetrics.free" -}}
-{{- $found := lookup "apiregistration.k8s.io/v1" "APIService" "" "v1beta1.external.metrics.k8s.io" }}
-{{- if $found }}
-{{- $service := $found.spec.service | default dict }}
-{{- if and (eq $service.namespace .Release.Namespace) (eq $service.name (include "jobtide.externalMetrics.service" .)) }}true{{ end }}
-{{- else if .Capabilities.APIVersions.Has "external.metrics.k8s.io/v1beta1" }}
-{{- /* Argo CD tells a chart which APIs there are, but lets it read no object. */}}
-{{- fail "externalMetrics.enabled: the cluster has an external metrics API, and the chart cannot see whose it is; set true if it is this release's, or else false" }}
-{{- else -}}
-true
+{{- with lookup "apiregistration.k8s.io/v1" "APIService" "" "v1beta1.external.metrics.k8s.io" }}
+{{- $service := .spec.service | default dict }}
+{{- if and (eq $service.namespace $.Release.Namespace) (eq $service.name (include "jobtide.externalMetrics.service" $)) }}true{{ end }}
+{{- else }}
+{{- /* Under `helm template` and Argo CD every look-up finds nothing, even this, which all clusters have. */}}
+{{- if lookup "apiregistration.k8s.io/v1" "APIService" "" "v1." }}true{{ end }}
 {{- end }}
 {{- end }}

@@ -69,10 +69,3 @@ jobtide.sh
 {{- define "jobtide.scaledObjects" -}}
 {{- if dig "enabled" true (.Values.scaledObjects | default dict) }}true{{ end }}
 {{- end }}
-
-{{/* Given a CRD's name, not empty if the cluster has that CRD and it is not jobtide's. */}}
-{{- define "jobtide.foreignCrd" -}}
-{{- with lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" . }}
-{{- if ne (dig "metadata" "labels" "app.kubernetes.io/part-of" "" .) "jobtide" }}true{{ end }}
-{{- end }}
-{{- end }}

@@ -10,7 +10,8 @@
 {{- include "jobtide.role" (dict "root" $ "name" $name "rules" .) }}
 {{- end }}
 
-{{- if include "jobtide.rights.clusterScope" . }}
+{{- $external := include "jobtide.externalMetrics" . }}
+{{- if or $external (include "jobtide.rights.clusterScope" .) }}
 {{- include "jobtide.role" (dict "root" $ "name" (print $name "-reviews") "rules" (include "jobtide.rights.reviews" .)) }}
 {{- if .Values.metrics.secure }}
 {{- $account := print (include "jobtide.fullname" .) "-metrics-reader" }}
@@ -19,8 +20,7 @@
 {{- end }}
 {{- end }}
 
-{{- if include "jobtide.externalMetrics" . }}
-{{- include "jobtide.binding" (dict "root" $ "name" (print $name "-auth-delegator") "role" "system:auth-delegator") }}
+{{- if $external }}
 {{- include "jobtide.binding" (dict "root" $ "name" (print $name "-auth-reader") "namespace" "kube-system" "role" "extension-apiserver-authentication-reader") }}
 {{- if not (.Values.externalMetrics).certSecret }}
 {{- include "jobtide.role" (dict "root" $ "name" (print $name "-api-service") "rules" (include "jobtide.rights.apiService" .)) }}

@@ -42,6 +42,7 @@ class _Service(msgspec.Struct, frozen=True):
 class _Spec(msgspec.Struct, rename="camel"):
     service: _Service | None = None
     ca_bundle: bytes = b""
+    unchecked: bool = msgspec.field(default=False, name="insecureSkipTLSVerify")
 
 
 class _Metadata(msgspec.Struct, rename="camel"):
@@ -102,7 +103,9 @@ class OwnCertificate:
             self._report(f"APIService {_NAME} does not lead to Service {where}")
             return True
         own = [pair.cert for pair in dict.fromkeys((self._serving, self._newest))]
-        if bundle := amended(found.spec.ca_bundle, own, datetime.now(UTC)):
+        bundle = amended(found.spec.ca_bundle, own, datetime.now(UTC))
+        # An APIService that checks no certificate may not have a bundle.
+        if bundle and not found.spec.unchecked:
             patch = {
                 "metadata": {"resourceVersion": found.metadata.resource_version},
                 "spec": {"caBundle": base64.b64encode(bundle).decode()},

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from http import HTTPStatus
 
+from jobtide.api.quantities import quantity
+from jobtide.api.scaledobject.names import NAME_LABEL
 from jobtide.api.status import timestamp
 from jobtide.manifests.values import Manifest
 
 GROUP, VERSION = "external.metrics.k8s.io", "v1beta1"
 API_VERSION = f"{GROUP}/{VERSION}"
-NAME_LABEL = "scaledobject.keda.sh/name"
 
 _LIST = "ExternalMetricValueList"
 _NAME_TERM = re.compile(rf"(?:^|,) *{re.escape(NAME_LABEL)} *==? *([\w.-]+) *(?:,|$)", re.ASCII)
@@ -39,13 +40,11 @@ def scaled_object_in(selector: str) -> str:
 
 
 def value_list(metric: str, value: float, now: float) -> Manifest:
-    thousandths = round(min(value, _LARGEST) * 1000)
-    quantity = f"{thousandths}m" if thousandths % 1000 else str(thousandths // 1000)
     item = {
         "metricName": metric,
         "metricLabels": None,
         "timestamp": timestamp(now),
-        "value": quantity,
+        "value": quantity(min(value, _LARGEST) if value > 0 else 0),
     }
     return {"kind": _LIST, "apiVersion": API_VERSION, "metadata": {}, "items": [item]}
 
