@@ -93,7 +93,7 @@ def start_metrics_operator(control_plane, namespace, metrics_api, start_operator
         operator = start_operator(address, *flags, **{"kubeconfig": kubeconfig} | options)
         operator.external_metrics_port = port
         metrics_api.ports.append(port)
-        metrics_api.wait_available()
+        aggregation.wait_available(control_plane.admin)
         return operator
 
     return start

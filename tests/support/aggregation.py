@@ -5,6 +5,7 @@ import random
 import socket
 import socketserver
 import threading
+from urllib.parse import quote
 
 from tests.support.chart import render
 from tests.support.kube_client import tolerating
@@ -25,6 +26,26 @@ def route_to_loopback(kube, port):
         {"apiVersion": "v1", "kind": "Service", "metadata": {"name": SERVICE}, "spec": spec}
     )
     kube.patch("APIService", {"spec": {"service": {"port": port}}}, name=API_SERVICE)
+
+
+def wait_available(kube):
+    def served():
+        with tolerating(404, 503):
+            return kube.request("GET", API)
+        # The aggregator backs off from a failed probe, but tries again at any change.
+        nudge = {"metadata": {"annotations": {"nudge": str(random.random())}}}
+        kube.patch("APIService", nudge, name=API_SERVICE)
+        return None
+
+    eventually(served)
+
+
+def read_value(kube, scaled_object, metric):
+    """The quantity as text, through the API server. Raises ApiError."""
+    path = f"{API}/namespaces/{kube.namespace}/{quote(metric)}"
+    selector = f"scaledobject.keda.sh/name={scaled_object}"
+    (item,) = kube.request("GET", path, labelSelector=selector)["items"]
+    return item["value"]
 
 
 class MetricsApi:
@@ -52,23 +73,8 @@ class MetricsApi:
         self._balancer.shutdown()
         self._balancer.server_close()
 
-    def wait_available(self):
-        def served():
-            # The aggregator backs off from a failed probe, but tries again at any change.
-            nudge = {"metadata": {"annotations": {"nudge": str(random.random())}}}
-            with tolerating(404, 503):
-                return self._kube.request("GET", API)
-            self._kube.patch("APIService", nudge, name=API_SERVICE)
-            return None
-
-        eventually(served)
-
-    def value(self, scaled_object, metric, *, client=None):
-        """The quantity as text, through the API server. Raises ApiError."""
-        path = f"{API}/namespaces/{self._kube.namespace}/{metric}"
-        selector = f"scaledobject.keda.sh/name={scaled_object}"
-        (item,) = (client or self._kube).request("GET", path, labelSelector=selector)["items"]
-        return item["value"]
+    def value(self, scaled_object, metric):
+        return read_value(self._kube, scaled_object, metric)
 
 
 class _Balancer(socketserver.ThreadingTCPServer):

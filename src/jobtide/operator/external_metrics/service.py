@@ -26,6 +26,8 @@ Read = Callable[[str, str, str], Awaitable[float]]
 """Given a namespace, a ScaledObject and a metric, the value. Raises NoMetric."""
 
 _Handler = Callable[[web.Request, User], Awaitable[web.Response]]
+# By default a part of a path may hold no brace, which a Redis key with a hash tag does.
+_METRIC_PATH = "/namespaces/{namespace}/{metric:[^/]+}"
 
 
 class ExternalMetrics:
@@ -47,9 +49,7 @@ class ExternalMetrics:
         root = f"/apis/{wire.API_VERSION}"
         self.routes = [
             web.get(root, self._authenticated(self._discovery)),
-            web.get(
-                f"{root}/namespaces/{{namespace}}/{{metric}}", self._authenticated(self._value)
-            ),
+            web.get(root + _METRIC_PATH, self._authenticated(self._value)),
         ]
 
     def waiting_for(self) -> list[str]:
