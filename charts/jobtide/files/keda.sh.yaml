@@ -525,12 +525,12 @@ spec:
                         description: 'Active while the result is above this. Default: 0.'
                         type: string
                       metricType:
-                        description: 'As on a trigger. Default: AverageValue.'
                         enum:
                         - AverageValue
                         - Value
                         - ''
                         type: string
+                        description: 'As on a trigger. Default: AverageValue.'
                     description: Scale on a formula, and not on each trigger's own target.
                 description: Settings that few need.
             required:

@@ -13,6 +13,9 @@ from jobtide.api.scaledobject.schema import Behavior, Fallback, MetricType
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.problems import Problem
 
+WORKLOAD_KINDS = ("Deployment", "StatefulSet")
+"""Those of `apps`, whose pods are made from `spec.template` as it is written."""
+
 
 class Target(msgspec.Struct, frozen=True, gc=False):
     api_version: str
@@ -24,8 +27,18 @@ class Target(msgspec.Struct, frozen=True, gc=False):
         """Equal for two references to one workload, whatever version each names."""
         return self.api_version.rpartition("/")[0], self.kind, self.name
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.key[0] == "apps" and self.kind in WORKLOAD_KINDS
+
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
+
+
+def target_named(api_version: str, kind: str, name: str) -> Target:
+    """Kubernetes' clients also know a kind by its name in lower case."""
+    usual = next((each for each in WORKLOAD_KINDS if each.lower() == kind), kind)
+    return Target(api_version or "apps/v1", usual or "Deployment", name)
 
 
 class ExternalTrigger(msgspec.Struct, frozen=True):

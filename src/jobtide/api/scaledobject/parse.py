@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -19,11 +18,18 @@ from jobtide.api.common import (
     is_set,
 )
 from jobtide.api.groups import KEDA
+from jobtide.api.options import OPTIONS_FIELD
 from jobtide.api.quantities import parse_quantity
 from jobtide.api.ref import Ref
 from jobtide.api.scaledobject import names
 from jobtide.api.scaledobject.formula import Formula, FormulaError, parse_formula
-from jobtide.api.scaledobject.model import ExternalTrigger, Modifiers, Pause, ScaledObject, Target
+from jobtide.api.scaledobject.model import (
+    ExternalTrigger,
+    Modifiers,
+    Pause,
+    ScaledObject,
+    target_named,
+)
 from jobtide.api.scaledobject.schema import (
     AdvancedFields,
     Behavior,
@@ -40,6 +46,8 @@ from jobtide.manifests.values import Manifest
 _HPA = "spec.advanced.horizontalPodAutoscalerConfig"
 _MODIFIERS = "spec.advanced.scalingModifiers"
 _NAME = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
+_NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+_COUNTS = ("spec.minReplicaCount", "spec.maxReplicaCount", "spec.idleReplicaCount")
 _BEHAVIOR = Behavior()
 _PAUSE = Pause()
 
@@ -63,6 +71,8 @@ def check_scaled_object(manifest: Manifest, check: Checker) -> ScaledObject | No
     options = check_options(annotations, ScaledObjectOptionFields, check)
     if spec is None:
         return None
+    # Each of these reads as unset from here on, which must not be told as a second fault.
+    unread, told = {problem.field for problem in check.errors}, len(check.errors)
 
     advanced, target = spec.advanced or AdvancedFields(), spec.scale_target_ref
     hpa = advanced.horizontal_pod_autoscaler_config or HpaFields()
@@ -70,16 +80,16 @@ def check_scaled_object(manifest: Manifest, check: Checker) -> ScaledObject | No
     formula = advanced.scaling_modifiers or ModifierFields()
     if formula.formula or formula.target:
         external = tuple(replace(t, spec=replace(t.spec, in_formula=True)) for t in external)
-    timeout = options.advanced.busy_timeout if options.advanced else None
-    timeout = advanced.busy_timeout if timeout is None else timeout
-    timeout_s = check_seconds(timeout, "spec.advanced.busyTimeout", check)
+    timeout_s = check_seconds(advanced.busy_timeout, "spec.advanced.busyTimeout", check)
+    if options.advanced and (timeout := options.advanced.busy_timeout) is not None:
+        timeout_s = check_seconds(timeout, f"{OPTIONS_FIELD}.advanced.busyTimeout", check)
     scaled_object = ScaledObject(
         ref=Ref(group.name, "ScaledObject", metadata.namespace or "default", metadata.name),
         uid=metadata.uid or "",
         generation=metadata.generation or 1,
         labels=metadata.labels or {},
         annotations=metadata.passed_on(),
-        target=Target(target.api_version, target.kind, target.name),
+        target=target_named(target.api_version, target.kind, target.name),
         env_container=target.env_source_container_name,
         external=external,
         resources=resources,
@@ -99,10 +109,12 @@ def check_scaled_object(manifest: Manifest, check: Checker) -> ScaledObject | No
         hpa_name=hpa.name or f"{'keda' if group is KEDA else 'jobtide'}-hpa-{metadata.name}",
         takes_over_hpa=annotations.get(names.TRANSFER_HPA_ANNOTATION) == "true",
     )
-    _check_names(scaled_object, check)
-    _check_counts(scaled_object, spec, check)
+    _check_names(scaled_object, hpa, check)
+    if unread.isdisjoint(_COUNTS):
+        _check_counts(scaled_object, spec, check)
     _check_tolerances(scaled_object.behavior, check)
     _check_fallback(scaled_object, formula, check)
+    check.errors[told:] = [each for each in check.errors[told:] if each.field not in unread]
     notes = tuple(_without_effect(scaled_object, manifest["spec"]))
     return replace(scaled_object, warnings=tuple(check.warnings), notes=notes)
 
@@ -123,7 +135,7 @@ def check_pause(annotations: Mapping[str, str], check: Checker) -> Pause:
     return pause or _PAUSE
 
 
-def _check_names(scaled_object: ScaledObject, check: Checker) -> None:
+def _check_names(scaled_object: ScaledObject, written: HpaFields, check: Checker) -> None:
     target, hpa = scaled_object.target, scaled_object.hpa_name
     for key, text, pattern, example in (
         ("apiVersion", target.api_version, f"({_NAME}/)?{_NAME}", "apps/v1"),
@@ -134,7 +146,7 @@ def _check_names(scaled_object: ScaledObject, check: Checker) -> None:
             check.error(f"spec.scaleTargetRef.{key}", f"got {shown(text)}; use one like {example}")
     if not (scaled_object.like_keda or scaled_object.resources):
         return
-    if len(hpa) > MAX_NAME_LENGTH or not re.fullmatch(_NAME, hpa):
+    if len(hpa) > MAX_NAME_LENGTH or (written.name and not re.fullmatch(_NAME, hpa)):
         check.error(
             f"{_HPA}.name",
             f"the HPA would be named {shown(hpa)}; set a name of at most {MAX_NAME_LENGTH}"
@@ -152,7 +164,9 @@ def _check_counts(scaled_object: ScaledObject, spec: ScaledObjectFields, check: 
         check.error("spec.minReplicaCount", f"is above the maximum of {high}; lower it")
     if idle is not None and idle >= (0 if spec.min_replica_count is None else max(low, 1)):
         check.error("spec.idleReplicaCount", "must be below minReplicaCount; lower or remove it")
-    if not (low or scaled_object.external):
+    # KEDA lets this pass for a custom kind, which then keeps one replica.
+    is_judged = scaled_object.target.is_built_in or not scaled_object.like_keda
+    if is_judged and not (low or scaled_object.external):
         check.error(
             "spec.minReplicaCount",
             "cpu and memory cannot be measured with no pod; use 1 or more, or add another trigger",
@@ -197,7 +211,7 @@ def _check_fallback(scaled_object: ScaledObject, formula: ModifierFields, check:
 def _modifiers(
     fields: ModifierFields, triggers: tuple[ExternalTrigger, ...], check: Checker
 ) -> Modifiers | None:
-    if not (fields.formula or fields.target or fields.activation_target):
+    if fields == ModifierFields():
         return None
     target = _number(fields.target, "target", check) if fields.target else None
     if not fields.target:
@@ -206,7 +220,8 @@ def _modifiers(
         check.error(f"{_MODIFIERS}.target", f"got {shown(fields.target)}; use 0.001 or more")
     activation = _number(fields.activation_target or "0", "activationTarget", check)
     formula = _formula(fields.formula, triggers, check)
-    return Modifiers(formula, target or 1, activation or 0, fields.metric_type) if formula else None
+    metric_type = fields.metric_type or "AverageValue"
+    return Modifiers(formula, target or 1, activation or 0, metric_type) if formula else None
 
 
 def _formula(text: str, triggers: tuple[ExternalTrigger, ...], check: Checker) -> Formula | None:
@@ -224,8 +239,7 @@ def _formula(text: str, triggers: tuple[ExternalTrigger, ...], check: Checker) -
 
 
 def _number(text: str, key: str, check: Checker) -> float | None:
-    with contextlib.suppress(ValueError):
-        if math.isfinite(number := float(text)):
-            return number
+    if len(text) <= 100 and re.fullmatch(_NUMBER, text) and math.isfinite(float(text)):
+        return float(text)
     check.error(f"{_MODIFIERS}.{key}", f'got {shown(text)}; use a number such as "10"')
     return None

@@ -70,7 +70,7 @@ class ScalingRules(Fields, frozen=True, kw_only=True, omit_defaults=True):
     ] = None
     policies: Annotated[tuple[ScalingPolicy, ...], doc("Limits on the pace of change.")] = ()
     tolerance: Annotated[
-        int | float | str | None, doc("Ignore a change up to this fraction, such as 0.05.")
+        float | str | None, doc("Ignore a change up to this fraction, such as 0.05.")
     ] = None
 
 
@@ -92,9 +92,7 @@ class ModifierFields(Fields, frozen=True, kw_only=True):
     activation_target: Annotated[str, doc("Active while the result is above this. Default: 0.")] = (
         ""
     )
-    metric_type: Annotated[MetricType, doc("As on a trigger. Default: AverageValue.")] = (
-        "AverageValue"
-    )
+    metric_type: Annotated[MetricType | None, doc("As on a trigger. Default: AverageValue.")] = None
 
 
 class AdvancedOptionFields(Fields, frozen=True, kw_only=True):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from jobtide.api.common import check_triggers
 from jobtide.api.quantities import parse_quantity
@@ -52,15 +52,14 @@ def template_problems(
     if (worker := scaled_object.env_container) and worker not in containers:
         field = "spec.scaleTargetRef.envSourceContainerName"
         yield Problem(field, f"no container is named {shown(worker)}; {known}")
-    sidecars = {str(c.get("name")): c for _, c in entries(template, "", "spec.initContainers")}
-    for trigger in scaled_object.resources:
-        spec, wanted = trigger.spec, trigger.container
-        if wanted and wanted not in containers | sidecars:
-            field = f"{spec.field}.metadata.containerName"
-            yield Problem(field, f"no container is named {shown(wanted)}; {known}")
-        elif spec.type not in defaulted and not _asks_for(template["spec"], spec.type):
-            judged = {wanted: (containers | sidecars)[wanted]} if wanted else containers
-            for name in (name for name, c in judged.items() if not _asks_for(c, spec.type)):
+    # A custom kind may add to its pods what its template lacks.
+    for trigger in scaled_object.resources if scaled_object.target.is_built_in else ():
+        spec = trigger.spec
+        if spec.type in defaulted or _asks_for(template["spec"], spec.type):
+            continue
+        # One that is named but absent may be a sidecar that admission injects.
+        for name, container in containers.items():
+            if trigger.container in ("", name) and not _asks_for(container, spec.type):
                 yield Problem(
                     spec.field,
                     f"container {shown(name)} of {scaled_object.target} has no {spec.type}"
@@ -68,8 +67,24 @@ def template_problems(
                 )
 
 
+def defaulted_by(limit_ranges: Iterable[Manifest]) -> list[str]:
+    """The resources for which these LimitRanges give every container a request."""
+    limits = [limit for each in limit_ranges for _, limit in entries(each, "", "spec.limits")]
+    return [
+        resource
+        for resource in RESOURCES
+        if any(
+            _is_positive(mapping_at(limit, key).get(resource))
+            for limit in limits
+            if limit.get("type") == "Container"
+            for key in ("defaultRequest", "default", "max", "min")
+        )
+    ]
+
+
 def _asks_for(part: Manifest, resource: str) -> bool:
-    return any(resource in mapping_at(part, f"resources.{key}") for key in ("requests", "limits"))
+    amounts = (mapping_at(part, f"resources.{key}").get(resource) for key in ("requests", "limits"))
+    return any(map(_is_positive, amounts))
 
 
 def _resource(spec: TriggerSpec, fields: MetricTriggerFields, check: Checker) -> ResourceTrigger:
@@ -78,7 +93,7 @@ def _resource(spec: TriggerSpec, fields: MetricTriggerFields, check: Checker) ->
         check.error(f"{path}.type", "is no longer read; move it beside metadata, as metricType")
     elif fields.metric_type not in ("Utilization", "AverageValue"):
         check.error(f"{spec.field}.metricType", f"{spec.type} needs Utilization or AverageValue")
-    for key in spec.metadata.keys() - {*_RESOURCE_KEYS, "type"}:
+    for key in sorted(spec.metadata.keys() - {*_RESOURCE_KEYS, "type"}):
         message = f"{spec.type} does not read this key{nearest(key, _RESOURCE_KEYS)}"
         check.warn(f"{path}.{key}", message)
     container = spec.metadata.get("containerName", "").strip()
@@ -93,8 +108,8 @@ def _resource(spec: TriggerSpec, fields: MetricTriggerFields, check: Checker) ->
     return ResourceTrigger(spec=spec, container=container, average=value)
 
 
-def _is_positive(text: str) -> bool:
+def _is_positive(amount: object) -> bool:
     try:
-        return parse_quantity(text) > 0
+        return parse_quantity(str(amount).strip()) > 0
     except ValueError:
         return False
