@@ -2093,3 +2093,321 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/part-of: jobtide
+  name: cloudeventsources.eventing.jobtide.sh
+spec:
+  group: eventing.jobtide.sh
+  names:
+    kind: CloudEventSource
+    listKind: CloudEventSourceList
+    plural: cloudeventsources
+    singular: cloudeventsource
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Active")].status
+      name: Active
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Where to send CloudEvents about ScaledJobs, ScaledObjects
+              and authentication objects.
+            properties:
+              authenticationRef:
+                description: 'For Event Grid: gives accessKey, or an azure-workload
+                  pod identity.'
+                properties:
+                  kind:
+                    description: Its kind.
+                    enum:
+                    - ClusterTriggerAuthentication
+                    - TriggerAuthentication
+                    - ""
+                    type: string
+                  name:
+                    description: The name of the authentication object.
+                    type: string
+                required:
+                - name
+                type: object
+              clusterName:
+                description: 'Begins each event''s source and subject. Default: --k8s-cluster-name.'
+                type: string
+              destination:
+                description: Where the events go. Give one of the two.
+                properties:
+                  azureEventGridTopic:
+                    description: A topic of Azure Event Grid.
+                    properties:
+                      endpoint:
+                        description: The topic's URL. Its input schema must be CloudEvents
+                          1.0.
+                        type: string
+                    required:
+                    - endpoint
+                    type: object
+                  http:
+                    description: Any HTTP server.
+                    properties:
+                      uri:
+                        description: The URL that each event is posted to.
+                        type: string
+                    required:
+                    - uri
+                    type: object
+                type: object
+              eventSubscription:
+                description: 'Which types to send. Default: all.'
+                properties:
+                  excludedEventTypes:
+                    description: Send all types but these.
+                    items:
+                      enum:
+                      - keda.authentication.clustertriggerauthentication.created.v1
+                      - keda.authentication.clustertriggerauthentication.removed.v1
+                      - keda.authentication.clustertriggerauthentication.updated.v1
+                      - keda.authentication.triggerauthentication.created.v1
+                      - keda.authentication.triggerauthentication.removed.v1
+                      - keda.authentication.triggerauthentication.updated.v1
+                      - keda.scaledjob.failed.v1
+                      - keda.scaledjob.paused.v1
+                      - keda.scaledjob.ready.v1
+                      - keda.scaledjob.removed.v1
+                      - keda.scaledjob.rolloutcleanup.completed.v1
+                      - keda.scaledjob.rolloutcleanup.failed.v1
+                      - keda.scaledjob.rolloutcleanup.started.v1
+                      - keda.scaledjob.unpaused.v1
+                      - keda.scaledobject.failed.v1
+                      - keda.scaledobject.paused.v1
+                      - keda.scaledobject.ready.v1
+                      - keda.scaledobject.removed.v1
+                      - keda.scaledobject.unpaused.v1
+                      - ""
+                      type: string
+                    type: array
+                  includedEventTypes:
+                    description: Send only these types.
+                    items:
+                      enum:
+                      - keda.authentication.clustertriggerauthentication.created.v1
+                      - keda.authentication.clustertriggerauthentication.removed.v1
+                      - keda.authentication.clustertriggerauthentication.updated.v1
+                      - keda.authentication.triggerauthentication.created.v1
+                      - keda.authentication.triggerauthentication.removed.v1
+                      - keda.authentication.triggerauthentication.updated.v1
+                      - keda.scaledjob.failed.v1
+                      - keda.scaledjob.paused.v1
+                      - keda.scaledjob.ready.v1
+                      - keda.scaledjob.removed.v1
+                      - keda.scaledjob.rolloutcleanup.completed.v1
+                      - keda.scaledjob.rolloutcleanup.failed.v1
+                      - keda.scaledjob.rolloutcleanup.started.v1
+                      - keda.scaledjob.unpaused.v1
+                      - keda.scaledobject.failed.v1
+                      - keda.scaledobject.paused.v1
+                      - keda.scaledobject.ready.v1
+                      - keda.scaledobject.removed.v1
+                      - keda.scaledobject.unpaused.v1
+                      - ""
+                      type: string
+                    type: array
+                type: object
+                x-kubernetes-validations:
+                - message: give includedEventTypes or excludedEventTypes, but not
+                    both
+                  rule: '!has(self.includedEventTypes) || size(self.includedEventTypes)
+                    == 0 || !has(self.excludedEventTypes) || size(self.excludedEventTypes)
+                    == 0'
+            required:
+            - destination
+            type: object
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/part-of: jobtide
+  name: clustercloudeventsources.eventing.jobtide.sh
+spec:
+  group: eventing.jobtide.sh
+  names:
+    kind: ClusterCloudEventSource
+    listKind: ClusterCloudEventSourceList
+    plural: clustercloudeventsources
+    singular: clustercloudeventsource
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Active")].status
+      name: Active
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Where to send CloudEvents about ScaledJobs, ScaledObjects
+              and authentication objects.
+            properties:
+              authenticationRef:
+                description: 'For Event Grid: gives accessKey, or an azure-workload
+                  pod identity.'
+                properties:
+                  kind:
+                    description: Its kind.
+                    enum:
+                    - ClusterTriggerAuthentication
+                    - TriggerAuthentication
+                    - ""
+                    type: string
+                  name:
+                    description: The name of the authentication object.
+                    type: string
+                required:
+                - name
+                type: object
+              clusterName:
+                description: 'Begins each event''s source and subject. Default: --k8s-cluster-name.'
+                type: string
+              destination:
+                description: Where the events go. Give one of the two.
+                properties:
+                  azureEventGridTopic:
+                    description: A topic of Azure Event Grid.
+                    properties:
+                      endpoint:
+                        description: The topic's URL. Its input schema must be CloudEvents
+                          1.0.
+                        type: string
+                    required:
+                    - endpoint
+                    type: object
+                  http:
+                    description: Any HTTP server.
+                    properties:
+                      uri:
+                        description: The URL that each event is posted to.
+                        type: string
+                    required:
+                    - uri
+                    type: object
+                type: object
+              eventSubscription:
+                description: 'Which types to send. Default: all.'
+                properties:
+                  excludedEventTypes:
+                    description: Send all types but these.
+                    items:
+                      enum:
+                      - keda.authentication.clustertriggerauthentication.created.v1
+                      - keda.authentication.clustertriggerauthentication.removed.v1
+                      - keda.authentication.clustertriggerauthentication.updated.v1
+                      - keda.authentication.triggerauthentication.created.v1
+                      - keda.authentication.triggerauthentication.removed.v1
+                      - keda.authentication.triggerauthentication.updated.v1
+                      - keda.scaledjob.failed.v1
+                      - keda.scaledjob.paused.v1
+                      - keda.scaledjob.ready.v1
+                      - keda.scaledjob.removed.v1
+                      - keda.scaledjob.rolloutcleanup.completed.v1
+                      - keda.scaledjob.rolloutcleanup.failed.v1
+                      - keda.scaledjob.rolloutcleanup.started.v1
+                      - keda.scaledjob.unpaused.v1
+                      - keda.scaledobject.failed.v1
+                      - keda.scaledobject.paused.v1
+                      - keda.scaledobject.ready.v1
+                      - keda.scaledobject.removed.v1
+                      - keda.scaledobject.unpaused.v1
+                      - ""
+                      type: string
+                    type: array
+                  includedEventTypes:
+                    description: Send only these types.
+                    items:
+                      enum:
+                      - keda.authentication.clustertriggerauthentication.created.v1
+                      - keda.authentication.clustertriggerauthentication.removed.v1
+                      - keda.authentication.clustertriggerauthentication.updated.v1
+                      - keda.authentication.triggerauthentication.created.v1
+                      - keda.authentication.triggerauthentication.removed.v1
+                      - keda.authentication.triggerauthentication.updated.v1
+                      - keda.scaledjob.failed.v1
+                      - keda.scaledjob.paused.v1
+                      - keda.scaledjob.ready.v1
+                      - keda.scaledjob.removed.v1
+                      - keda.scaledjob.rolloutcleanup.completed.v1
+                      - keda.scaledjob.rolloutcleanup.failed.v1
+                      - keda.scaledjob.rolloutcleanup.started.v1
+                      - keda.scaledjob.unpaused.v1
+                      - keda.scaledobject.failed.v1
+                      - keda.scaledobject.paused.v1
+                      - keda.scaledobject.ready.v1
+                      - keda.scaledobject.removed.v1
+                      - keda.scaledobject.unpaused.v1
+                      - ""
+                      type: string
+                    type: array
+                type: object
+                x-kubernetes-validations:
+                - message: give includedEventTypes or excludedEventTypes, but not
+                    both
+                  rule: '!has(self.includedEventTypes) || size(self.includedEventTypes)
+                    == 0 || !has(self.excludedEventTypes) || size(self.excludedEventTypes)
+                    == 0'
+            required:
+            - destination
+            type: object
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

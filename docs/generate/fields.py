@@ -10,7 +10,8 @@ from jobtide.api.scaledjob.schema import SpecFields
 from jobtide.api.scaledobject.schema import ScaledObjectFields
 
 INTRO = """
-Each kind has the same fields in `jobtide.sh/v1alpha1` and in `keda.sh/v1alpha1`. A field in
+Each kind has the same fields in `jobtide.sh/v1alpha1` and in `keda.sh/v1alpha1`; for the two kinds
+of CloudEventSource, the groups are `eventing.jobtide.sh` and `eventing.keda.sh`. A field in
 **bold** is required once its parent is given, and `[]` marks a list. KEDA's own CRDs drop the
 fields that only jobtide has, so under them those fields go in
 [an annotation](annotations.md#the-options-annotation).
@@ -53,8 +54,9 @@ def blocks():
 
 def summary(spec):
     scope = "namespaced" if spec["scope"] == "Namespaced" else "cluster-scoped"
-    short = " or ".join(map(code, spec["names"]["shortNames"]))
-    return f"A {spec['names']['kind']} is {scope}, and kubectl also knows it as {short}."
+    short = " or ".join(map(code, spec["names"].get("shortNames", ())))
+    also = short and f", and kubectl also knows it as {short}"
+    return f"A {spec['names']['kind']} is {scope}{also}."
 
 
 def fields_under(parent, schema):

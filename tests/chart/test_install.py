@@ -16,10 +16,14 @@ pytestmark = pytest.mark.slow
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 
 
-def crd_groups(cluster):
+def crd_names(*groups):
+    return sorted(crd["metadata"]["name"] for crd in crds(groups))
+
+
+def live_crds(cluster):
     found = cluster.admin.list("CustomResourceDefinition")
     live = [crd for crd in found if "deletionTimestamp" not in crd["metadata"]]
-    return sorted(crd["spec"]["group"] for crd in live)
+    return sorted(crd["metadata"]["name"] for crd in live)
 
 
 def images(cluster):
@@ -66,7 +70,7 @@ def test_helm_never_removes_a_crd_or_a_job_and_installs_again_over_them(cluster)
     run("upgrade", CHART, values={"crds": {"keda": False}})
     run("uninstall")
     eventually(lambda: images(cluster), [])
-    assert crd_groups(cluster) == ["jobtide.sh"] * 3 + ["keda.sh"] * 3
+    assert live_crds(cluster) == crd_names("jobtide.sh", "keda.sh")
     assert all(each() for each in alive)
     assert cluster.admin.get("ClusterRoleBinding", "jobtide") is None
 
@@ -105,7 +109,7 @@ def test_the_plain_manifests_apply_twice_and_the_second_time_changes_nothing(
 
     kubectl("delete", "-f", "deploy/operator.yaml")
     eventually(lambda: images(cluster), [])
-    assert crd_groups(cluster) == ["jobtide.sh"] * 3
+    assert live_crds(cluster) == crd_names("jobtide.sh")
     assert alive()
 
 
@@ -125,7 +129,7 @@ def test_the_manuals_commands_do_what_it_says(cluster):
 
     manual.next("With Helm")
     eventually(lambda: images(cluster), ours)
-    assert crd_groups(cluster) == ["jobtide.sh"] * 3
+    assert live_crds(cluster) == crd_names("jobtide.sh")
 
     manual.next("Rights")
     manual.next("Rights")
@@ -159,7 +163,7 @@ def test_the_manuals_commands_do_what_it_says(cluster):
     manual.next("Without Helm")
     manual.next("Without Helm")
     eventually(lambda: images(cluster), [])
-    assert crd_groups(cluster) == ["jobtide.sh"] * 3 + ["keda.sh"] * 3
+    assert live_crds(cluster) == crd_names("jobtide.sh", "keda.sh")
 
     argo = admin.create_namespace("argocd")
     settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "argocd-cm"}}

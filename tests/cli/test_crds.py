@@ -14,4 +14,4 @@ from tests.support.cli import jobtide
 )
 def test_only_the_groups_asked_for_are_printed(arguments, want):
     printed = yaml.safe_load_all(jobtide("crds", *arguments).stdout)
-    assert {crd["spec"]["group"] for crd in printed} == want
+    assert {crd["spec"]["group"] for crd in printed} == want | {f"eventing.{g}" for g in want}

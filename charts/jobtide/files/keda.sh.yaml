@@ -1998,3 +1998,305 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cloudeventsources.eventing.keda.sh
+  labels:
+    app.kubernetes.io/part-of: jobtide
+spec:
+  group: eventing.keda.sh
+  scope: Namespaced
+  names:
+    kind: CloudEventSource
+    listKind: CloudEventSourceList
+    plural: cloudeventsources
+    singular: cloudeventsource
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Where to send CloudEvents about ScaledJobs, ScaledObjects and authentication
+              objects.
+            type: object
+            properties:
+              destination:
+                type: object
+                properties:
+                  http:
+                    type: object
+                    properties:
+                      uri:
+                        description: The URL that each event is posted to.
+                        type: string
+                    required:
+                    - uri
+                    description: Any HTTP server.
+                  azureEventGridTopic:
+                    type: object
+                    properties:
+                      endpoint:
+                        description: The topic's URL. Its input schema must be CloudEvents 1.0.
+                        type: string
+                    required:
+                    - endpoint
+                    description: A topic of Azure Event Grid.
+                description: Where the events go. Give one of the two.
+              clusterName:
+                description: 'Begins each event''s source and subject. Default: --k8s-cluster-name.'
+                type: string
+              authenticationRef:
+                type: object
+                properties:
+                  name:
+                    description: The name of the authentication object.
+                    type: string
+                  kind:
+                    description: Its kind.
+                    enum:
+                    - ClusterTriggerAuthentication
+                    - TriggerAuthentication
+                    - ''
+                    type: string
+                required:
+                - name
+                description: 'For Event Grid: gives accessKey, or an azure-workload pod identity.'
+              eventSubscription:
+                type: object
+                properties:
+                  includedEventTypes:
+                    description: Send only these types.
+                    type: array
+                    items:
+                      enum:
+                      - keda.authentication.clustertriggerauthentication.created.v1
+                      - keda.authentication.clustertriggerauthentication.removed.v1
+                      - keda.authentication.clustertriggerauthentication.updated.v1
+                      - keda.authentication.triggerauthentication.created.v1
+                      - keda.authentication.triggerauthentication.removed.v1
+                      - keda.authentication.triggerauthentication.updated.v1
+                      - keda.scaledjob.failed.v1
+                      - keda.scaledjob.paused.v1
+                      - keda.scaledjob.ready.v1
+                      - keda.scaledjob.removed.v1
+                      - keda.scaledjob.rolloutcleanup.completed.v1
+                      - keda.scaledjob.rolloutcleanup.failed.v1
+                      - keda.scaledjob.rolloutcleanup.started.v1
+                      - keda.scaledjob.unpaused.v1
+                      - keda.scaledobject.failed.v1
+                      - keda.scaledobject.paused.v1
+                      - keda.scaledobject.ready.v1
+                      - keda.scaledobject.removed.v1
+                      - keda.scaledobject.unpaused.v1
+                      - ''
+                      type: string
+                  excludedEventTypes:
+                    description: Send all types but these.
+                    type: array
+                    items:
+                      enum:
+                      - keda.authentication.clustertriggerauthentication.created.v1
+                      - keda.authentication.clustertriggerauthentication.removed.v1
+                      - keda.authentication.clustertriggerauthentication.updated.v1
+                      - keda.authentication.triggerauthentication.created.v1
+                      - keda.authentication.triggerauthentication.removed.v1
+                      - keda.authentication.triggerauthentication.updated.v1
+                      - keda.scaledjob.failed.v1
+                      - keda.scaledjob.paused.v1
+                      - keda.scaledjob.ready.v1
+                      - keda.scaledjob.removed.v1
+                      - keda.scaledjob.rolloutcleanup.completed.v1
+                      - keda.scaledjob.rolloutcleanup.failed.v1
+                      - keda.scaledjob.rolloutcleanup.started.v1
+                      - keda.scaledjob.unpaused.v1
+                      - keda.scaledobject.failed.v1
+                      - keda.scaledobject.paused.v1
+                      - keda.scaledobject.ready.v1
+                      - keda.scaledobject.removed.v1
+                      - keda.scaledobject.unpaused.v1
+                      - ''
+                      type: string
+                description: 'Which types to send. Default: all.'
+                x-kubernetes-validations:
+                - rule: '!has(self.includedEventTypes) || size(self.includedEventTypes) == 0 || !has(self.excludedEventTypes)
+                    || size(self.excludedEventTypes) == 0'
+                  message: give includedEventTypes or excludedEventTypes, but not both
+            required:
+            - destination
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+    additionalPrinterColumns:
+    - name: Active
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Active")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clustercloudeventsources.eventing.keda.sh
+  labels:
+    app.kubernetes.io/part-of: jobtide
+spec:
+  group: eventing.keda.sh
+  scope: Cluster
+  names:
+    kind: ClusterCloudEventSource
+    listKind: ClusterCloudEventSourceList
+    plural: clustercloudeventsources
+    singular: clustercloudeventsource
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Where to send CloudEvents about ScaledJobs, ScaledObjects and authentication
+              objects.
+            type: object
+            properties:
+              destination:
+                type: object
+                properties:
+                  http:
+                    type: object
+                    properties:
+                      uri:
+                        description: The URL that each event is posted to.
+                        type: string
+                    required:
+                    - uri
+                    description: Any HTTP server.
+                  azureEventGridTopic:
+                    type: object
+                    properties:
+                      endpoint:
+                        description: The topic's URL. Its input schema must be CloudEvents 1.0.
+                        type: string
+                    required:
+                    - endpoint
+                    description: A topic of Azure Event Grid.
+                description: Where the events go. Give one of the two.
+              clusterName:
+                description: 'Begins each event''s source and subject. Default: --k8s-cluster-name.'
+                type: string
+              authenticationRef:
+                type: object
+                properties:
+                  name:
+                    description: The name of the authentication object.
+                    type: string
+                  kind:
+                    description: Its kind.
+                    enum:
+                    - ClusterTriggerAuthentication
+                    - TriggerAuthentication
+                    - ''
+                    type: string
+                required:
+                - name
+                description: 'For Event Grid: gives accessKey, or an azure-workload pod identity.'
+              eventSubscription:
+                type: object
+                properties:
+                  includedEventTypes:
+                    description: Send only these types.
+                    type: array
+                    items:
+                      enum:
+                      - keda.authentication.clustertriggerauthentication.created.v1
+                      - keda.authentication.clustertriggerauthentication.removed.v1
+                      - keda.authentication.clustertriggerauthentication.updated.v1
+                      - keda.authentication.triggerauthentication.created.v1
+                      - keda.authentication.triggerauthentication.removed.v1
+                      - keda.authentication.triggerauthentication.updated.v1
+                      - keda.scaledjob.failed.v1
+                      - keda.scaledjob.paused.v1
+                      - keda.scaledjob.ready.v1
+                      - keda.scaledjob.removed.v1
+                      - keda.scaledjob.rolloutcleanup.completed.v1
+                      - keda.scaledjob.rolloutcleanup.failed.v1
+                      - keda.scaledjob.rolloutcleanup.started.v1
+                      - keda.scaledjob.unpaused.v1
+                      - keda.scaledobject.failed.v1
+                      - keda.scaledobject.paused.v1
+                      - keda.scaledobject.ready.v1
+                      - keda.scaledobject.removed.v1
+                      - keda.scaledobject.unpaused.v1
+                      - ''
+                      type: string
+                  excludedEventTypes:
+                    description: Send all types but these.
+                    type: array
+                    items:
+                      enum:
+                      - keda.authentication.clustertriggerauthentication.created.v1
+                      - keda.authentication.clustertriggerauthentication.removed.v1
+                      - keda.authentication.clustertriggerauthentication.updated.v1
+                      - keda.authentication.triggerauthentication.created.v1
+                      - keda.authentication.triggerauthentication.removed.v1
+                      - keda.authentication.triggerauthentication.updated.v1
+                      - keda.scaledjob.failed.v1
+                      - keda.scaledjob.paused.v1
+                      - keda.scaledjob.ready.v1
+                      - keda.scaledjob.removed.v1
+                      - keda.scaledjob.rolloutcleanup.completed.v1
+                      - keda.scaledjob.rolloutcleanup.failed.v1
+                      - keda.scaledjob.rolloutcleanup.started.v1
+                      - keda.scaledjob.unpaused.v1
+                      - keda.scaledobject.failed.v1
+                      - keda.scaledobject.paused.v1
+                      - keda.scaledobject.ready.v1
+                      - keda.scaledobject.removed.v1
+                      - keda.scaledobject.unpaused.v1
+                      - ''
+                      type: string
+                description: 'Which types to send. Default: all.'
+                x-kubernetes-validations:
+                - rule: '!has(self.includedEventTypes) || size(self.includedEventTypes) == 0 || !has(self.excludedEventTypes)
+                    || size(self.excludedEventTypes) == 0'
+                  message: give includedEventTypes or excludedEventTypes, but not both
+            required:
+            - destination
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+    additionalPrinterColumns:
+    - name: Active
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Active")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp

@@ -8,6 +8,12 @@ from typing import Any
 import msgspec
 
 from jobtide.api.authentication import AuthenticationSpec
+from jobtide.api.cloudevents import (
+    EVENTING_GROUPS,
+    ONE_FILTER,
+    SOURCE_KINDS,
+    CloudEventSourceFields,
+)
 from jobtide.api.common import MAX_NAME_LENGTH
 from jobtide.api.groups import GROUPS, KEDA, VERSION
 from jobtide.api.scaledjob.schema import SpecFields
@@ -35,6 +41,11 @@ _BOUNDS_RULE = {
     " || self.minReplicaCount <= (has(self.maxReplicaCount) ? self.maxReplicaCount : 100)",
     "message": "minReplicaCount is above maxReplicaCount, whose default is 100: lower it",
 }
+_FILTER_RULE = {
+    "rule": "!has(self.includedEventTypes) || size(self.includedEventTypes) == 0"
+    " || !has(self.excludedEventTypes) || size(self.excludedEventTypes) == 0",
+    "message": ONE_FILTER,
+}
 _REPLICA_COUNTS = {
     "replicas": "The target's replica count.",
     "busy": "The target's pods that are known to hold work.",
@@ -55,14 +66,20 @@ _USERS = {
 
 
 def crds(groups: Iterable[str] = GROUPS) -> list[Manifest]:
-    return [_crd(group, kind) for group in groups for kind in _SHORT_NAMES]
+    return [_crd(group, kind) for group in groups for kind in (*_SHORT_NAMES, *SOURCE_KINDS)]
 
 
 def _column(name: str, path: str, kind: str = "string") -> Manifest:
     return {"name": name, "type": kind, "jsonPath": path}
 
 
+def _condition_column(name: str) -> Manifest:
+    return _column(name, f'.status.conditions[?(@.type=="{name}")].status')
+
+
 def _columns(kind: str) -> list[Manifest]:
+    if kind in SOURCE_KINDS:
+        return [_condition_column("Active")]
     if kind not in _SPECS:
         return [
             _column("PodIdentity", ".spec.podIdentity.provider"),
@@ -79,10 +96,7 @@ def _columns(kind: str) -> list[Manifest]:
         *(target if scales else ()),
         _column("Min", ".spec.minReplicaCount", "integer"),
         _column("Max", ".spec.maxReplicaCount", "integer"),
-        *(
-            _column(name, f'.status.conditions[?(@.type=="{name}")].status')
-            for name in ("Ready", "Active", *["Fallback"] * scales, "Paused")
-        ),
+        *map(_condition_column, ("Ready", "Active", *["Fallback"] * scales, "Paused")),
         *(_column(name.title(), f".status.{name}", "integer") for name in _COUNTS[kind]),
         _column("Triggers", ".status.triggersTypes"),
         _column("Authentications", ".status.authenticationsTypes"),
@@ -90,7 +104,8 @@ def _columns(kind: str) -> list[Manifest]:
 
 
 def _crd(group: str, kind: str) -> Manifest:
-    schema = msgspec.json.schema(_SPECS.get(kind, AuthenticationSpec))
+    other = CloudEventSourceFields if kind in SOURCE_KINDS else AuthenticationSpec
+    schema = msgspec.json.schema(_SPECS.get(kind, other))
     spec = _structural(schema, schema["$defs"])
     plural = f"{kind.lower()}s"
     root: Manifest = {
@@ -109,6 +124,9 @@ def _crd(group: str, kind: str) -> Manifest:
         del spec["properties"]["jobTargetRef"]["additionalProperties"]
     if kind == "ScaledObject":
         spec["x-kubernetes-validations"] = [_BOUNDS_RULE]
+    if kind in SOURCE_KINDS:
+        group = EVENTING_GROUPS[group].name
+        spec["properties"]["eventSubscription"]["x-kubernetes-validations"] = [_FILTER_RULE]
     if kind in _SPECS:
         root["x-kubernetes-validations"] = [_NAME_RULE]
         root["properties"]["status"]["properties"] = {
@@ -130,7 +148,7 @@ def _crd(group: str, kind: str) -> Manifest:
                 "listKind": f"{kind}List",
                 "plural": plural,
                 "singular": kind.lower(),
-                "shortNames": _SHORT_NAMES[kind],
+                **({"shortNames": _SHORT_NAMES[kind]} if kind in _SHORT_NAMES else {}),
             },
             "versions": [
                 {

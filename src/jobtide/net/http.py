@@ -129,6 +129,7 @@ class HttpClient:
         tls: ssl.SSLContext | None = None,
         timeout_s: float | None = None,
         check: bool = True,
+        follow_redirects: bool = True,
     ) -> Reply:
         """Raises NetError; unless `check` is off, also for a status outside 2xx.
 
@@ -146,10 +147,11 @@ class HttpClient:
             pair = f"{target.user or ''}:{target.password or ''}"
             sent.setdefault("Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")
         timeout_s = timeout_s or self._policy.timeout_s
+        send = self._follow if follow_redirects else self._send
         with self.budget.account() as account:
             try:
                 async with asyncio.timeout(timeout_s):
-                    reply = await self._follow(_Request(method, target, sent, body, tls))
+                    reply = await send(_Request(method, target, sent, body, tls))
             except TimeoutError:
                 late = f"{_endpoint(target)}: no answer within {timeout_s:g} s"
                 raise NetError(late + CROWDED * account.waited) from None

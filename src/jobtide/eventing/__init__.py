@@ -1,0 +1,1 @@
+"""Send CloudEvents to where CloudEventSources say."""
