@@ -103,5 +103,5 @@ def test_names_are_completed_and_what_is_missing_or_forbidden_is_said(
 
     missing, forbidden = viewer.run("explain", "work"), viewer.run("explain", "other", "-A")
     assert (missing.exit_code, forbidden.exit_code) == (1, 2)
-    assert f"no ScaledJob work in namespace {namespace}" in missing.stderr
+    assert f"no ScaledJob or ScaledObject work in namespace {namespace}" in missing.stderr
     assert "cannot list resource" in forbidden.stderr

@@ -7,7 +7,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
@@ -16,11 +16,11 @@ from jobtide.cli.options import RECURSION_LIMIT, Output
 from jobtide.cli.output import console, echo, fail, print_json
 
 if TYPE_CHECKING:
+    from jobtide.tools.explain.kinds import Kind
     from jobtide.tools.explain.survey import Survey
 
 T = TypeVar("T")
 
-_KINDS = ("", "sj", "scaledjob", "scaledjobs")
 _COMPLETION_S = 5
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
@@ -53,7 +53,9 @@ OperatorUrl = Annotated[
 ]
 
 
-def _query(flags: Mapping[str, Any], work: Callable[[Survey], Awaitable[T]]) -> T:
+def _query(
+    flags: Mapping[str, Any], kinds: Sequence[Kind], work: Callable[[Survey], Awaitable[T]]
+) -> T:
     """Run `work` on the cluster that a command's flags name, or fail with the reason."""
     import asyncio
 
@@ -71,6 +73,7 @@ def _query(flags: Mapping[str, Any], work: Callable[[Survey], Awaitable[T]]) -> 
             context=flags.get("context") or None,
             operator_namespace=flags.get("operator_namespace") or "",
             operator_url=flags.get("operator_url") or "",
+            kinds=kinds,
         ) as survey:
             return await work(survey)
 
@@ -99,8 +102,10 @@ def _complete_name(ctx: typer.Context, incomplete: str) -> list[str]:
 
     # A shell has no place for an error in the middle of a line.
     with contextlib.suppress(typer.Exit, TimeoutError), contextlib.redirect_stderr(io.StringIO()):
-        names = _query(ctx.params, lambda s: asyncio.wait_for(s.names(), _COMPLETION_S))
-        return sorted({name for name in names if name.startswith(incomplete)})
+        resource, slash, start = incomplete.rpartition("/")
+        kinds = _kinds(resource.partition(".")[0])
+        names = _query(ctx.params, kinds, lambda s: asyncio.wait_for(s.names(), _COMPLETION_S))
+        return sorted({resource + slash + name for name in names if name.startswith(start)})
     return []
 
 
@@ -110,7 +115,8 @@ def explain(
         str,
         typer.Argument(
             metavar="NAME",
-            help="The ScaledJob's name. To look in one API group only, write sj.keda.sh/NAME.",
+            help="The name of a ScaledJob or a ScaledObject. For one kind only, write sj/NAME or"
+            " so/NAME, and for one API group, so.keda.sh/NAME.",
             autocompletion=_complete_name,
         ),
     ],
@@ -122,44 +128,62 @@ def explain(
     operator_namespace: OperatorNamespace = "",
     operator_url: OperatorUrl = "",
 ) -> None:
-    """Say why a ScaledJob is, or is not, starting Jobs.
+    """Say why a ScaledJob or a ScaledObject is, or is not, scaling.
 
-    Exits with 1 if there is no such ScaledJob, and 2 if the cluster could not be reached.
+    Exits with 1 if there is no such object, and 2 if the cluster could not be reached.
     """
     from jobtide.cli import explain_view
 
-    name, groups = _parse(name)
+    name, kinds, groups = _parse(name)
 
     async def work(survey: Survey) -> None:
         listing = await survey.explain(name, groups)
         if not listing.items:
-            fail(f"no ScaledJob {name} in {_scope(survey)}; `jobtide top -A` lists them", 1)
+            what, hint = " or ".join(survey.kinds), "`jobtide top -A` lists them"
+            fail("; ".join([f"no {what} {name} in {_scope(survey)}", *listing.notes, hint]), 1)
         if output == "json":
             print_json(listing)
         else:
             explain_view.show(listing)
 
-    _query(ctx.params, work)
+    _query(ctx.params, kinds, work)
 
 
-def _parse(given: str) -> tuple[str, tuple[str, ...]]:
+def _parse(given: str) -> tuple[str, list[Kind], tuple[str, ...]]:
     """`NAME`, or `KIND[.GROUP]/NAME` as `kubectl get -o name` prints it."""
     from jobtide.api.groups import GROUPS
 
     resource, _, name = given.rpartition("/")
     kind, _, group = resource.lower().partition(".")
-    if kind not in _KINDS or group not in ("", *GROUPS):
-        fail(f"got {given[:80]!r}; write NAME or sj.GROUP/NAME, and give the namespace with -n")
-    return _checked_name(name, "NAME"), (group,) if group else tuple(GROUPS)
+    if not (kinds := _kinds(kind)) or group not in ("", *GROUPS):
+        forms = "NAME, sj/NAME, so/NAME or so.GROUP/NAME"
+        fail(f"got {given[:80]!r}; write {forms}, and give the namespace with -n")
+    return _checked_name(name, "NAME"), kinds, (group,) if group else tuple(GROUPS)
+
+
+def _kinds(word: str) -> list[Kind]:
+    """Those that it names in any of kubectl's spellings. No word names all."""
+    from jobtide.tools.explain.kinds import KINDS
+
+    return [k for k in KINDS if word.lower() in ("", k.short, k.name.lower(), k.plural)]
 
 
 def top(
     ctx: typer.Context,
+    kind: Annotated[
+        str,
+        typer.Argument(
+            metavar="[KIND]",
+            help="Show only ScaledJobs (sj) or ScaledObjects (so).",
+            show_default=False,
+        ),
+    ] = "",
     namespace: Namespace = "",
     all_namespaces: AllNamespaces = False,
     output: Output = "text",
     sort_by: Annotated[
-        Literal["name", "backlog", "jobs"], typer.Option(help="The order of the rows.")
+        Literal["name", "backlog", "jobs", "replicas"],
+        typer.Option(help="The order of the rows. The last two both count Jobs and replicas."),
     ] = "name",
     interval: Annotated[float, typer.Option(help="Seconds between updates.")] = 2,
     once: Annotated[bool, typer.Option("--once", help="Print the table and exit.")] = False,
@@ -168,14 +192,16 @@ def top(
     operator_namespace: OperatorNamespace = "",
     operator_url: OperatorUrl = "",
 ) -> None:
-    """Watch every ScaledJob's backlog and Jobs.
+    """Watch the backlog and the workers of every ScaledJob and ScaledObject.
 
     Press q to leave. In a pipe, the table is printed once.
     """
     from jobtide.cli import top_screen, top_view
     from jobtide.cli.columns import echo_notes
-    from jobtide.scaledjob.explanation.model import Listing
+    from jobtide.controller.explanation import Listing
 
+    if not (kinds := _kinds(kind)):
+        fail(f"KIND: got {kind[:80]!r}; write sj or so, or leave it out for both")
     if not 0.2 <= interval <= 3600:
         fail("--interval: use 0.2 to 3600 seconds")
 
@@ -190,7 +216,7 @@ def top(
             if listing.items:
                 terminal.print(table.whole(listing.items), soft_wrap=True)
             else:
-                echo(f"No ScaledJobs in {_scope(survey)}.", err=True)
+                echo(f"No {'s or '.join(survey.kinds)}s in {_scope(survey)}.", err=True)
             echo_notes(listing.notes)
 
-    _query(ctx.params, work)
+    _query(ctx.params, kinds, work)

@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterable, Sequence
 from rich.text import Text
 
 from jobtide.cli.output import echo, safe
-from jobtide.scaledjob.explanation.diagnosis import EXPECTED, HEALTHY
+from jobtide.controller.explanation import EXPECTED, HEALTHY
 
 UNKNOWN = "?"
 GAP = "  "
+_MOST_NAMED = 10
 
 
 def text(value: object, style: str = "") -> Text:
@@ -19,6 +20,19 @@ def text(value: object, style: str = "") -> Text:
 
 def figure(value: float | None) -> str:
     return UNKNOWN if value is None else f"{round(value, 2):.10g}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{round(seconds, 1 if seconds < 10 else 0):g} s"
+    return f"{seconds // 60:.0f} min" if seconds < 7200 else f"{seconds // 3600:.0f} h"
+
+
+def some_names(names: Sequence[str], total: int = 0) -> str:
+    """`total` counts those too whose names are not known."""
+    shown = names[:_MOST_NAMED]
+    more = max(total, len(names)) - len(shown)
+    return ", ".join(shown) + (f" and {more} more" if shown and more else "")
 
 
 def state_style(state: str) -> str:

@@ -10,32 +10,32 @@ import sys
 import termios
 import time
 import tty
+from collections import Counter
 from collections.abc import Callable, Iterator
 
-from msgspec.structs import replace
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
 from jobtide.cli.columns import text
 from jobtide.cli.output import counted
-from jobtide.cli.top_view import TopTable
-from jobtide.scaledjob.explanation.model import Listing, Summary
+from jobtide.cli.top_view import TopTable, blanked
+from jobtide.controller.explanation import Item, Listing
 from jobtide.tools.explain.survey import FAILURES, Survey
-
-_UNKNOWN = {"state": "Unknown", "why": "", "backlog": None, "slots": None}
 
 
 async def watch(
-    survey: Survey, first: Listing[Summary], table: TopTable, terminal: Console, interval_s: float
+    survey: Survey, first: Listing[Item], table: TopTable, terminal: Console, interval_s: float
 ) -> None:
     listing, read_at = first, time.strftime("%X")
 
     def draw() -> None:
         width, height = terminal.size
         where = f"namespace {survey.namespace}" if survey.namespace else "all namespaces"
+        kinds = Counter(item.kind for item in listing.items)
+        shown = [counted(kinds[kind], kind) for kind in sorted(kinds) or survey.kinds]
         head = [
-            text(f"{counted(len(listing.items), 'ScaledJob')} in {where}", "bold")
+            text(f"{' and '.join(shown)} in {where}", "bold")
             + text(f"  {read_at}, q quits", "dim not bold"),
             *(
                 line
@@ -56,7 +56,7 @@ async def watch(
             try:
                 listing, read_at = await survey.summaries(), time.strftime("%X")
             except FAILURES as error:
-                items = [replace(item, **_UNKNOWN) for item in listing.items]
+                items = list(map(blanked, listing.items))
                 listing = Listing(items, [f"{error}; trying again"])
 
     loop = asyncio.get_running_loop()

@@ -6,12 +6,15 @@ import math
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 
+from msgspec.structs import replace
 from rich.text import Text
 
 from jobtide.api.ref import Ref
-from jobtide.cli.columns import GAP, UNKNOWN, figure, state_style, table, text
-from jobtide.scaledjob.explanation.diagnosis import EXPECTED, HEALTHY
-from jobtide.scaledjob.explanation.model import Summary
+from jobtide.cli.columns import GAP, figure, state_style, table, text
+from jobtide.controller.explanation import EXPECTED, HEALTHY, Item
+from jobtide.scaledjob.explanation import model as scaledjob
+from jobtide.scaledobject.explanation import model as scaledobject
+from jobtide.tools.explain.kinds import KINDS
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SHORTEST_TREND, _LONGEST_TREND = 8, 30
@@ -19,10 +22,19 @@ _SHORTEST_TREND, _LONGEST_TREND = 8, 30
 _NARROWEST_WHY, _AMPLE_WHY = 30, 60
 _NAMES = ("NAMESPACE", "NAME")
 _NARROWEST_NAME = 10
-_NUMBERS = ("BACKLOG", "STARTING", "RUNNING", "TERMINATING", "MAX")
+_OF_JOBS, _OF_REPLICAS = ("STARTING", "RUNNING", "TERMINATING"), ("WANTED", "REPLICAS", "BUSY")
+_NUMBERS = ("BACKLOG", *_OF_JOBS, *_OF_REPLICAS, "MAX")
+_OF_OTHER_KIND = "-"
+_SHORT_NAMES = {kind.name: kind.short for kind in KINDS}
 # In the order in which a narrow screen drops them. The essential go only after names are shortened.
-_OPTIONAL = ("TERMINATING", "TREND", "STARTING", "GROUP")
-_ESSENTIAL = ("NAMESPACE", "MAX", "RUNNING", "BACKLOG", "STATE")
+_OPTIONAL = ("TERMINATING", "WANTED", "TREND", "STARTING", "BUSY", "GROUP")
+_ESSENTIAL = ("NAMESPACE", "MAX", "RUNNING", "REPLICAS", "BACKLOG", "STATE")
+
+
+def blanked(item: Item) -> Item:
+    """With all that changes unknown, for as long as nothing can be read."""
+    counts = {"slots", "replicas", "wanted", "busy"}.intersection(item.__struct_fields__)
+    return replace(item, state="Unknown", why="", backlog=None, **dict.fromkeys(counts))
 
 
 def sparkline(values: Sequence[float | None]) -> str:
@@ -36,26 +48,29 @@ class TopTable:
     def __init__(self, sort_by: str, *, with_namespaces: bool) -> None:
         self._sort_by, self._with_namespaces = sort_by, with_namespaces
         self._history: dict[Ref, deque[float | None]] = {}
+        self._with_kinds = False
 
-    def record(self, items: Iterable[Summary]) -> None:
+    def record(self, items: Iterable[Item]) -> None:
         before, self._history = self._history, {}
         for item in items:
             self._history[item.ref] = past = before.get(item.ref) or deque(maxlen=_LONGEST_TREND)
             past.append(item.backlog)
 
-    def ordered(self, items: Iterable[Summary]) -> list[Summary]:
-        def key(item: Summary) -> tuple[float, str, str, str]:
-            size = {"backlog": item.backlog or 0, "jobs": _jobs(item)}.get(self._sort_by, 0)
-            return -size, item.namespace, item.name, item.group
+    def ordered(self, items: Iterable[Item]) -> list[Item]:
+        def key(item: Item) -> tuple[float, str, str, str, str]:
+            size = {"backlog": item.backlog or 0, "name": 0}.get(self._sort_by, _workers(item))
+            return -size, item.namespace, item.name, item.kind, item.group
 
         return sorted(items, key=key)
 
-    def whole(self, items: Sequence[Summary]) -> Text:
+    def whole(self, items: Sequence[Item]) -> Text:
+        self._with_kinds = _has_both_kinds(items)
         titles = [title for title in self._titles(items) if title != "TREND"]
         return Text("\n").join(self._lines(items, dict.fromkeys(titles, 0)))
 
-    def fitted(self, items: Sequence[Summary], width: int, height: int) -> list[Text]:
+    def fitted(self, items: Sequence[Item], width: int, height: int) -> list[Text]:
         """If not all fit, those at fault are kept first, then the busiest."""
+        self._with_kinds = _has_both_kinds(items)
         kept = sorted(self.ordered(items), key=self._urgency)[:height]
         rows = [self._cells(item) for item in kept]
         needed = {
@@ -75,16 +90,18 @@ class TopTable:
             line.truncate(width, overflow="ellipsis")
         return lines
 
-    def _urgency(self, item: Summary) -> tuple[bool, float]:
-        load = (item.backlog or 0) + _jobs(item) if self._sort_by == "name" else 0
+    def _urgency(self, item: Item) -> tuple[bool, float]:
+        load = (item.backlog or 0) + _workers(item) if self._sort_by == "name" else 0
         return item.state in (*HEALTHY, *EXPECTED), -load
 
-    def _titles(self, items: Sequence[Summary]) -> list[str]:
+    def _titles(self, items: Sequence[Item]) -> list[str]:
         namespace = ["NAMESPACE"] * self._with_namespaces
         group = ["GROUP"] * (len({item.group for item in items}) > 1)
-        return [*namespace, "NAME", *group, "STATE", "TREND", *_NUMBERS, "WHY"]
+        given = {title for item in items for title in _numbers(item)} or {"BACKLOG", "MAX"}
+        numbers = [title for title in _NUMBERS if title in given]
+        return [*namespace, "NAME", *group, "STATE", "TREND", *numbers, "WHY"]
 
-    def _lines(self, items: Sequence[Summary], widths: dict[str, int]) -> list[Text]:
+    def _lines(self, items: Sequence[Item], widths: dict[str, int]) -> list[Text]:
         """A width of 0 is no limit. Without the column WHY, each reason goes under its row."""
         items = self.ordered(items)
         rows = (self._cells(item, widths) for item in items)
@@ -96,18 +113,18 @@ class TopTable:
                 lines.append(text(f"  {_why(item)}", "dim"))
         return lines
 
-    def _cells(self, item: Summary, widths: Mapping[str, int] = {}) -> dict[str, Text]:
-        slots, trend = item.slots, widths.get("TREND", _SHORTEST_TREND)
-        counts = (slots.starting, slots.running, slots.terminating) if slots else (UNKNOWN,) * 3
-        numbers = (figure(item.backlog), *counts, figure(item.max_replica_count))
+    def _cells(self, item: Item, widths: Mapping[str, int] = {}) -> dict[str, Text]:
+        numbers, trend = _numbers(item), widths.get("TREND", _SHORTEST_TREND)
+        name = f"{_SHORT_NAMES[item.kind]}/{item.name}" if self._with_kinds else item.name
         past = list(self._history.get(item.ref, ()))[-trend:]
         return {
             "NAMESPACE": _shortened(item.namespace, widths.get("NAMESPACE")),
-            "NAME": _shortened(item.name, widths.get("NAME")),
+            "NAME": _shortened(name, widths.get("NAME")),
             "GROUP": text(item.group),
             "STATE": text(item.state, state_style(item.state)),
             "TREND": text(sparkline(past).rjust(trend), "cyan"),
-            **{t: text(n, "" if n else "dim") for t, n in zip(_NUMBERS, numbers, strict=True)},
+            **dict.fromkeys(_NUMBERS, text(_OF_OTHER_KIND, "dim")),
+            **{title: text(figure(n), "dim" if n == 0 else "") for title, n in numbers.items()},
             "WHY": text(_why(item)),
         }
 
@@ -146,9 +163,27 @@ def _shortened(name: str, width: int | None) -> Text:
     return text(name)
 
 
-def _why(item: Summary) -> str:
+def _why(item: Item) -> str:
     return "" if item.state in HEALTHY else item.why
 
 
-def _jobs(item: Summary) -> int:
-    return item.slots.total if item.slots else 0
+def _has_both_kinds(items: Iterable[Item]) -> bool:
+    return len({item.kind for item in items}) > 1
+
+
+def _numbers(item: Item) -> dict[str, float | None]:
+    """By title, for the columns that its kind has."""
+    numbers = {"BACKLOG": item.backlog, "MAX": item.max_replica_count}
+    if isinstance(item, scaledobject.Summary):
+        numbers.update(zip(_OF_REPLICAS, (item.wanted, item.replicas, item.busy), strict=True))
+    elif isinstance(item, scaledjob.Summary):
+        slots = item.slots
+        counts = (slots.starting, slots.running, slots.terminating) if slots else (None,) * 3
+        numbers.update(zip(_OF_JOBS, counts, strict=True))
+    return numbers
+
+
+def _workers(item: Item) -> float:
+    """Its Jobs, or its replicas."""
+    numbers = _numbers(item)
+    return sum(numbers.get(title) or 0 for title in (*_OF_JOBS, "REPLICAS"))

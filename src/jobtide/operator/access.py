@@ -27,12 +27,12 @@ class Access:
             right = {"nonResourceAttributes": {"verb": "get", "path": "/metrics"}}
             await self._allowed(request, [right], "get /metrics")
 
-    async def groups(self, request: web.Request, namespace: str) -> set[str]:
-        """The API groups whose ScaledJobs the caller may list there, or with "", everywhere."""
-        listing = {"verb": "list", "resource": "scaledjobs", "namespace": namespace}
+    async def groups(self, request: web.Request, resource: str, namespace: str) -> set[str]:
+        """The API groups whose `resource` the caller may list there, or with "", everywhere."""
+        listing = {"verb": "list", "resource": resource, "namespace": namespace}
         rights = [{"resourceAttributes": listing | {"group": group}} for group in GROUPS]
         where = "that namespace" if namespace else "all namespaces"
-        allowed = await self._allowed(request, rights, f"list scaledjobs in {where}")
+        allowed = await self._allowed(request, rights, f"list {resource} in {where}")
         return {group for group, may in zip(GROUPS, allowed, strict=True) if may}
 
     async def _allowed(

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 from aiohttp import web
 
+from jobtide.controller.explanation import Item, Listing
 from jobtide.operator.access import Access
 from jobtide.operator.process import Operator
 from jobtide.operator.scrape import Scraper, slices
-from jobtide.scaledjob.explanation import live
-from jobtide.scaledjob.explanation.model import Listing, Summary
-from jobtide.scaledjob.report import Report
+from jobtide.operator.series.family import R
+from jobtide.scaledjob.explanation import live as scaledjob
+from jobtide.scaledobject.explanation import live as scaledobject
 
 _METRICS = "text/plain; version=0.0.4; charset=utf-8"
 _JSON = "application/json"
@@ -30,31 +31,42 @@ def routes(
         await guard.check_metrics(request)
         return _reply(await scraper.scrape(operator, dry_run=dry_run), _METRICS)
 
-    async def listing(request: web.Request, view: Callable[[Report], Summary]) -> web.Response:
-        namespace, name = request.query.get("namespace", ""), request.match_info.get("name", "")
-        groups = await guard.groups(request, namespace)
-        if not operator.leading:
-            return web.json_response({"message": "this replica is not the leader"}, status=503)
-        reports = [
-            report
-            for report in operator.reports()
-            if report.ref.group in groups
-            and namespace in ("", report.ref.namespace)
-            and name in ("", report.ref.name)
-        ]
-        items = [view(report) async for some in slices(reports) for report in some]
-        return _reply(msgspec.json.encode(Listing(items, [_DRY_RUN] if dry_run else [])), _JSON)
+    def routes_of(
+        resource: str,
+        reports: Callable[[], Sequence[R]],
+        summarize: Callable[[R], Item],
+        explain: Callable[[R, float], Item],
+    ) -> list[web.RouteDef]:
+        async def listing(request: web.Request) -> web.Response:
+            namespace, name = request.query.get("namespace", ""), request.match_info.get("name", "")
+            groups = await guard.groups(request, resource, namespace)
+            if not operator.leading:
+                return web.json_response({"message": "this replica is not the leader"}, status=503)
+            chosen = [
+                report
+                for report in reports()
+                if report.ref.group in groups
+                and namespace in ("", report.ref.namespace)
+                and name in ("", report.ref.name)
+            ]
+            items = [
+                explain(report, time.time()) if name else summarize(report)
+                async for some in slices(chosen)
+                for report in some
+            ]
+            return _reply(msgspec.json.encode(Listing(items, [_DRY_RUN] if dry_run else [])), _JSON)
 
-    async def summaries(request: web.Request) -> web.Response:
-        return await listing(request, live.summarize)
-
-    async def explanations(request: web.Request) -> web.Response:
-        return await listing(request, lambda report: live.explain(report, time.time()))
+        return [web.get(f"/v1/{resource}", listing), web.get(f"/v1/{resource}/{{name}}", listing)]
 
     return [
         web.get("/metrics", metrics),
-        web.get("/v1/scaledjobs", summaries),
-        web.get("/v1/scaledjobs/{name}", explanations),
+        *routes_of("scaledjobs", operator.reports, scaledjob.summarize, scaledjob.explain),
+        *routes_of(
+            "scaledobjects",
+            operator.scaled_object_reports,
+            scaledobject.summarize,
+            scaledobject.explain,
+        ),
     ]
 
 

@@ -7,7 +7,7 @@ from asyncio import create_task, sleep
 import msgspec
 import pytest
 
-from jobtide.operator import series
+from jobtide.operator.series.scaledjob import FAMILIES
 from jobtide.runtime.limits import BatchLimiter
 from jobtide.runtime.tasks import Cancellation
 from jobtide.scaledjob.creator import JobCreator
@@ -41,7 +41,7 @@ class Calls:
 def shown(bench):
     (report,) = bench.operator.controller.reports()
     explained = msgspec.json.decode(msgspec.json.encode(live.explain(report, clock())))
-    samples = {f.name: [value for _, value in f.samples(report)] for f in series.OWN}
+    samples = {f.name: [value for _, value in f.samples(report)] for f in FAMILIES}
     return explained, samples
 
 

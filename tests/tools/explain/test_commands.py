@@ -64,12 +64,12 @@ async def test_a_standby_is_not_mistaken_for_an_empty_cluster(serve, command):
 @pytest.mark.parametrize(
     ("words", "code", "message"),
     [
-        (("explain", "other"), 1, "no ScaledJob other in namespace default"),
+        (("explain", "other"), 1, "no ScaledJob or ScaledObject other in namespace default"),
         (("explain", "media/work"), 2, "give the namespace with -n"),
         (("explain", ".."), 2, "not a Kubernetes name"),
         (("explain", "work?namespace="), 2, "not a Kubernetes name"),
         (("top", "-n", "a/b"), 2, "--namespace: 'a/b' is not a Kubernetes name"),
-        (("top", "-n", "empty"), 0, "No ScaledJobs in namespace empty."),
+        (("top", "-n", "empty"), 0, "No ScaledJobs or ScaledObjects in namespace empty."),
         (("top", "--interval", "nan"), 2, "--interval: use 0.2 to 3600 seconds"),
         (("top", "--operator-url", "http://"), 2, "--operator-url is not a URL"),
         (("top", "--operator-url", "localhost:port"), 2, "--operator-url is not a URL"),

@@ -7,8 +7,8 @@ import pytest
 from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.api.status import NotReady
 from jobtide.cli.explain_view import show
+from jobtide.controller.explanation import Listing
 from jobtide.scaledjob.explanation import live, stored
-from jobtide.scaledjob.explanation.model import Listing
 from jobtide.scaledjob.planner.decision import Limit, Slots
 from jobtide.scaledjob.planner.jobs import Stuck, StuckReason
 from jobtide.scaledjob.status import events_between, status_of

@@ -7,16 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from jobtide.api.groups import PAUSED_ANNOTATION
 from jobtide.api.ref import Ref
 from jobtide.api.status import Condition
-from jobtide.scaledjob.explanation.model import Finding
+from jobtide.controller.explanation import ABSENT, BUG_ADVICE, TRIGGER_ADVICE, Finding
 from jobtide.scaledjob.planner.decision import Slots
 from jobtide.scaledjob.planner.jobs import Stuck
 from jobtide.scaledjob.status import ONLY_SPARES
 
-HEALTHY = ("Active", "Running", "Finishing", "Idle")
-EXPECTED = ("AtMaximum", "Paused", "Waiting", "Unknown")
-"""States that hold work back with nothing known to be broken. Any other state is a fault."""
-
-_ABSENT: Condition = ("", "", "")
 _STATES = {
     "WaitingForNamesake": "Waiting",
     "RolloutHeld": "RolloutHeld",
@@ -37,14 +32,14 @@ _STATES = {
 _ADVICE = {
     "ScaledJobCheckFailed": "Put right what the message names; `jobtide validate` finds most such"
     " faults before they are applied. Running Jobs are left alone.",
-    "TriggerError": "Check that the operator's pod can reach the server, and that the trigger's"
-    " settings and credentials are right. It is retried by itself.",
+    "TriggerError": TRIGGER_ADVICE,
+    "PartialTriggerError": TRIGGER_ADVICE,
     "TemplateNotTried": "Check the namespace's quota, its admission webhooks, and that the"
     " operator may create Jobs there.",
     "RolloutHeld": "Change the pod template so that admission accepts it.",
     "WaitingForNamesake": "To hand over: kubectl annotate scaledjobs.keda.sh {name} -n {namespace}"
     f" --overwrite {PAUSED_ANNOTATION}=true",
-    "InternalError": "Read the operator's log, and report the traceback as a bug.",
+    "InternalError": BUG_ADVICE,
     "ScaledJobPaused": "To resume: kubectl annotate scaledjobs.{group} {name} -n {namespace}"
     f" {PAUSED_ANNOTATION}-",
     "CreateRefused": "Raise the quota or change the policy that the message names. It is retried"
@@ -60,7 +55,6 @@ _ADVICE = {
     "JobsNotStarting": "See why: kubectl describe pods -n {namespace}"
     " -l scaledjob.{group}/name={name}",
 }
-_ADVICE["PartialTriggerError"] = _ADVICE["TriggerError"]
 _ADVICE["JobsNotTaking"] = _ADVICE["JobsKeepEnding"].replace("why they end", "what they do")
 _STUCK_ADVICE = {
     "Unschedulable": "Add nodes, or ease the pod's resource requests, selectors and tolerations.",
@@ -89,7 +83,7 @@ def blockers(
     """All that holds Jobs back, the most pressing first."""
 
     def found(kind: str, *statuses: str) -> list[Finding]:
-        status, reason, message = conditions.get(kind, _ABSENT)
+        status, reason, message = conditions.get(kind, ABSENT)
         advice = _ADVICE.get(reason, "").format(
             group=ref.group, namespace=ref.namespace, name=ref.name
         )
@@ -120,7 +114,7 @@ def verdict(
     if found:
         reason, message = found[0].reason, found[0].message
         return "Stuck" if reason in _STUCK_ADVICE else _STATES.get(reason, "NotReady"), message
-    active, _, message = conditions.get("Active", _ABSENT)
+    active, _, message = conditions.get("Active", ABSENT)
     if active == "True":
         work = "there is work, and nothing holds Jobs back"
         return "Active", ONLY_SPARES if message.startswith(ONLY_SPARES) else work

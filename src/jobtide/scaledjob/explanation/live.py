@@ -9,22 +9,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
+from jobtide.controller.explanation import Finding, age, hints, live_trigger
 from jobtide.scaledjob.explanation.diagnosis import blockers, verdict
 from jobtide.scaledjob.explanation.facts import revisions_of, settings_of
-from jobtide.scaledjob.explanation.model import (
-    Counts,
-    Decision,
-    Explanation,
-    Finding,
-    Summary,
-    Trigger,
-)
-from jobtide.scaledjob.planner.wording import number
+from jobtide.scaledjob.explanation.model import Counts, Decision, Explanation, Summary
 from jobtide.scaledjob.report import Report
 from jobtide.scaledjob.status import conditions
-from jobtide.triggers.reader import TriggerStatus
-
-_POLLING = "polling only"
 
 
 def summarize(report: Report) -> Summary:
@@ -45,14 +35,12 @@ def summarize(report: Report) -> Summary:
 
 def explain(report: Report, now: float) -> Explanation:
     plan, totals = report.plan, report.totals
-    decision = Decision(
-        wanted=plan.wanted, arithmetic=plan.reason, age_seconds=_age(report.at, now)
-    )
+    decision = Decision(wanted=plan.wanted, arithmetic=plan.reason, age_seconds=age(report.at, now))
     return Explanation(
         **asdict(summarize(report)),
         **settings_of(report.scaled_job),
         generation=report.generation,
-        triggers=tuple(_trigger(trigger, now) for trigger in report.triggers),
+        triggers=tuple(live_trigger(trigger, now) for trigger in report.triggers),
         revisions=revisions_of(report.scaled_job, report.jobs),
         busy_jobs=plan.busy,
         decision=decision if report.triggers else None,
@@ -65,10 +53,16 @@ def explain(report: Report, now: float) -> Explanation:
         findings=(
             *blockers(report.ref, conditions(report), plan.stuck),
             *_unproven(report, now),
-            *(hint for trigger in report.triggers for hint in _hints(report, trigger)),
+            *_hints(report),
             *(Finding("CheckSettings", str(warning)) for warning in report.warnings),
         ),
     )
+
+
+def _hints(report: Report) -> Iterator[Finding]:
+    if report.scaled_job:
+        for trigger in report.triggers:
+            yield from hints(trigger, report.scaled_job.scaling.polling_interval_s, "Jobs")
 
 
 def _unproven(report: Report, now: float) -> Iterator[Finding]:
@@ -82,47 +76,3 @@ def _unproven(report: Report, now: float) -> Iterator[Finding]:
             f"Job {job.name} runs past startupGrace, and nothing shows whether it has taken work",
             "If workers can hang, set activeDeadlineSeconds in jobTargetRef.",
         )
-
-
-def _trigger(trigger: TriggerStatus, now: float) -> Trigger:
-    seen = trigger.observation
-    return Trigger(
-        name=trigger.name,
-        type=trigger.type,
-        endpoint=trigger.endpoint,
-        active=seen.active if seen else None,
-        count=seen.count if seen else None,
-        waiting=seen.waiting if seen else None,
-        held=seen.held if seen else None,
-        target=seen.target if seen else None,
-        age_seconds=None if trigger.read_at is None else _age(trigger.read_at, now),
-        wakeup=trigger.wakeup,
-        error=trigger.error,
-    )
-
-
-def _hints(report: Report, trigger: TriggerStatus) -> Iterator[Finding]:
-    """Causes of missing, late or surplus Jobs that are nobody's error."""
-    seen = trigger.observation
-    if not (seen and report.scaled_job):
-        return
-    scaling, name = report.scaled_job.scaling, f"trigger {trigger.name}"
-    if seen.count > 0 and not seen.active:
-        message = f"{name} counts {number(seen.count)}, which is not above its activation value"
-        yield Finding("BelowActivation", message, "Lower that value to start Jobs sooner.")
-    if cause := trigger.wakeup.startswith(_POLLING) and trigger.wakeup[len(_POLLING) :].strip(
-        ":, "
-    ):
-        every = f"{number(scaling.polling_interval_s)} s"
-        yield Finding(
-            "NoWakeups",
-            f"{name} gets no wake-ups ({cause}), so it polls instead: new work can wait {every}",
-            "Mend that, or lower pollingInterval.",
-        )
-    if seen.blind_spot:
-        message, _, advice = seen.blind_spot.partition(". ")
-        yield Finding("BlindSpot", f"{name}: {message}", advice)
-
-
-def _age(at: float, now: float) -> float:
-    return round(max(now - at, 0), 3)

@@ -12,12 +12,13 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from jobtide.api.ref import Ref
+from jobtide.controller.explanation import Listing, S
 from jobtide.kube import port_forward
 from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.reading import list_all
 from jobtide.kube.resources import Metadata
 from jobtide.net.errors import cause_of
-from jobtide.scaledjob.explanation.model import Listing, S
 from jobtide.scaledjob.kube.objects import Slim
 
 HOME = "jobtide"
@@ -60,7 +61,47 @@ class OperatorPod(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
-async def find_operators(api: ApiClient, namespace: str) -> list[list[OperatorPod]]:
+class Operators:
+    """Every installation's leader. `namespace` is where to look, or empty for everywhere."""
+
+    def __init__(self, api: ApiClient, namespace: str) -> None:
+        self._api, self._namespace = api, namespace
+        self._found: list[list[OperatorPod]] = []
+
+    @property
+    def are_known(self) -> bool:
+        return bool(self._found)
+
+    async def ask(self, path: str, namespace: str, shape: type[S]) -> tuple[Listing[S], str]:
+        """What they tell, and why any did not."""
+        try:
+            operators = self._found or await _find_operators(self._api, self._namespace)
+        except NoAnswer as error:
+            return Listing([]), str(error)
+        items: dict[Ref, S] = {}
+        notes, silences = [], []
+        for replicas in operators:
+            try:
+                told = await self._ask_any(replicas, path, {"namespace": namespace}, shape)
+            except NoAnswer as error:
+                silences.append(str(error))
+                continue
+            items = {item.ref: item for item in told.items} | items
+            notes += told.notes
+        # After a silence the leader may be another pod.
+        self._found = [] if silences else operators
+        return Listing(list(items.values()), notes), "; ".join(silences)
+
+    async def _ask_any(
+        self, replicas: list[OperatorPod], path: str, query: Mapping[str, str], shape: type[S]
+    ) -> Listing[S]:
+        for pod in replicas[:-1]:
+            with contextlib.suppress(NoAnswer):
+                return await _ask_pod(self._api, pod, path, query, shape)
+        return await _ask_pod(self._api, replicas[-1], path, query, shape)
+
+
+async def _find_operators(api: ApiClient, namespace: str) -> list[list[OperatorPod]]:
     """For each installation, the holder of its Lease, or all its pods if that is not known."""
     pods, searched = await _labelled(api, namespace)
     installations = defaultdict(list)
@@ -79,7 +120,7 @@ async def find_operators(api: ApiClient, namespace: str) -> list[list[OperatorPo
     return found
 
 
-async def ask_pod(
+async def _ask_pod(
     api: ApiClient, pod: OperatorPod, path: str, query: Mapping[str, str], shape: type[S]
 ) -> Listing[S]:
     target, who = str(URL.build(path=path, query=query)), f"operator {pod}"

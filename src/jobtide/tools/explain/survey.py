@@ -5,23 +5,22 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 import msgspec
 
 from jobtide.api.ref import Ref, ref_of
+from jobtide.controller.explanation import Item, Listing, S
 from jobtide.kube.client import ApiClient, ApiError
 from jobtide.kube.connect import ConfigError, connect
 from jobtide.manifests.values import Manifest
-from jobtide.scaledjob.explanation import stored
-from jobtide.scaledjob.explanation.model import Explanation, Listing, S, Summary
-from jobtide.scaledjob.planner.jobs import Job
-from jobtide.tools.explain import objects
-from jobtide.tools.explain.operators import NoAnswer, OperatorPod, ask_pod, ask_url, find_operators
+from jobtide.scaledobject.explanation import model as scaledobject
+from jobtide.tools.explain.kinds import KINDS, Explanation, Kind, manifests_of
+from jobtide.tools.explain.operators import NoAnswer, Operators, ask_url
+from jobtide.tools.explain.targets import with_hpa
 
 FAILURES = (ApiError, ConfigError, NoAnswer)
 
-_ROUTE = "/v1/scaledjobs"
 # Lists of whole objects cost the API server far more than the operator's summaries do.
 _RELIST_S = 5
 _RELIST_WHEN_SERVED_S = 30
@@ -29,104 +28,143 @@ _RELIST_WHEN_SERVED_S = 30
 
 @contextlib.asynccontextmanager
 async def open_survey(
-    namespace: str | None, *, context: str | None, operator_namespace: str, operator_url: str
+    namespace: str | None,
+    *,
+    context: str | None,
+    operator_namespace: str,
+    operator_url: str,
+    kinds: Sequence[Kind] = KINDS,
 ) -> AsyncIterator[Survey]:
     """With no `namespace`, it is the context's."""
     if operator_url and namespace is not None:
-        yield _Direct(operator_url, namespace)
+        yield Survey(namespace, [_Direct(kind, namespace, operator_url) for kind in kinds])
         return
     async with connect(context=context) as api:
         namespace = api.namespace if namespace is None else namespace
-        yield (
-            _Direct(operator_url, namespace)
+        operators = Operators(api, operator_namespace)
+        sources = [
+            _Direct(kind, namespace, operator_url)
             if operator_url
-            else _ThroughCluster(api, namespace, operator_namespace)
-        )
+            else _ThroughCluster(kind, namespace, api, operators)
+            for kind in kinds
+        ]
+        yield Survey(namespace, sources)
+
+
+class Survey:
+    """Its methods raise one of FAILURES. Its `namespace` is empty for all of them."""
+
+    def __init__(self, namespace: str, sources: Sequence[_Source]) -> None:
+        self.namespace, self._sources = namespace, sources
+        self.kinds = [source.kind.name for source in sources]
+
+    async def explain(self, name: str, groups: Sequence[str]) -> Listing[Explanation]:
+        told, forbidden = await self._merged(lambda source: source.explain(name, groups))
+        if len({item.kind for item in told.items}) > 1:
+            both = f"a ScaledJob and a ScaledObject are both named {name}"
+            told.notes.append(f"{both}; write sj/{name} or so/{name} to see one")
+        return told if told.items else Listing([], forbidden)
+
+    async def summaries(self) -> Listing[Item]:
+        told, forbidden = await self._merged(lambda source: source.summaries())
+        return Listing(told.items, told.notes + forbidden)
+
+    async def names(self) -> list[str]:
+        names = []
+        for source in self._sources:
+            with contextlib.suppress(ApiError):
+                names += await source.names()
+        return names
+
+    async def _merged(
+        self, ask: Callable[[_Source], Awaitable[Listing[S]]]
+    ) -> tuple[Listing[S], list[str]]:
+        """Of the kinds that are installed and allowed, with a note on each that is not allowed."""
+        items: list[S] = []
+        notes: list[str] = []
+        errors: dict[str, ApiError] = {}
+        for source in self._sources:
+            try:
+                told = await ask(source)
+            except ApiError as error:
+                if error.status not in (403, 404):
+                    raise
+                errors[source.kind.name] = error
+            else:
+                items, notes = items + told.items, notes + told.notes
+        if len(errors) == len(self._sources):
+            raise min(errors.values(), key=lambda error: error.status)
+        items.sort(key=lambda item: (item.namespace, item.name, item.kind, item.group))
+        forbidden = [f"you may not list {kind}s" for kind, e in errors.items() if e.status == 403]
+        return Listing(items, list(dict.fromkeys(notes))), forbidden
 
 
 class _Direct:
-    """Only the operator at one URL."""
+    """One kind, from only the operator at one URL."""
 
-    def __init__(self, url: str, namespace: str) -> None:
-        self._url, self.namespace = url, namespace
+    def __init__(self, kind: Kind, namespace: str, url: str) -> None:
+        self.kind, self._url, self._query = kind, url, {"namespace": namespace}
 
     async def explain(self, name: str, groups: Sequence[str]) -> Listing[Explanation]:
-        query = {"namespace": self.namespace}
-        told = await ask_url(self._url, f"{_ROUTE}/{name}", query, Explanation)
-        return _listing([item for item in told.items if item.group in groups], told.notes)
+        path = f"/v1/{self.kind.plural}/{name}"
+        told = await ask_url(self._url, path, self._query, self.kind.explanation)
+        return Listing([item for item in told.items if item.group in groups], told.notes)
 
-    async def summaries(self) -> Listing[Summary]:
-        told = await ask_url(self._url, _ROUTE, {"namespace": self.namespace}, Summary)
-        return _listing(told.items, told.notes)
+    async def summaries(self) -> Listing[Item]:
+        return await ask_url(self._url, f"/v1/{self.kind.plural}", self._query, self.kind.summary)
 
     async def names(self) -> list[str]:
         return [item.name for item in (await self.summaries()).items]
 
 
 class _ThroughCluster:
-    def __init__(self, api: ApiClient, namespace: str, operator_namespace: str) -> None:
-        self._api, self.namespace, self._operator_namespace = api, namespace, operator_namespace
-        self._operators: list[list[OperatorPod]] = []
+    """One kind. No operator is asked about it unless the cluster has an object of it."""
+
+    def __init__(self, kind: Kind, namespace: str, api: ApiClient, operators: Operators) -> None:
+        self.kind, self._namespace, self._api, self._operators = kind, namespace, api, operators
         self._served: set[Ref] = set()
-        self._rest: Listing[Summary] = Listing([])
+        self._rest: Listing[Item] = Listing([])
         self._relist_at = -math.inf
 
     async def explain(self, name: str, groups: Sequence[str]) -> Listing[Explanation]:
-        manifests = await objects.scaled_jobs(self._api, self.namespace, name, groups)
-        if not manifests:
+        kind, namespace = self.kind, self._namespace
+        if not (manifests := await manifests_of(self._api, kind, namespace, name, groups)):
             return Listing([])
-        told, silence = await self._ask(f"{_ROUTE}/{name}", Explanation)
+        path = f"/v1/{kind.plural}/{name}"
+        told, silence = await self._operators.ask(path, namespace, kind.explanation)
         generations = {ref_of(m): m["metadata"].get("generation", 1) for m in manifests}
-        live = [item for item in told.items if item.ref in generations]
+        live = [
+            await with_hpa(self._api, item) if isinstance(item, scaledobject.Explanation) else item
+            for item in told.items
+            if item.ref in generations
+        ]
         rest = await self._stored(manifests, {item.ref for item in live}, silence)
         notes = [*(told.notes if live else ()), *rest.notes]
         if any(item.generation < generations[item.ref] for item in live):
             notes.append("the operator has yet to act on the last edit")
-        return _listing(live + rest.items, notes)
+        return Listing(live + rest.items, notes)
 
-    async def summaries(self) -> Listing[Summary]:
-        if not self._operators and time.monotonic() < self._relist_at and not self._served:
+    async def summaries(self) -> Listing[Item]:
+        kind, namespace, manifests = self.kind, self._namespace, None
+        if not (self._served or self._rest.items):
+            if not (manifests := await manifests_of(self._api, kind, namespace)):
+                return Listing([])
+            self._relist_at = -math.inf
+        elif not (self._operators.are_known or self._served) and time.monotonic() < self._relist_at:
             return self._rest
-        told, silence = await self._ask(_ROUTE, Summary)
+        told, silence = await self._operators.ask(f"/v1/{kind.plural}", namespace, kind.summary)
         served = {item.ref for item in told.items}
         if served != self._served or time.monotonic() >= self._relist_at:
-            manifests = await objects.scaled_jobs(self._api, self.namespace)
+            manifests = manifests or await manifests_of(self._api, kind, namespace)
             rest = await self._stored(manifests, served, silence)
-            summaries = [msgspec.convert(e, Summary, from_attributes=True) for e in rest.items]
-            self._served, self._rest = served, _listing(summaries, rest.notes)
+            summaries = [msgspec.convert(e, kind.summary, from_attributes=True) for e in rest.items]
+            self._served, self._rest = served, Listing(summaries, rest.notes)
             gap_s = _RELIST_S if rest.items or silence else _RELIST_WHEN_SERVED_S
             self._relist_at = time.monotonic() + gap_s
-        return _listing(told.items + self._rest.items, told.notes + self._rest.notes)
+        return Listing(told.items + self._rest.items, told.notes + self._rest.notes)
 
     async def names(self) -> list[str]:
-        return [ref_of(m).name for m in await objects.scaled_jobs(self._api, self.namespace)]
-
-    async def _ask(self, path: str, shape: type[S]) -> tuple[Listing[S], str]:
-        """What the operators tell, and why any did not."""
-        try:
-            operators = self._operators or await find_operators(self._api, self._operator_namespace)
-        except NoAnswer as error:
-            return Listing([]), str(error)
-        items: dict[Ref, S] = {}
-        notes, silences = [], []
-        for replicas in operators:
-            try:
-                told = await self._ask_any(replicas, path, shape)
-            except NoAnswer as error:
-                silences.append(str(error))
-                continue
-            items = {item.ref: item for item in told.items} | items
-            notes += told.notes
-        # After a silence the leader may be another pod.
-        self._operators = [] if silences else operators
-        return Listing(list(items.values()), notes), "; ".join(silences)
-
-    async def _ask_any(self, replicas: list[OperatorPod], path: str, shape: type[S]) -> Listing[S]:
-        query = {"namespace": self.namespace}
-        for pod in replicas[:-1]:
-            with contextlib.suppress(NoAnswer):
-                return await ask_pod(self._api, pod, path, query, shape)
-        return await ask_pod(self._api, replicas[-1], path, query, shape)
+        return [ref_of(m).name for m in await manifests_of(self._api, self.kind, self._namespace)]
 
     async def _stored(
         self, manifests: list[Manifest], served: set[Ref], silence: str
@@ -136,23 +174,14 @@ class _ThroughCluster:
         if not rest:
             return Listing([])
         cause = silence or f"no operator reports on {_some(list(rest))}"
-        notes = [f"showing what status and Jobs tell, with no live reading: {cause}"]
-        jobs: dict[Ref, list[Job]] = {}
-        try:
-            jobs = await objects.jobs_of(self._api, self.namespace, rest, time.time())
-        except ApiError as error:
-            notes.append(f"Jobs and pods cannot be listed: {error}")
-        return Listing([stored.explain(m, jobs.get(ref)) for ref, m in rest.items()], notes)
+        note = f"showing what status and {self.kind.witnesses} tell, with no live reading: {cause}"
+        told = await self.kind.stored(self._api, self._namespace, rest, time.time())
+        return Listing(told.items, [note, *told.notes])
 
 
-Survey = _Direct | _ThroughCluster
-"""Its methods raise one of FAILURES. Its `namespace` is empty for all of them."""
+_Source = _Direct | _ThroughCluster
 
 
 def _some(refs: Sequence[Ref]) -> str:
     more = f" and {len(refs) - 1} more" if len(refs) > 1 else ""
     return f"{refs[0]} ({refs[0].group}){more}"
-
-
-def _listing(items: list[S], notes: list[str]) -> Listing[S]:
-    return Listing(sorted(items, key=lambda item: (item.namespace, item.name, item.group)), notes)

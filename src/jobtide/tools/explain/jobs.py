@@ -1,17 +1,20 @@
-"""List ScaledJobs and their Jobs once, with the user's own rights."""
+"""List ScaledJobs' Jobs once, with the user's own rights."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from jobtide.api.groups import GROUPS, KEDA, Group
 from jobtide.api.ref import Ref
+from jobtide.controller.explanation import Listing
 from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.reading import list_all
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.backend import worker_named_by
+from jobtide.scaledjob.explanation import stored
+from jobtide.scaledjob.explanation.model import Explanation
 from jobtide.scaledjob.kube.job_group import JobGroup
 from jobtide.scaledjob.kube.objects import JobObject
 from jobtide.scaledjob.kube.pods import PodObject
@@ -19,27 +22,19 @@ from jobtide.scaledjob.planner.crashes import loop_of_pods
 from jobtide.scaledjob.planner.jobs import Job
 
 
-async def scaled_jobs(
-    api: ApiClient, namespace: str, name: str = "", groups: Sequence[str] = tuple(GROUPS)
-) -> list[Manifest]:
-    """Of every group that is installed and allowed. Raises ApiError if none is."""
-    query = {"fieldSelector": f"metadata.name={name}"} if name else {}
-    found, errors = [], []
-    for group in groups:
-        path = path_of(GROUPS[group].api_version, "scaledjobs", namespace)
-        try:
-            found += await list_all(api, path, Manifest, query)
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
-            errors.append(error)
-    if len(errors) == len(groups):
-        absent = ApiError(404, "this cluster has no ScaledJob CRD; install jobtide")
-        raise next((error for error in errors if error.status == 403), absent)
-    return found
+async def explained(
+    api: ApiClient, namespace: str, manifests: Mapping[Ref, Manifest], now: float
+) -> Listing[Explanation]:
+    jobs: dict[Ref, list[Job]] = {}
+    notes = []
+    try:
+        jobs = await _jobs_of(api, namespace, manifests, now)
+    except ApiError as error:
+        notes.append(f"Jobs and pods cannot be listed: {error}")
+    return Listing([stored.explain(m, jobs.get(ref)) for ref, m in manifests.items()], notes)
 
 
-async def jobs_of(
+async def _jobs_of(
     api: ApiClient, namespace: str, refs: Mapping[Ref, Manifest], now: float
 ) -> dict[Ref, list[Job]]:
     """A `jobtide.sh` ScaledJob also counts its namesake's Jobs. Raises ApiError."""

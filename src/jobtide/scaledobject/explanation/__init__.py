@@ -1,0 +1,1 @@
+"""What `explain` and `top` say of a ScaledObject."""
