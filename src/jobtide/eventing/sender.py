@@ -19,6 +19,7 @@ from jobtide.eventing.events import CloudEvent
 from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
 from jobtide.net import Address, NetError
+from jobtide.runtime.clock import monotonic
 from jobtide.runtime.failures import FailureLog
 from jobtide.runtime.redaction import printable
 from jobtide.runtime.retry import Retry
@@ -111,14 +112,13 @@ class Sender:
         self._wake.set()
 
     async def _deliver(self, destination: Destination, event: CloudEvent, working: str) -> None:
-        retry, status = Retry(_FIRST_RETRY_S), 0
+        retry, status, asked_s = Retry(_FIRST_RETRY_S), 0, 0.0
 
         async def post() -> None:
-            nonlocal status
+            nonlocal status, asked_s
             reply = await destination.post(event)
             status, asked = reply.status, reply.headers.get("Retry-After", "")
-            if asked.isdecimal():
-                retry.postpone(min(float(asked), _LONGEST_RETRY_S))
+            asked_s = min(float(asked), _LONGEST_RETRY_S) if asked.isdecimal() else 0
             reply.check()
 
         for retries_left in range(_RETRIES, -1, -1):
@@ -130,7 +130,9 @@ class Sender:
             self._totals.failed += 1
             if status in _FINAL or not retries_left:
                 break
-            await retry.sleep(_LONGEST_RETRY_S)
+            retry.failed(_LONGEST_RETRY_S)
+            retry.postpone(asked_s)
+            await asyncio.sleep(retry.at - monotonic())
         self._drop("the destination did not take them")
 
     def _drop(self, why: str) -> None:
