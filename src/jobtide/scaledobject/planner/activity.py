@@ -42,5 +42,6 @@ def is_active(scaled_object: ScaledObject, metrics: Sequence[Metric]) -> bool | 
 
 def works_unseen(metrics: Sequence[Metric], busy: Busy) -> bool:
     """Whether workers have work that no count shows, as when they take it the moment it comes."""
-    seen = (metric.observation for metric in metrics)
-    return busy.took_work or any(each and each.own_held and each.holders is None for each in seen)
+    is_held = any(metric.observation and metric.observation.own_held for metric in metrics)
+    # Holders that match no pod may still be pods, under other names or behind a proxy.
+    return busy.took_work or (is_held and not busy.since)

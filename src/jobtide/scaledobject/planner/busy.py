@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from jobtide.api.scaledobject.model import ScaledObject
 from jobtide.scaledobject.planner.limit import Limit
 from jobtide.scaledobject.planner.snapshot import Pod, Snapshot, Stage, Workload
 from jobtide.triggers.holders import pods_of_holders
@@ -26,13 +27,15 @@ class Busy(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 NONE_BUSY = Busy()
 
 
-def busy_pods(snapshot: Snapshot, before: Busy | None, timeout_s: float, now: float) -> Busy:
+def busy_pods(
+    scaled_object: ScaledObject, snapshot: Snapshot, before: Busy | None, now: float
+) -> Busy:
     """`before` is None at the first pass, when the pods' marks stand in for it."""
     if not (pods := snapshot.workload.pods):
         return NONE_BUSY
-    observations = snapshot.observations
+    observations, timeout_s = snapshot.observations, scaled_object.busy_timeout_s
     named = set(pods_of_holders(filter(None, observations), pods).values())
-    if not (observations and all(observations)):
+    if sum(map(bool, observations)) < len(scaled_object.external):
         # A trigger that cannot be read has not said that they are done.
         marked = (p.uid for p in pods if p.marks.busy_since is not None and not p.labelled_busy)
         named.update(before.named if before else marked)

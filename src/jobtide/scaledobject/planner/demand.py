@@ -14,7 +14,7 @@ from jobtide.scaledobject.planner.metrics import Metric
 from jobtide.scaledobject.planner.snapshot import Stage, Workload
 
 HPA_PERIOD_S = 15
-_HPA_TOLERANCE = 0.1
+HPA_TOLERANCE = 0.1
 # A worker may say that it is busy this long before its work leaves the count.
 _TAKING_S = 1
 
@@ -39,14 +39,15 @@ def demand_of(
     before: Compounded,
     now: float,
 ) -> tuple[Demand, Compounded]:
-    """The most that any metric asks for. One that is unknown asks that nothing be removed."""
-    demands, compounded = [], {}
+    """The most that any metric asks for. One that is unknown asks for nothing."""
+    demands = []
+    compounded = {each.label: before[each.label] for each in metrics if each.label in before}
     for metric in metrics:
         label, value, target = metric.label, metric.value, metric.target
         if (replicas := metric.fallback_replicas) is not None:
             demands.append(Demand(replicas, replicas, f"{label} falls back to {replicas}"))
         elif value is None or target is None:
-            demands.append(Demand(0, workload.replicas, f"{label} is unknown"))
+            demands.append(Demand(0, 0, f"{label} is unknown"))
         elif metric.type == "Value":
             last = before.get(label)
             if last is None or not last[0] <= now < last[0] + HPA_PERIOD_S:
@@ -70,15 +71,16 @@ def _share(
     reason = f"{metric.label}: {value:g} at {target:g} a replica is {need}"
     least, most, recheck_at = need, need, None
     # With no work coming in, busy pods only hold the count up, and it falls as each one ends.
-    if seen and seen.includes_held is False and busy.protected and (need or busy.took_work):
-        taken_at = [busy.since[pod.uid] + _TAKING_S for pod in busy.protected]
+    if seen and seen.includes_held is False and busy.since and (need or busy.took_work):
+        # An overdue pod counts too, or a hung one would stand in for a worker that is needed.
+        taken_at = [since + _TAKING_S for since in busy.since.values()]
         unsure = [at for at in taken_at if at > seen.known_until]
         most += len(taken_at)
         least = most - len(unsure)
         reason += f", and {len(taken_at)} busy pods make {most}"
         if unsure and need:
             recheck_at = max(min(unsure) + seen.stale_s, seen.next_read_at)
-    if _is_tolerated((value / target + most - need) / (workload.replicas or math.nan), behavior, 0):
+    if is_tolerated((value / target + most - need) / (workload.replicas or math.nan), behavior, 0):
         replicas = workload.replicas
         return Demand(replicas, replicas, f"{reason}, which is within the tolerance of {replicas}")
     return Demand(least, most, reason, recheck_at)
@@ -88,7 +90,7 @@ def _compound(
     value: float, target: float, behavior: Behavior, workload: Workload
 ) -> tuple[int, str]:
     ratio, current = value / target, workload.replicas
-    if _is_tolerated(ratio, behavior, _HPA_TOLERANCE):
+    if is_tolerated(ratio, behavior, HPA_TOLERANCE):
         return current, f"{value:g} is within the tolerance of {target:g}"
     ready = sum(pod.stage is Stage.READY for pod in workload.pods) if workload.pods else current
     replicas = _ceil(ratio * ready)
@@ -98,7 +100,7 @@ def _compound(
     return replicas, f"{value:g} against {target:g} with {ready} ready pods is {replicas}"
 
 
-def _is_tolerated(ratio: float, behavior: Behavior, default: float) -> bool:
+def is_tolerated(ratio: float, behavior: Behavior, default: float) -> bool:
     rules = behavior.scale_up if ratio > 1 else behavior.scale_down
     written = rules and rules.tolerance
     tolerance = parse_quantity(written) if isinstance(written, str | float | int) else default

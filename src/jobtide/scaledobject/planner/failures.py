@@ -44,7 +44,9 @@ class Failures(msgspec.Struct, frozen=True, gc=False):
             if fails and at is None:
                 count, at = count + 1, now + period_s
             elif fails and at is not None:
-                polls = max(int((now - at) // period_s) + 1, 0)
+                # The clock may have been set back.
+                at = min(at, now + period_s)
+                polls = int((now - at) // period_s) + 1
                 count, at = count + polls + (place in asked), at + polls * period_s
             counts.append(0 if fails is False else min(count, most))
             times.append(at if fails and count < most else None)

@@ -9,7 +9,8 @@ from jobtide.scaledobject.planner.demand import Demand
 from jobtide.scaledobject.planner.limit import Limit
 from jobtide.scaledobject.planner.pace import Changes, Peak, allowed, window_of
 
-_DOWN_WINDOW_S = 300
+DOWN_WINDOW_S = 300
+_AT_REST = "no trigger is active, and the cooldown is over"
 
 
 class Goal(msgspec.Struct, frozen=True, gc=False):
@@ -36,13 +37,10 @@ def as_on_keda(
     scaled_object: ScaledObject, current: int, active: bool | None, resting: bool
 ) -> Goal:
     """Only the steps to and from the rest are jobtide's."""
-    pause, rest, least = (
-        scaled_object.pause,
-        scaled_object.rest_replicas,
-        scaled_object.least_active,
-    )
+    pause = scaled_object.pause
+    rest, least = scaled_object.rest_replicas, scaled_object.least_active
     if resting and rest is not None and current >= rest and not pause.scale_in:
-        return Goal(rest, "no trigger is active, and the cooldown is over")
+        return Goal(rest, _AT_REST)
     if current < least and (active or rest is None) and not pause.scale_out:
         return Goal(least, "a trigger is active" if active else f"the minimum is {least}")
     if current < least:
@@ -59,22 +57,21 @@ def from_demand(
     now: float,
     *,
     active: bool | None,
+    known: bool,
     resting: bool,
 ) -> tuple[Goal, History]:
     up, down = scaled_object.behavior.scale_up, scaled_object.behavior.scale_down
     rest, high = scaled_object.rest_replicas, scaled_object.max_replicas
     low, least, most, reason = scaled_object.least_active, demand.least, demand.most, demand.reason
     if resting and rest is not None:
-        low, least, most, reason = (
-            rest,
-            rest,
-            rest,
-            "no trigger is active, and the cooldown is over",
-        )
+        low, least, most, reason = rest, rest, rest, _AT_REST
     elif not active and rest is not None and current < low:
         low = least = most = max(current, rest)
         reason = "no trigger is active" if active is False else reason
-    up_s, down_s = window_of(up, 0), window_of(down, 0 if resting else _DOWN_WINDOW_S)
+    elif not known:
+        # The last demand stands. The count would not do: rare errors could then hold it for ever.
+        most = max(most, history.highest.last)
+    up_s, down_s = window_of(up, 0), window_of(down, 0 if resting else DOWN_WINDOW_S)
     highest, lowest = history.highest.add(most, down_s, now), history.lowest.add(-least, up_s, now)
     stable = min(max(current, -lowest.value), max(highest.value, -lowest.value))
     recheck_at, limit = None, None

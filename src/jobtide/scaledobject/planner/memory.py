@@ -19,6 +19,8 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """All but `activity` can start empty at any time."""
 
     activity: Activity
+    at: float = -math.inf
+    """When the last plan was made."""
     target_uid: str = ""
     writes: Writes | None = None
     history: History | None = None
@@ -38,6 +40,19 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     def edited(self) -> Memory:
         """Whoever edits the ScaledObject may have dealt with another writer as well."""
         return replace(self, writes=self.writes and replace(self.writes, overwrites=0))
+
+    def set_back(self, now: float) -> Memory:
+        """The clock went back. What was to last for seconds must not last until it catches up."""
+        activity, last_active_at = self.activity, self.activity.last_active_at
+        activity = replace(
+            activity,
+            began_at=min(activity.began_at, now),
+            last_active_at=last_active_at and min(last_active_at, now),
+        )
+        busy = self.busy
+        if busy:
+            busy = replace(busy, since={uid: min(at, now) for uid, at in busy.since.items()})
+        return Memory(activity=activity, target_uid=self.target_uid, busy=busy, lowered_at=now)
 
     def on_hold(self, now: float) -> Memory:
         """Somebody else has the target, or there is none."""

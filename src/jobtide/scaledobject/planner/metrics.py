@@ -45,6 +45,7 @@ def measure(
     now: float,
 ) -> tuple[Metric, ...]:
     fallback = scaled_object.fallback
+    observations = observations or [None] * len(scaled_object.external)
     spent = [
         seen is None and fallback is not None and count > fallback.failure_threshold
         for seen, count in zip(observations, failures or [0] * len(observations), strict=True)
@@ -65,6 +66,8 @@ def measure(
             )
         elif falls and fallback:
             metric = _fallen_back(label, kind, fallback, replicas)
+            if scaled_object.like_keda:
+                metric = msgspec.structs.replace(metric, active=True)
         else:
             metric = Metric(label=label, type=kind)
         metrics.append(metric)

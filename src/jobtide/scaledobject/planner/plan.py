@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jobtide.api.scaledobject.model import ScaledObject
 from jobtide.scaledobject.planner.activity import is_active, works_unseen
-from jobtide.scaledobject.planner.busy import Busy, busy_pods, floor_of
+from jobtide.scaledobject.planner.busy import NONE_BUSY, Busy, busy_pods, floor_of
 from jobtide.scaledobject.planner.decision import Bounds, Plan, soonest
 from jobtide.scaledobject.planner.demand import demand_of
 from jobtide.scaledobject.planner.goal import Goal, History, as_on_keda, from_demand, held_back
@@ -24,47 +24,54 @@ def plan(
     scaled_object: ScaledObject, snapshot: Snapshot, memory: Memory, now: float
 ) -> tuple[Plan, Memory]:
     workload, pause = snapshot.workload, scaled_object.pause
+    current = workload.replicas
+    if now < memory.at:
+        memory = memory.set_back(now)
     if memory.target_uid != workload.uid:
         began = memory.on_hold(now) if memory.target_uid else memory
         memory = Memory(activity=began.activity, target_uid=workload.uid)
-    busy = busy_pods(snapshot, memory.busy, scaled_object.busy_timeout_s, now)
+    busy = busy_pods(scaled_object, snapshot, memory.busy, now)
     leaving = snapshot.restore_to is not None
     has_hpa = scaled_object.has_hpa and not leaving
     fixed = snapshot.restore_to if leaving else pause.replicas
-    is_sole = not has_hpa and (fixed is not None or not pause.whole)
-    writes = (memory.writes or Writes(replicas=workload.replicas)).seen(
-        workload.replicas, now, workload.last_writer if is_sole else None
-    )
-    memory = replace(memory, writes=writes, busy=busy)
+    writes = memory.writes or Writes(replicas=current)
+    is_free = pause.whole and fixed is None
+    # An HPA never steps to or from zero.
+    is_in_order = is_free or (has_hpa and current and writes.replicas)
+    writes = writes.seen(current, now, None if is_in_order else workload.last_writer)
+    memory = replace(memory, at=now, writes=writes, busy=busy)
     if leaving or pause.whole:
-        goal, decided = _fixed(fixed, workload.replicas, leaving), Plan()
+        goal, decided = _fixed(fixed, current, leaving), Plan()
         memory = replace(memory, history=None, activity=replace(memory.activity, began_at=now))
     else:
         goal, decided, memory = _follow_triggers(scaled_object, snapshot, busy, writes, memory, now)
 
     floor, held_by = floor_of(busy, workload)
     # Only a person's word takes the count below the busy pods.
-    if leaving or pause.scale_out or (pause.whole and fixed is None):
-        floor = min(floor, workload.replicas)
+    if leaving or pause.scale_out or is_free:
+        floor = min(floor, current)
     if not leaving:
         floor = min(floor, scaled_object.max_replicas if fixed is None else fixed)
     count, reason, limit = goal.replicas, goal.reason, goal.limit
     if count is not None and count < floor and held_by:
         count, reason, limit = floor, f"{reason}; {held_by.message}", held_by
+    elif count is None and floor > max(decided.wanted or 0, scaled_object.least_active):
+        limit = held_by
 
     rechecks = [decided.recheck_at, goal.recheck_at, busy.expires_at]
     bounds, to_write = None, count
     if has_hpa:
         memory = replace(memory, hpa_floor=memory.hpa_floor.add(floor, _HPA_FLOOR_S, now))
         rechecks.append(memory.hpa_floor.falls_at(0, _HPA_FLOOR_S))
-        bounds = _hpa_bounds(scaled_object, goal, decided, memory.hpa_floor.value)
-        # Above zero the HPA would undo any count but its own, unless its bounds demand that one.
-        is_demanded = count == min(max(workload.replicas, bounds.low), bounds.high)
-        if workload.replicas and count and not (scaled_object.like_keda and is_demanded):
-            to_write = None
+        bounds = _hpa_bounds(scaled_object, goal, memory.hpa_floor.value)
+        if current and count:
+            # Above zero the HPA would undo any count but its own, or one that its bounds demand.
+            to_write = min(current, bounds.high)
+            if scaled_object.like_keda:
+                to_write = max(to_write, bounds.low)
     if writes.overwrites:
         rechecks += [writes.stands_back_until, writes.forgets_at]
-    if standing_back := is_sole and now < writes.stands_back_until:
+    if standing_back := not is_free and now < writes.stands_back_until:
         to_write = None
     decided = replace(
         decided,
@@ -79,6 +86,10 @@ def plan(
         recheck_at=soonest(now, *rechecks),
     )
     decided, memory = step(scaled_object, snapshot, to_write, busy, decided, memory, now)
+    if bounds and to_write is not None and decided.replicas != to_write and bounds.high < current:
+        # The HPA may remove no pod sooner than jobtide would.
+        high = min(decided.replicas or current, scaled_object.max_replicas)
+        decided = replace(decided, hpa=Bounds(bounds.low, high))
     return decided, replace(memory, writes=writes.asking(decided.replicas))
 
 
@@ -104,8 +115,10 @@ def _follow_triggers(
     ends_at = activity.cooldown_ends_at(scaled_object)
     resting = rest is not None and active is False and not working and now >= ends_at
     cooling = active is False and rest is not None and current > rest and not resting
+    known = all(metric.known for metric in metrics)
+    added = NONE_BUSY if scaled_object.like_keda else busy
     demand, compounded = demand_of(
-        metrics, scaled_object.behavior, snapshot.workload, busy, memory.compounded, now
+        metrics, scaled_object.behavior, snapshot.workload, added, memory.compounded, now
     )
     rechecks, history = [ends_at if active is False and not working else None], memory.history
     if scaled_object.like_keda:
@@ -114,14 +127,14 @@ def _follow_triggers(
         history = history or History.starting_at(current)
         goal, history = from_demand(
             scaled_object, demand, current, history, writes.changes, now,
-            active=active, resting=resting,
+            active=active, known=known, resting=resting,
         )  # fmt: skip
         is_new = activity.last_active_at is None and now < ends_at
-        goal = held_back(scaled_object, goal, current, all(m.known for m in metrics), is_new)
+        goal = held_back(scaled_object, goal, current, known, is_new)
         rechecks.append(demand.recheck_at if current else None)
     counts = [seen.count for seen in snapshot.observations if seen]
     decided = Plan(
-        wanted=demand.most if metrics and all(metric.known for metric in metrics) else None,
+        wanted=demand.most if metrics and known else None,
         metrics=metrics,
         backlog=max(counts) if counts and len(counts) == len(snapshot.observations) else None,
         active=active,
@@ -132,10 +145,10 @@ def _follow_triggers(
     return goal, decided, replace(memory, activity=activity, history=history, compounded=compounded)
 
 
-def _hpa_bounds(scaled_object: ScaledObject, goal: Goal, decided: Plan, floor: int) -> Bounds:
+def _hpa_bounds(scaled_object: ScaledObject, goal: Goal, floor: int) -> Bounds:
     count, least, high = goal.replicas, scaled_object.least_active, scaled_object.max_replicas
-    if count is not None and count < least and not decided.active and (held := max(count, floor)):
-        # At rest above zero. An HPA that was free to move would undo the step.
+    if count is not None and count < least and (held := max(count, floor)):
+        # Below the minimum and above zero. An HPA that was free to move would not stay there.
         return Bounds(min(held, high), min(held, high))
     steered = 0 if scaled_object.like_keda else count or 0
     return Bounds(min(max(least, steered, floor), high), high)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from jobtide.api.scaledobject.model import ScaledObject
@@ -59,8 +61,7 @@ def step(
     if count < current and not urgent:
         marked_at = now if memory.marked_at is None else min(memory.marked_at, now)
         ready_at = marked_at + (SETTLE_S if going or busy.protected else 0)
-        # Whoever took work in the meantime shows only in a reading from after that time.
-        stale = [s.next_read_at for s in snapshot.observations if drains and s and s.at < ready_at]
+        stale = list(_reads_owed(snapshot, ready_at, bool(going))) if drains else []
         if now >= ready_at and not stale:
             replicas, marked_at, memory = reachable, None, replace(memory, lowered_at=now)
         else:
@@ -73,3 +74,11 @@ def step(
         recheck_at=soonest(now, decided.recheck_at, *rechecks),
     )
     return decided, replace(memory, marked_at=marked_at)
+
+
+def _reads_owed(snapshot: Snapshot, ready_at: float, draining: bool) -> Iterator[float]:
+    """Whoever took work in the meantime shows only in a reading that reaches past that time."""
+    for seen in filter(None, snapshot.observations):
+        lag_s = seen.stale_s if draining and seen.holders is not None else 0
+        if seen.at < ready_at + lag_s:
+            yield max(seen.next_read_at, ready_at + lag_s)

@@ -21,6 +21,8 @@ class Writes(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """What jobtide has tried to write since. A write that failed may have been stored."""
     changes: Changes = ()
     overwrites: int = 0
+    answered: bool = False
+    """jobtide has set the count since the last overwrite."""
     overwritten_at: float = 0
     writer: str = ""
 
@@ -35,16 +37,20 @@ class Writes(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         return max(self.overwritten_at, self.stands_back_until) + _FORGET_AFTER_S
 
     def seen(self, replicas: int, now: float, writer: str | None = None) -> Writes:
-        """`writer` is None if the change is jobtide's own, or that of an HPA of jobtide's."""
+        """`writer` is None if the change is in order, as that of jobtide's own HPA is."""
         writes = replace(self, overwrites=0) if self.overwrites and now >= self.forgets_at else self
         if replicas == self.replicas:
             return writes
         recent = [change for change in self.changes if now < change[0] + LONGEST_PERIOD_S]
         changes = (*recent, (now, replicas - self.replicas))
         writes = replace(writes, replicas=replicas, asked=frozenset(), changes=changes)
-        if writer is None or replicas in self.asked:
+        if replicas in self.asked:
+            return replace(writes, answered=True)
+        # It takes two to fight, so changes that jobtide lets stand count as one.
+        if writer is None or (writes.overwrites and not writes.answered):
             return writes
-        return replace(writes, overwrites=writes.overwrites + 1, overwritten_at=now, writer=writer)
+        count = writes.overwrites + 1
+        return replace(writes, overwrites=count, answered=False, overwritten_at=now, writer=writer)
 
     def asking(self, replicas: int | None) -> Writes:
         return self if replicas is None else replace(self, asked=self.asked | {replicas})
