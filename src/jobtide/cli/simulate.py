@@ -10,10 +10,14 @@ import typer
 from jobtide.cli.output import echo_findings, fail
 
 if TYPE_CHECKING:
-    from jobtide.tools.simulate.simulation import TimeRange
+    from jobtide.cli.simulate_view import Result
+    from jobtide.manifests.values import Manifest
+    from jobtide.tools.simulate.choices import Choices
+    from jobtide.tools.simulate.traffic import TimeRange
 
 _CHART_SUFFIXES = (".png", ".svg", ".pdf")
 _LONGEST_S = 86_400
+_GRACE = "30s"
 
 
 def _time(text: str) -> Any:
@@ -27,9 +31,11 @@ def _count(text: str, *names: str, most: int | None = None) -> Any:
 def simulate(
     file: Annotated[
         str,
-        typer.Argument(metavar="FILE", help="A file with a ScaledJob, or - for standard input."),
+        typer.Argument(
+            metavar="FILE", help="A file with a ScaledJob or ScaledObject, or - for standard input."
+        ),
     ],
-    name: Annotated[str, typer.Option(help="Which ScaledJob, if there are several.")] = "",
+    name: Annotated[str, typer.Option(help="Which object, if there are several.")] = "",
     trigger: Annotated[
         str, typer.Option(help="Which trigger, by name or type.", show_default="the first")
     ] = "",
@@ -51,6 +57,14 @@ def simulate(
     pending: Annotated[str, _time("How long a pod is pending: a time, or a range.")] = "2s",
     boot: Annotated[str, _time("How long a worker runs before it takes a message.")] = "3s-5s",
     work: Annotated[str, _time("How long a worker needs for what it took.")] = "60s",
+    grace: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="How long a ScaledObject's pod has to finish its work once it is removed.",
+            show_default=_GRACE,
+        ),
+    ] = None,
     failure_rate: Annotated[
         float, typer.Option(help="The chance that a worker fails at its work, from 0 to 1.")
     ] = 0,
@@ -62,10 +76,11 @@ def simulate(
         ),
     ] = None,
     batch: Annotated[
-        int | None, _count("Messages that a worker takes at once, if not its share of the target.")
+        int | None,
+        _count("Messages that a worker takes at once, if not a Job's target or a replica's one."),
     ] = None,
     loop: Annotated[
-        bool, typer.Option("--loop", help="Workers go on until the queue is empty.")
+        bool, typer.Option("--loop", help="A Job's workers go on until the queue is empty.")
     ] = False,
     evidence: Annotated[
         Literal["total", "length", "tracked", "split", "counter", "named"] | None,
@@ -78,7 +93,8 @@ def simulate(
         ),
     ] = None,
     target: Annotated[
-        float | None, typer.Option(help="Messages for each Job, in place of the trigger's target.")
+        float | None,
+        typer.Option(help="Messages for each Job or replica, in place of the manifest's target."),
     ] = None,
     lag: Annotated[
         str | None, _time("How late the count is. By default, the trigger's `staleness`, or 0.")
@@ -87,7 +103,8 @@ def simulate(
         int | None, _count("Seconds between polls, in place of pollingInterval.", most=_LONGEST_S)
     ] = None,
     maximum: Annotated[
-        int | None, _count("The most Jobs, in place of maxReplicaCount.", "--max", most=10**6)
+        int | None,
+        _count("The most Jobs or replicas, in place of maxReplicaCount.", "--max", most=10**6),
     ] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same run.")] = 0,
     json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -95,26 +112,18 @@ def simulate(
         Path | None, typer.Option(metavar="FILE", help="Draw a chart, as .png, .svg or .pdf.")
     ] = None,
 ) -> None:
-    """Compare the scaling strategies on a made-up workload.
+    """Compare the ways to scale on a made-up workload.
 
-    It runs the operator's own scaling rules, with no cluster and no queue. The limits are 200,000
-    messages and 31 days.
+    It runs the operator's own scaling rules, with no cluster and no queue: a ScaledJob under each
+    strategy, and a ScaledObject in each API group, with and without the busy label. The limits are
+    200,000 messages and 31 days.
     """
-    from msgspec.structs import replace
-
-    from jobtide.cli.simulate_view import print_as_json, print_table, title
+    from jobtide.cli import simulate_view as view
     from jobtide.manifests.files import read_sources
     from jobtide.manifests.problems import SpecError
     from jobtide.tools.simulate import arrivals as make
-    from jobtide.tools.simulate.comparison import compare, gauge_for
-    from jobtide.tools.simulate.scenario import (
-        Scenario,
-        choose,
-        default_rate,
-        default_workers,
-        load,
-    )
-    from jobtide.tools.simulate.simulation import Workers
+    from jobtide.tools.simulate.choices import Choices, choose
+    from jobtide.tools.simulate.traffic import Workers
 
     if sum(given is not None for given in (burst, rate, arrivals)) > 1:
         fail("give only one of --burst, --rate and --arrivals")
@@ -136,41 +145,67 @@ def simulate(
         failure_rate=failure_rate,
         loops=loop,
     )
+    grace_s = _seconds("--grace", _GRACE if grace is None else grace)
+    times = make.bursts(burst, waves, every_s) if burst else None
+    choices = Choices(
+        trigger=trigger,
+        poll_s=poll,
+        maximum=maximum,
+        evidence=evidence,
+        target=target,
+        lag_s=None if lag is None else _seconds("--lag", lag),
+        workers=workers,
+        batch=batch,
+        keeps=worker == "keep" if worker else None,
+        times=make.read_csv(arrivals) if arrivals else times,
+        rate=rate,
+        duration_s=duration_s,
+        seed=seed,
+    )
 
     sources = read_sources([file])
     findings = [finding for source in sources for finding in source.findings]
     echo_findings(findings)
     if any(finding.severity == "error" for finding in findings):
         raise typer.Exit(2)
+    document = choose((d for source in sources for d in source.documents), name, file)
+    if grace is not None and document.kind == "ScaledJob":
+        fail("--grace is for a ScaledObject, since scaling removes no Job; leave it out")
     try:
-        document = choose((d for source in sources for d in source.documents), name, file)
-        scaled_job = load(document, trigger, poll_s=poll, maximum=maximum)
-        gauge = gauge_for(scaled_job, evidence)
-        lag_s = gauge.lag_s if lag is None else _seconds("--lag", lag)
-        gauge = replace(gauge, target=target or gauge.target, lag_s=lag_s)
-        keeps = worker == "keep" if worker else None
-        workers = default_workers(workers, scaled_job, gauge, batch=batch, keeps=keeps)
-        if arrivals:
-            times = make.read_csv(arrivals)
-        elif burst:
-            times = make.bursts(burst, waves, every_s)
+        if document.kind == "ScaledJob":
+            result = _simulate_job(document.manifest, choices)
         else:
-            rate = rate or default_rate(scaled_job, workers, duration_s)
-            times = make.stream(rate, duration_s, seed)
-        scenario = Scenario(scaled_job, gauge, workers, times, seed)
-        runs = compare(scenario, evidence)
+            result = _simulate_object(document.manifest, choices, grace_s)
     except SpecError as error:
         echo_findings(map(document.finding, error.problems))
         raise typer.Exit(2) from None
 
-    (print_as_json if json else print_table)(scenario, [run.outcome for run in runs])
+    (view.print_as_json if json else view.print_table)(result)
     if chart:
         from jobtide.tools.simulate.chart import draw
 
         try:
-            draw(runs, title(scenario), chart)
+            draw(result.panels, result.title, result.line, chart)
         except OSError as error:
             fail(f"{chart}: {error.strerror}")
+
+
+def _simulate_job(manifest: Manifest, choices: Choices) -> Result:
+    from jobtide.cli.simulate_view import job_result
+    from jobtide.tools.simulate.scaledjob.comparison import compare
+    from jobtide.tools.simulate.scaledjob.scenario import scenario_of
+
+    scenario = scenario_of(manifest, choices)
+    return job_result(scenario, compare(scenario, choices.evidence))
+
+
+def _simulate_object(manifest: Manifest, choices: Choices, grace_s: float) -> Result:
+    from jobtide.cli.simulate_view import object_result
+    from jobtide.tools.simulate.scaledobject.comparison import compare
+    from jobtide.tools.simulate.scaledobject.scenario import scenario_of
+
+    scenario = scenario_of(manifest, choices, grace_s)
+    return object_result(scenario, compare(scenario))
 
 
 def _check_chart(path: Path) -> None:

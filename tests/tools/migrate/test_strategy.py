@@ -9,7 +9,8 @@ from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.scaledjob.usage import spec_under
 from jobtide.tools.simulate.gauges import gauge_of
 from jobtide.tools.simulate.queue import Message
-from jobtide.tools.simulate.simulation import Simulation, Workers
+from jobtide.tools.simulate.scaledjob.simulation import Simulation
+from jobtide.tools.simulate.traffic import Workers
 from jobtide.triggers.catalog import trigger_types
 from tests.scaledjob.planner.kit import decide, running, total
 from tests.scalers.harness import harnesses

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.tools.simulate.arrivals import bursts, stream
 from jobtide.tools.simulate.queue import Gauge
-from jobtide.tools.simulate.simulation import Simulation, Workers
+from jobtide.tools.simulate.scaledjob.simulation import Simulation
+from jobtide.tools.simulate.traffic import Workers
 from tests.support import manifests
 
 EVIDENCE = ("tracked", "length", "total", "split", "counter", "named")

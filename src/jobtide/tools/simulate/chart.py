@@ -1,4 +1,4 @@
-"""Backlog and Jobs over time, one panel for each strategy. Needs the extra `plot`."""
+"""Backlog and Jobs or pods over time, one panel for each run. Needs the extra `plot`."""
 
 from __future__ import annotations
 
@@ -8,27 +8,24 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from jobtide.tools.simulate.comparison import Run
+from jobtide.tools.simulate.traffic import Timeline
 
 _UNITS = ((3600, "hours"), (60, "minutes"), (1, "seconds"))
-_WAITING, _JOBS = "#e69f00", "#0072b2"
+_WAITING, _LINE = "#e69f00", "#0072b2"
 
 
-def draw(runs: Sequence[Run], title: str, path: Path) -> None:
-    """The format follows the suffix. Raises OSError."""
-    end_s = max(run.timeline[-1][0] for run in runs) * 1.02 or 1
+def draw(runs: Sequence[tuple[str, str, Timeline]], title: str, line: str, path: Path) -> None:
+    """Each run has a name and a summary. The format follows the suffix. Raises OSError."""
+    end_s = max(timeline[-1][0] for *_, timeline in runs) * 1.02 or 1
     unit_s, unit = next((pair for pair in _UNITS if end_s >= 5 * pair[0]), _UNITS[-1])
     figure = Figure(figsize=(8, 1 + 1.2 * len(runs)), layout="constrained")
     panels = figure.subplots(len(runs), sharex=True, sharey=True, squeeze=False)[:, 0]
-    for panel, run in zip(panels, runs, strict=True):
-        times, waiting, jobs = zip(*run.timeline, (end_s, *run.timeline[-1][1:]), strict=True)
+    for panel, (name, summary, timeline) in zip(panels, runs, strict=True):
+        times, waiting, size = zip(*timeline, (end_s, *timeline[-1][1:]), strict=True)
         at = [time / unit_s for time in times]
         panel.fill_between(at, waiting, step="post", color=_WAITING, lw=0, label="messages waiting")
-        panel.step(at, jobs, where="post", color=_JOBS, lw=1.4, label="unfinished Jobs")
-        outcome = run.outcome
-        wait = "endless" if outcome.wait_p95_seconds is None else f"{outcome.wait_p95_seconds:g} s"
-        panel.set_title(outcome.strategy, loc="left", fontsize=10, fontweight="bold")
-        summary = f"{outcome.jobs:,} Jobs, {outcome.stranded:,} stranded, p95 wait {wait}"
+        panel.step(at, size, where="post", color=_LINE, lw=1.4, label=line)
+        panel.set_title(name, loc="left", fontsize=10, fontweight="bold")
         panel.set_title(summary, loc="right", fontsize=9)
         panel.spines[["top", "right"]].set_visible(False)
         panel.yaxis.set_major_locator(MaxNLocator(3, integer=True))

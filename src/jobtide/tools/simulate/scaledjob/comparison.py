@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -12,11 +11,10 @@ from msgspec.structs import replace
 from jobtide.api.groups import Strategy
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.decision import Plan
-from jobtide.scaledjob.usage import spec_under
-from jobtide.tools.simulate.gauges import gauge_of
-from jobtide.tools.simulate.queue import Evidence, Gauge
-from jobtide.tools.simulate.scenario import Scenario
-from jobtide.tools.simulate.simulation import Simulation
+from jobtide.tools.simulate.queue import Evidence
+from jobtide.tools.simulate.scaledjob.scenario import Scenario, gauge_for
+from jobtide.tools.simulate.scaledjob.simulation import Simulation
+from jobtide.tools.simulate.traffic import Timeline
 
 _STRATEGIES: tuple[Strategy, ...] = ("exact", "default", "accurate", "eager", "custom")
 
@@ -24,8 +22,6 @@ _STRATEGIES: tuple[Strategy, ...] = ("exact", "default", "accurate", "eager", "c
 _CUSTOM_FRACTION = 0.5
 # Longer than the longest backoff, so that a run is given up only when it is going nowhere.
 _STALL_S = 600
-# A backlog that the maximum would take years to clear is reported as unfinished instead.
-_LONGEST_DRAIN_S = 86_400
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -48,13 +44,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 class Run(msgspec.Struct, frozen=True):
     outcome: Outcome
-    timeline: list[tuple[float, int, int]]
-    """Each change: the time, the waiting messages and the unfinished Jobs."""
-
-
-def gauge_for(scaled_job: ScaledJob, evidence: Evidence | None) -> Gauge:
-    """What the first trigger reports, which may depend on the strategy. Raises SpecError."""
-    return gauge_of(spec_under(scaled_job.triggers[0], scaled_job.scaling), evidence)
+    timeline: Timeline
 
 
 def compare(scenario: Scenario, evidence: Evidence | None) -> list[Run]:
@@ -88,31 +78,18 @@ def _run(scenario: Scenario) -> Run:
     simulation = Simulation(scenario.scaled_job, [scenario.gauge], workers, scenario.seed)
     clock, cluster, queue = simulation.clock, simulation.cluster, simulation.queues[0]
     scaling = scenario.scaled_job.scaling
-    timeline = [(0.0, 0, 0)]
+    timeline = simulation.record(lambda: cluster.unfinished)
     full_at = [-math.inf]
-
-    def sample() -> None:
-        state = len(queue.waiting), cluster.unfinished
-        if state != timeline[-1][1:]:
-            timeline.append((clock.now, *state))
 
     def planned(plan: Plan) -> None:
         if plan.slots.total + len(plan.create) >= scaling.max_replicas:
             full_at.append(clock.now)
 
-    clock.on_event, simulation.operator.planned = sample, planned
+    simulation.operator.planned = planned
     simulation.send(arrivals)
-    clock.run_until(arrivals[-1])
     expected_wait_s = scenario.expected_wait_s
     stall_s = _STALL_S + expected_wait_s + scaling.startup_grace_s + workers.work_s[1]
-    settled, settled_at = 0, clock.now
-    give_up_at = clock.now + _LONGEST_DRAIN_S + workers.work_s[1]
-    while clock.now < min(settled_at + stall_s, give_up_at):
-        if settled < simulation.done + simulation.lost:
-            settled, settled_at = simulation.done + simulation.lost, clock.now
-        if settled == len(arrivals) and cluster.unfinished <= len(queue.blocked):
-            break
-        clock.run_until(clock.now + max(1, workers.work_s[0] / 100))
+    simulation.run_out(lambda: cluster.unfinished <= len(queue.blocked), stall_s)
 
     def stranded(arrived_at: float, until: float) -> bool:
         last_full_at = full_at[bisect.bisect_right(full_at, until) - 1]
@@ -121,14 +98,14 @@ def _run(scenario: Scenario) -> Run:
     takes = [
         (m.arrived_at, math.inf if m.taken_at is None else m.taken_at) for m in simulation.messages
     ]
-    waits = sorted(taken_at - arrived_at for arrived_at, taken_at in takes)
+    median, high, longest = simulation.wait_percentiles()
     outcome = Outcome(
         strategy=scaling.strategy,
         jobs=cluster.created,
         jobs_per_message=round(cluster.created / len(arrivals), 3),
-        wait_p50_seconds=_percentile(waits, 0.5),
-        wait_p95_seconds=_percentile(waits, 0.95),
-        wait_max_seconds=_percentile(waits, 1),
+        wait_p50_seconds=median,
+        wait_p95_seconds=high,
+        wait_max_seconds=longest,
         stranded=sum(stranded(at, min(taken_at, clock.now)) for at, taken_at in takes),
         unfinished=len(arrivals) - simulation.done,
         idle_pod_seconds=round(cluster.running.seconds() - simulation.working.seconds(), 1),
@@ -136,8 +113,3 @@ def _run(scenario: Scenario) -> Run:
         reached_maximum=len(full_at) > 1,
     )
     return Run(outcome, timeline)
-
-
-def _percentile(ordered: Sequence[float], fraction: float) -> float | None:
-    value = ordered[math.ceil(len(ordered) * fraction) - 1]
-    return round(value, 1) if value < math.inf else None

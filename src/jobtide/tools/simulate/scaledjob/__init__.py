@@ -1,0 +1,1 @@
+"""Simulate a ScaledJob under each strategy."""

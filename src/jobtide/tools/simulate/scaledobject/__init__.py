@@ -1,0 +1,1 @@
+"""Simulate a ScaledObject in each group, with and without the busy label."""
