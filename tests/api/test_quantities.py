@@ -23,6 +23,7 @@ from jobtide.api.quantities import parse_quantity, quantity
         ("1.5Gi", 3 * 2**29),
         (0.00001, 1e-5),
         (4, 4),
+        ("1e999", float("inf")),
     ],
 )
 def test_a_quantity_is_read_as_kubernetes_reads_it(text, number):
@@ -31,10 +32,10 @@ def test_a_quantity_is_read_as_kubernetes_reads_it(text, number):
 
 @pytest.mark.parametrize(
     "text",
-    ["", ".", "m", "1 ", "1K", "1ki", "1GB", "1e3Ki", "1_0", "٣", "nan", "1e999", "1" * 101, True],
+    ["", ".", "m", "1 ", "1K", "1ki", "1GB", "1e3Ki", "1_0", "٣", "nan", "1" * 101, True],
 )
 def test_anything_else_is_refused(text):
-    with pytest.raises(ValueError, match=r"not a quantity|too large"):
+    with pytest.raises(ValueError, match="not a quantity"):
         parse_quantity(text)
 
 

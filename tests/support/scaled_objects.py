@@ -45,6 +45,25 @@ def annotated(annotations):
     return {"metadata": {"annotations": annotations}}
 
 
+def autoscaler(name="old", target="work", **metadata):
+    reference = {"apiVersion": "apps/v1", "kind": "Deployment", "name": target}
+    return {
+        "apiVersion": "autoscaling/v2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": name} | metadata,
+        "spec": {"scaleTargetRef": reference, "maxReplicas": 3},
+    }
+
+
+def limit_range(**requests):
+    return {
+        "apiVersion": "v1",
+        "kind": "LimitRange",
+        "metadata": {"name": "defaults"},
+        "spec": {"limits": [{"type": "Container", "defaultRequest": requests}]},
+    }
+
+
 ACCEPTED = {
     "nothing but a target and a trigger": {},
     "every count": {"minReplicaCount": 2, "maxReplicaCount": 2, "idleReplicaCount": 0},

@@ -21,7 +21,7 @@ PENDING = {"stream": "entries", "consumerGroup": "workers"}
         ("redis", {}, Scaling(), []),
         ("redis-streams", {"stream": "entries"}, Scaling(strategy="default"), []),
         ("redis-streams", {"stream": "entries"}, Scaling(strategy="accurate"), ["the same work"]),
-        ("redis-streams", PENDING, Scaling(strategy="default"), ["no Job starts from zero"]),
+        ("redis-streams", PENDING, Scaling(strategy="default"), ["none starts from zero"]),
         ("redis-streams", PENDING, Scaling(), []),
     ],
 )

@@ -38,7 +38,7 @@ def run(
     """Run ScaledJobs as processes on this machine.
 
     Saving a file rolls out the change. The first Ctrl-C waits for running Jobs to finish, and the
-    second terminates them.
+    second terminates them. ScaledObjects need a cluster, and are ignored.
     """
     import asyncio
 

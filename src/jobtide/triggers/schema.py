@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from jobtide.triggers.binding import QUIET_KEYS
 from jobtide.triggers.catalog import load
-from jobtide.triggers.settings import A, Duration, Field, all_fields, unwrap
+from jobtide.triggers.settings import A, Duration, Field, Role, all_fields, unwrap
 from jobtide.triggers.values import BOOLEANS, NUMBER, WHOLE
 
 _BOOLEAN = {"enum": [True, False, *BOOLEANS, ""]}
@@ -15,12 +15,11 @@ _SCALAR = {"type": ["string", "number", "boolean"]}
 
 
 def metadata_schema(trigger_type: str) -> dict[str, Any]:
-    """Unknown keys pass, since jobtide only warns of them."""
+    """Unknown keys pass, since jobtide only warns of them. See also `target_schema`."""
     properties: dict[str, Any] = dict.fromkeys(QUIET_KEYS, _SCALAR)
     properties["includesHeld"] = _BOOLEAN | {
         "description": "Whether the count includes work that a worker has taken."
     }
-    required = []
     for field in all_fields(load(trigger_type).settings_type):
         for name in field.metadata_names:
             properties[name] = (
@@ -31,9 +30,21 @@ def metadata_schema(trigger_type: str) -> dict[str, Any]:
                     "description": f"The worker's variable that holds {field.names[0]}.",
                 }
             )
-        if field.required and A not in field.key.places:
-            required.append({"anyOf": [{"required": [name]} for name in field.metadata_names]})
-    return {"type": "object", "properties": properties} | ({"allOf": required} if required else {})
+    return {"type": "object", "properties": properties} | _required(trigger_type, targets=False)
+
+
+def target_schema(trigger_type: str) -> dict[str, Any]:
+    """What the metadata must also have, unless a formula takes the place of its target."""
+    return _required(trigger_type, targets=True)
+
+
+def _required(trigger_type: str, *, targets: bool) -> dict[str, Any]:
+    required = [
+        {"anyOf": [{"required": [name]} for name in field.metadata_names]}
+        for field in all_fields(load(trigger_type).settings_type)
+        if field.required and A not in field.key.places and (field.role is Role.TARGET) == targets
+    ]
+    return {"allOf": required} if required else {}
 
 
 def _value(field: Field) -> dict[str, Any]:

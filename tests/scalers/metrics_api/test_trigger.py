@@ -198,7 +198,7 @@ async def test_a_pod_counts_once_by_the_first_of_its_addresses_that_answers(trig
         ("sum", 1e308, sys.float_info.max),
         ("average", 1e308, 1e308),
         ("max", 10**400, sys.float_info.max),
-        ("max", "1e308k", sys.float_info.max),
+        ("max", "1e311", sys.float_info.max),
     ],
 )
 async def test_a_count_too_large_to_hold_is_the_largest(triggers, serve, how, number, want):

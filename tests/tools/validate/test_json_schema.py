@@ -6,9 +6,11 @@ import pytest
 from tests.support.cli import jobtide
 from tests.support.examples import ROOT, each_example
 from tests.support.manifests import job, redis_trigger, scaled_job
+from tests.support.scaled_objects import CPU, QUEUE, changed, formula
 
 PUBLISHED = (ROOT / "schema" / "jobtide.json").read_text()
 VALIDATOR = jsonschema.Draft7Validator(json.loads(PUBLISHED))
+UNTARGETED = {"type": "prometheus", "metadata": {"serverAddress": "http://a.b", "query": "up"}}
 
 
 def test_the_published_schema_is_current():
@@ -30,6 +32,10 @@ def test_other_kinds_pass():
     VALIDATOR.validate(job())
 
 
+def test_a_scaled_object_takes_cpu_and_with_a_formula_needs_no_other_target():
+    VALIDATOR.validate(changed(triggers=[CPU, QUEUE, UNTARGETED], **formula()))
+
+
 @pytest.mark.parametrize(
     ("manifest", "path"),
     [
@@ -39,6 +45,13 @@ def test_other_kinds_pass():
         (scaled_job(container={"comand": []}), "$.spec.jobTargetRef.template.spec.containers[0]"),
         (scaled_job(redis_trigger(listLength="x")), "$.spec.triggers[0].metadata.listLength"),
         (scaled_job(redis_trigger(listName=None)), "$.spec.triggers[0].metadata"),
+        (scaled_job(UNTARGETED), "$.spec.triggers[0].metadata"),
+        (changed(triggers=[UNTARGETED]), "$.spec.triggers[0].metadata"),
+        (changed(name="a" * 64), "$.metadata.name"),
+        (changed(maxReplicas=1), "$.spec"),
+        (changed(triggers=[redis_trigger(listName=None)]), "$.spec.triggers[0].metadata"),
+        (changed(triggers=[CPU | {"metricType": "Value"}]), "$.spec.triggers[0].metricType"),
+        (changed(triggers=[CPU | {"metadata": {}}]), "$.spec.triggers[0].metadata"),
     ],
 )
 def test_it_points_at_a_fault(manifest, path):

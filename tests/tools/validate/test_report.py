@@ -254,7 +254,7 @@ def test_references_and_strategies_are_checked(manifests, severity, field, words
             ),
             secret("k"),
         ],
-        [{"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "spec": {"anything": 1}}],
+        [{"apiVersion": "http.keda.sh/v1alpha1", "kind": "HTTPScaledObject", "spec": {"any": 1}}],
     ],
 )
 def test_sound_manifests_pass_in_silence(manifests):
@@ -292,7 +292,7 @@ def test_lists_under_sum_are_told_that_one_may_hold_the_work_of_the_other():
 
 def test_pending_entries_alone_get_the_warning_when_includes_held_hides_the_lag():
     found = findings(scaled_job(stream(includesHeld=True)))
-    assert_only(found, "warning", f"{TRIGGER}.metadata.consumerGroup", "no Job starts from zero")
+    assert_only(found, "warning", f"{TRIGGER}.metadata.consumerGroup", "none starts from zero")
 
 
 def test_the_namespace_option_places_objects_that_name_none():

@@ -191,7 +191,7 @@ def _check_tolerances(behavior: Behavior, check: Checker) -> None:
     for key, rules in (("scaleUp", behavior.scale_up), ("scaleDown", behavior.scale_down)):
         if rules and rules.tolerance is not None:
             try:
-                is_valid = parse_quantity(rules.tolerance) >= 0
+                is_valid = 0 <= parse_quantity(rules.tolerance) < math.inf
             except ValueError:
                 is_valid = False
             if not is_valid:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -110,6 +111,6 @@ def _resource(spec: TriggerSpec, fields: MetricTriggerFields, check: Checker) ->
 
 def _is_positive(amount: object) -> bool:
     try:
-        return parse_quantity(str(amount).strip()) > 0
+        return 0 < parse_quantity(str(amount).strip()) < math.inf
     except ValueError:
         return False

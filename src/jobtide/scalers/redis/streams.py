@@ -49,7 +49,7 @@ class StreamSettings(RedisSettings, frozen=True, kw_only=True):
         if self.consumer_group and not self.lag_count:
             yield Problem(
                 "consumerGroup",
-                "counts only entries that a worker holds, so no Job starts from zero; set lagCount",
+                "counts only entries that a worker holds, so none starts from zero; set lagCount",
             )
 
     def warnings(self) -> Iterator[Problem]:

@@ -16,9 +16,8 @@ from jobtide.auth.environment import one_variable
 from jobtide.manifests.fields import Checker
 from jobtide.manifests.files import Document
 from jobtide.manifests.placeholders import has_placeholder
-from jobtide.manifests.values import text_at
 from jobtide.tools.validate.inventory import Inventory
-from jobtide.tools.validate.pod import container_of
+from jobtide.tools.validate.pod import container_of, worker_name
 from jobtide.triggers.binding import Bound, bind
 from jobtide.triggers.catalog import load
 
@@ -77,7 +76,7 @@ class FileCredentials:
         return ""
 
     async def env(self, name: str) -> str:
-        container = text_at(self._user.manifest, "spec.envSourceContainerName")
+        container = worker_name(self._user.manifest)
         metadata = self._trigger.metadata
         key = next((k for k in metadata if k.endswith("FromEnv") and metadata[k] == name), "")
         # The name is not shown: people put the secret itself there.
@@ -99,7 +98,7 @@ class FileCredentials:
         async def find(source: ObjectKey, key: str) -> str | None:
             return self._value(self._user, source.kind, source.name, key)
 
-        worker = container_of(self._user.manifest, container_name)
+        worker = container_of(self._inventory.pod(self._user), container_name)
         try:
             return await one_variable(name, "", worker, find) if worker else None
         except AuthError:

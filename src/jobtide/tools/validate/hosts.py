@@ -29,7 +29,7 @@ class HostUse(msgspec.Struct):
     hosts: set[str] = msgspec.field(default_factory=set)
     has_unknown_host: bool = False
     has_users_host: bool = False
-    """Whether a ScaledJob names some host, and not the object itself."""
+    """Whether a user names some host, and not the object itself."""
     _advice: set[str] = msgspec.field(default_factory=set)
 
     def add(self, trigger: TriggerSpec, hosts: Iterable[str]) -> None:
@@ -126,6 +126,6 @@ def _unlimited(document: Document, use: HostUse) -> Problem:
     grant = f"{{clusterAuthentications: [{document.name}], hosts: {json.dumps(hosts)}}}"
     return Problem(
         "spec",
-        f"the operator sends these values to no host that a ScaledJob names; add {lines}{unknown},"
+        f"the operator sends these values to no host that a ScaledJob or ScaledObject names; add {lines}{unknown},"
         f" or the grant `{grant}` to the operator's policy{use.advice}",
     )

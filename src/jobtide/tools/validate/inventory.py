@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 from jobtide.api.groups import KEDA
+from jobtide.api.scaledobject.model import Target, target_named
 from jobtide.api.triggers import AuthRef
 from jobtide.manifests.files import Document
-from jobtide.manifests.values import mapping_at
+from jobtide.manifests.values import Manifest, mapping_at, text_at
 
 OPERATOR_NAMESPACES = ("jobtide", "keda")
 """Where the operator usually runs, and so where a ClusterTriggerAuthentication's Secrets are."""
@@ -25,8 +26,13 @@ class Inventory:
     def __init__(self, documents: Iterable[Document], namespace: str) -> None:
         self._namespace = namespace
         self._named: dict[tuple[str, str, str], list[Document]] = defaultdict(list)
+        self._kinds: dict[tuple[str, str], list[Document]] = defaultdict(list)
+        self._scaled: set[tuple[str, str, str]] = set()
         for document in documents:
             self._named[document.group, document.kind, document.name].append(document)
+            self._kinds[document.group, document.kind].append(document)
+            if mapping_at(document.manifest, "spec.scaleTargetRef"):
+                self._scaled.add(target_of(document.manifest).key)
 
     def namespace_of(self, document: Document) -> str:
         return "" if document.kind in _CLUSTER_WIDE else document.namespace or self._namespace
@@ -43,16 +49,33 @@ class Inventory:
         found = self._own(
             user, [d for g in groups for d in self._visible(user, ref.kind, ref.name, g)]
         )
-        rivals = (d for d in found if d.group == found[0].group)
-        return found[0] if found and all(d.manifest == found[0].manifest for d in rivals) else None
+        return _only([document for document in found if document.group == found[0].group])
+
+    def target(self, user: Document) -> Document | None:
+        """What a ScaledObject or an HPA scales. None too if it may be one of several."""
+        group, kind, name = target_of(user.manifest).key
+        return _only(self._own(user, self._visible(user, kind, name, group)))
+
+    def is_scaled(self, workload: Document) -> bool:
+        return (workload.group, workload.kind, workload.name) in self._scaled
+
+    def pod(self, user: Document) -> Manifest:
+        """The pod spec of a ScaledJob's Jobs or a ScaledObject's target. Empty if it is unknown."""
+        if user.kind != "ScaledObject":
+            return mapping_at(user.manifest, "spec.jobTargetRef.template.spec")
+        target = self.target(user)
+        return mapping_at(target and target.manifest, "spec.template.spec")
+
+    def beside(self, user: Document, group: str, kind: str) -> list[Document]:
+        """All of a kind that may be in the user's namespace."""
+        return self._in_reach(user, self._kinds.get((group, kind), ()))
 
     def _visible(self, user: Document, kind: str, name: str, group: str = "") -> list[Document]:
+        return self._in_reach(user, self._named.get((group, kind, name), ()))
+
+    def _in_reach(self, user: Document, documents: Iterable[Document]) -> list[Document]:
         own = self.namespace_of(user)
-        return [
-            document
-            for document in self._named.get((group, kind, name), ())
-            if not own or self.namespace_of(document) in ("", own)
-        ]
+        return [each for each in documents if not own or self.namespace_of(each) in ("", own)]
 
     def _own(self, user: Document, found: list[Document]) -> list[Document]:
         """A folder may hold several environments, whose objects have the same names.
@@ -94,6 +117,16 @@ class Inventory:
         own = self.namespace_of(document)
         first = next(other for other in same_name if self.namespace_of(other) == own)
         return None if first is document else first
+
+
+def target_of(scaler: Manifest) -> Target:
+    """That of a ScaledObject or an HPA, which may be malformed."""
+    keys = ("apiVersion", "kind", "name")
+    return target_named(*(text_at(scaler, f"spec.scaleTargetRef.{key}") for key in keys))
+
+
+def _only(found: list[Document]) -> Document | None:
+    return found[0] if found and all(d.manifest == found[0].manifest for d in found) else None
 
 
 def _nearest(origin: str, files: set[str]) -> set[str]:

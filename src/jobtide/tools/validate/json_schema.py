@@ -8,11 +8,12 @@ import msgspec
 
 from jobtide.api.common import MAX_NAME_LENGTH
 from jobtide.api.groups import GROUPS
+from jobtide.api.scaledobject.triggers import RESOURCES
 from jobtide.manifests.shapes import ANY, Shape
 from jobtide.manifests.values import Manifest
 from jobtide.tools.validate.shapes import SPECS, manifest_shape
 from jobtide.triggers.catalog import trigger_types
-from jobtide.triggers.schema import metadata_schema
+from jobtide.triggers.schema import metadata_schema, target_schema
 
 _REF = "#/definitions/{name}"
 _TYPES = {
@@ -22,6 +23,19 @@ _TYPES = {
     int: "integer",
     float: "number",
     bool: "boolean",
+}
+_RESOURCE = {
+    "metricType": {"enum": ["Utilization", "AverageValue"]},
+    "metadata": {
+        "properties": {
+            "value": {
+                "type": ["string", "number"],
+                "description": "A percentage of the request, or with AverageValue a quantity.",
+            },
+            "containerName": {"type": "string", "description": "Measure only this container."},
+        },
+        "required": ["value"],
+    },
 }
 
 
@@ -33,12 +47,7 @@ def json_schema() -> Manifest:
     root = manifest_shape("ScaledJob").fields
     job_spec = _schema(root["spec"].fields["jobTargetRef"], definitions)
     definitions["SpecFields"]["properties"]["jobTargetRef"] = job_spec
-    trigger = definitions["TriggerFields"]
-    # Examples, not an enum, because other packages add types.
-    trigger["properties"]["type"]["examples"] = trigger_types()
-    trigger["allOf"] = [
-        _when("type", name, {"metadata": metadata_schema(name)}) for name in trigger_types()
-    ]
+    _add_trigger_types(definitions)
     header = {
         "apiVersion": {"enum": [group.api_version for group in GROUPS.values()]},
         "metadata": _schema(root["metadata"], definitions),
@@ -53,9 +62,36 @@ def json_schema() -> Manifest:
                 _when("kind", kind, header | {"spec": spec}, required=[*header, "spec"])
                 for kind, spec in zip(SPECS, specs, strict=True)
             ),
-            _when("kind", "ScaledJob", short_name),
+            *(_when("kind", kind, short_name) for kind in ("ScaledJob", "ScaledObject")),
         ],
         "definitions": dict(sorted(definitions.items())),
+    }
+
+
+def _add_trigger_types(definitions: Manifest) -> None:
+    types = trigger_types()
+    keys, targets = ({"$ref": _REF.format(name=name)} for name in ("TriggerKeys", "TriggerTargets"))
+    definitions["TriggerKeys"] = {
+        "allOf": [_when("type", name, {"metadata": metadata_schema(name)}) for name in types]
+    }
+    definitions["TriggerTargets"] = {
+        "allOf": [_when("type", t, {"metadata": need}) for t in types if (need := target_schema(t))]
+    }
+    of_job, of_object = definitions["TriggerFields"], definitions["MetricTriggerFields"]
+    # Examples, not an enum, because other packages add types.
+    of_job["properties"]["type"]["examples"] = types
+    of_object["properties"]["type"]["examples"] = sorted([*types, *RESOURCES])
+    of_job["allOf"] = [keys, targets]
+    of_object["allOf"] = [
+        keys,
+        *(_when("type", name, _RESOURCE, required=list(_RESOURCE)) for name in RESOURCES),
+    ]
+    has_formula: Manifest = {"type": "string", "minLength": 1}
+    for key in ("formula", "scalingModifiers", "advanced"):
+        has_formula = {"type": "object", "properties": {key: has_formula}, "required": [key]}
+    definitions["ScaledObjectFields"] |= {
+        "if": has_formula,
+        "else": {"properties": {"triggers": {"items": targets}}},
     }
 
 

@@ -1,4 +1,4 @@
-"""A ScaledJob's pod template, and the faults in one whose fields are each well formed."""
+"""The worker's container, and the faults in a Job's pod whose fields are each well formed."""
 
 from __future__ import annotations
 
@@ -11,9 +11,15 @@ from jobtide.manifests.values import Manifest, entries, mapping_at, text_at
 POD = "spec.jobTargetRef.template.spec"
 
 
-def container_of(manifest: Manifest, name: str) -> Manifest | None:
+def worker_name(manifest: Manifest) -> str:
+    """The container whose variables the triggers read. Empty for the first."""
+    parent = "spec.scaleTargetRef" if manifest["kind"] == "ScaledObject" else "spec"
+    return text_at(manifest, f"{parent}.envSourceContainerName")
+
+
+def container_of(pod: Manifest, name: str) -> Manifest | None:
     """The container of that name, or with no name the first."""
-    containers = (each for _, each in entries(manifest, "", f"{POD}.containers"))
+    containers = (each for _, each in entries(pod, "", "containers"))
     return next((each for each in containers if name in ("", each.get("name"))), None)
 
 

@@ -11,7 +11,7 @@ from jobtide.manifests.files import Document
 from jobtide.manifests.values import Manifest, entries, mapping_at, text_at
 from jobtide.tools.validate.hosts import further_hosts
 from jobtide.tools.validate.inventory import Inventory
-from jobtide.tools.validate.pod import POD, container_of
+from jobtide.tools.validate.pod import POD, container_of, worker_name
 from jobtide.triggers.catalog import load
 from jobtide.triggers.check import check_trigger, named_hosts
 from jobtide.triggers.settings import A, E, all_fields
@@ -102,8 +102,8 @@ class ReferenceCheck:
 
     def _variables(self) -> set[str] | None:
         """The names in the worker's environment, or None if they are not all known."""
-        manifest = self._document.manifest
-        worker = container_of(manifest, text_at(manifest, "spec.envSourceContainerName"))
+        user = self._document
+        worker = container_of(self._inventory.pod(user), worker_name(user.manifest))
         if worker is None:
             return None
         names = {text_at(variable, "name") for _, variable in entries(worker, "", "env")}

@@ -6,12 +6,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
-from jobtide.api.common import trigger_spec
+from jobtide.api.common import CommonTriggerFields, trigger_spec
 from jobtide.api.groups import GROUPS, JOBTIDE, KEDA, KEDA_V1
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.scaledjob.parse import check_scaled_job
-from jobtide.api.scaledjob.schema import TriggerFields
+from jobtide.api.scaledobject.model import ScaledObject
+from jobtide.api.scaledobject.parse import check_scaled_object
+from jobtide.api.scaledobject.triggers import RESOURCES
 from jobtide.api.triggers import TriggerSpec
 from jobtide.manifests.fields import REQUIRED, Checker, nearest, shown
 from jobtide.manifests.files import Document, Finding, SourceFile
@@ -23,10 +26,15 @@ from jobtide.tools.validate.inventory import Inventory
 from jobtide.tools.validate.pod import pod_errors
 from jobtide.tools.validate.references import ReferenceCheck
 from jobtide.tools.validate.shapes import SPECS
-from jobtide.tools.validate.strategy import check_strategy
+from jobtide.tools.validate.strategy import check_activation, check_strategy
 from jobtide.tools.validate.structure import StructureCheck
+from jobtide.tools.validate.targets import check_target
 from jobtide.triggers.check import check_trigger
 
+_NOT_LOCAL = (
+    "`jobtide run` runs only ScaledJobs, and ignores this; a ScaledObject scales a workload in a"
+    " cluster, so apply it to one that has the operator"
+)
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
 
@@ -42,6 +50,8 @@ class Checked(Checker):
         """Whether jobtide has this `apiVersion` and `kind`."""
         self.scaled_job: ScaledJob | None = None
         """Set only for a ScaledJob that is sound enough to make a Job from."""
+        self.scaled_object: ScaledObject | None = None
+        """Set only for a ScaledObject whose own fields are sound."""
         self.triggers: list[TriggerSpec] = []
         """Those whose type is installed."""
 
@@ -90,13 +100,9 @@ def validate_sources(
 
 def _is_ours(document: Document) -> bool:
     if document.group == KEDA_V1:
-        return document.kind == "ScaledJob" or _is_v1_job(document)
-    if document.kind.lower() in map(str.lower, SPECS):
-        return True
-    if document.group == KEDA.name:
-        # KEDA's only other kind. Any other word is a slip, which must not pass unchecked.
-        return document.kind != "ScaledObject" or _is_v1_job(document)
-    return document.group == JOBTIDE.name
+        return document.kind in ("ScaledJob", "ScaledObject")
+    # Any other word in these groups is a slip, which must not pass unchecked.
+    return document.kind.lower() in map(str.lower, SPECS) or document.group in GROUPS
 
 
 def _is_v1_job(document: Document) -> bool:
@@ -116,9 +122,12 @@ def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
     if _is_v1_job(document):
         fix = "run `jobtide migrate` on it" if document.group == KEDA_V1 else "use ScaledJob"
         check.error("kind", f"this is how KEDA v1 wrote a ScaledJob; {fix}")
+    elif local and document.kind == "ScaledObject":
+        check.warn("kind", _NOT_LOCAL)
+    elif (document.group, document.kind) == (KEDA_V1, "ScaledObject"):
+        check.error("apiVersion", "this is how KEDA v1 wrote it; run `jobtide migrate` on it")
     elif document.kind not in SPECS:
-        kinds = [*SPECS, "ScaledObject"] if document.group == KEDA.name else list(SPECS)
-        fix = nearest(document.kind, kinds) or f"; use one of {', '.join(kinds)}"
+        fix = nearest(document.kind, SPECS) or f"; use one of {', '.join(SPECS)}"
         check.error("kind", f"got {shown(document.kind)}{fix}")
     elif manifest["apiVersion"] not in versions:
         check.error(
@@ -129,10 +138,12 @@ def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
         references = ReferenceCheck(document, inventory, check)
         if document.kind == "ScaledJob":
             _check_scaled_job(check, references, local)
-            for trigger in check.triggers:
-                check_connection(document, trigger, inventory, check, local=local)
+        elif document.kind == "ScaledObject":
+            _check_scaled_object(check, references, inventory)
         else:
             _check_authentication(check, references)
+        for trigger in check.triggers:
+            check_connection(document, trigger, inventory, check, local=local)
         _check_name(check, inventory)
     return check
 
@@ -183,20 +194,38 @@ def _check_scaled_job(check: Checked, references: ReferenceCheck, local: bool) -
     _check_structure(check)
     check.errors.extend(pod_errors(manifest, local=local))
     references.check_environment()
-    for trigger in readable_triggers(manifest):
+    _check_triggers(check, references, local)
+    if scaled_job:
+        for trigger in check.triggers:
+            check_strategy(scaled_job, trigger, check)
+
+
+def _check_scaled_object(check: Checked, references: ReferenceCheck, inventory: Inventory) -> None:
+    scaled_object = check_scaled_object(check.document.manifest, check)
+    check.scaled_object = None if check.errors else scaled_object
+    _check_structure(check)
+    _check_triggers(check, references, local=False)
+    if scaled_object:
+        check.warnings.extend(scaled_object.notes if check.scaled_object else ())
+        check_activation(scaled_object, check.triggers, check)
+        check_target(scaled_object, check.document, inventory, check)
+
+
+def _check_triggers(check: Checked, references: ReferenceCheck, local: bool) -> None:
+    for trigger in readable_triggers(check.document.manifest):
         errors, warnings = check_trigger(trigger, local=local)
         check.errors.extend(errors)
         check.warnings.extend(warnings)
         if not any(problem.field == f"{trigger.field}.type" for problem in errors):
             check.triggers.append(trigger)
             references.check_trigger(trigger)
-            if scaled_job:
-                check_strategy(scaled_job, trigger, check)
 
 
 def readable_triggers(manifest: Manifest) -> Iterator[TriggerSpec]:
-    """Each on its own, so that a fault elsewhere hides nothing in it."""
-    given = value_at(manifest, "spec.triggers")
+    """Those that jobtide reads, each on its own, so that a fault elsewhere hides nothing in it."""
+    given, scales = value_at(manifest, "spec.triggers"), manifest["kind"] == "ScaledObject"
+    in_formula = scales and bool(value_at(manifest, "spec.advanced.scalingModifiers.formula"))
     for index, item in enumerate(given if isinstance(given, list) else ()):
-        if fields := Checker().convert(item, TriggerFields, ""):
-            yield trigger_spec(index, fields, Checker())
+        fields = Checker().convert(item, CommonTriggerFields, "")
+        if fields and not (scales and fields.type in RESOURCES):
+            yield replace(trigger_spec(index, fields, Checker()), in_formula=in_formula)

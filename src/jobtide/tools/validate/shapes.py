@@ -9,10 +9,12 @@ import msgspec
 
 from jobtide.api.authentication import AuthenticationSpec
 from jobtide.api.scaledjob.schema import SpecFields
+from jobtide.api.scaledobject.schema import ScaledObjectFields
 from jobtide.manifests.shapes import ANY, Shape, shape_of
 
 SPECS: dict[str, type[msgspec.Struct]] = {
     "ScaledJob": SpecFields,
+    "ScaledObject": ScaledObjectFields,
     "TriggerAuthentication": AuthenticationSpec,
     "ClusterTriggerAuthentication": AuthenticationSpec,
 }

@@ -33,7 +33,7 @@ class StructureCheck(Checker):
         self.unknown[*path, key] = Problem(field_path((*path, key)), advice)
 
     def _advice(self, key: str, value: object, shape: Shape, path: Steps) -> str:
-        if (self._kind, path) == ("ScaledJob", ("spec",)) and _folded(key) in _PAUSES:
+        if self._kind.startswith("Scaled") and path == ("spec",) and _folded(key) in _PAUSES:
             return f'unknown field; to pause, add the annotation {PAUSED_ANNOTATION}: "true"'
         for known in shape.fields:
             if _folded(known) == _folded(key):

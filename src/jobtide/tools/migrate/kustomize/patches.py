@@ -47,9 +47,9 @@ def hazards(patch: Patch, moved: Document) -> Iterator[tuple[str, Severity]]:
         return
     if patch.is_replacement:
         return
-    parts = [_as_manifest(*write) for write in patch.writes]
+    parts = [_as_manifest(*write) | {"kind": moved.kind} for write in patch.writes]
     for (path, _), part in zip(patch.writes, parts, strict=True):
-        for steps, problem in StructureCheck(part | {"kind": moved.kind}).unknown.items():
+        for steps, problem in StructureCheck(part).unknown.items():
             # Kustomize's own directives start with a dollar.
             if not str(steps[-1]).startswith("$"):
                 yield f"KEDA ignored this field, and jobtide.sh would refuse it: {problem}", "error"
@@ -68,7 +68,7 @@ def hazards(patch: Patch, moved: Document) -> Iterator[tuple[str, Severity]]:
     drops_policy = (("spec", "rollout", "propagationPolicy"), None) in patch.writes
     if drops_policy and not any(each.get("strategy") for each in rollouts):
         yield "removing this no longer makes the rollout gradual; set strategy: gradual", "error"
-    if moved.kind != "ScaledJob" and isinstance(body := patch.node.plain(), dict):
+    if moved.kind.endswith("Authentication") and isinstance(body := patch.node.plain(), dict):
         parts = [body]
     for part in parts:
         if spec := Checker().convert(part.get("spec"), AuthenticationSpec, "spec"):
