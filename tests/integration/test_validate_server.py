@@ -12,12 +12,23 @@ from tests.support.control_plane import ControlPlane
 from tests.support.manifests import merged, redis_trigger, scaled_job
 from tests.support.operator_rights import may
 from tests.support.process import free_port
+from tests.support.scaled_objects import (
+    CPU,
+    QUEUE,
+    annotated,
+    autoscaler,
+    changed,
+    hpa,
+    limit_range,
+)
 from tests.support.waiting import eventually
+from tests.support.workloads import workload
 
 JOB = "spec.jobTargetRef"
 TEMPLATE = f"{JOB}.template"
 WORKER = f"{TEMPLATE}.spec.containers[0]"
 REFERENCE = "spec.triggers[0].authenticationRef"
+TARGET = "spec.scaleTargetRef"
 
 
 def run(kubeconfig, manifests, *flags):
@@ -51,6 +62,16 @@ def pod(name="work", **fields):
 
 def authenticated(name):
     return scaled_job(redis_trigger() | {"authenticationRef": {"name": name}}, name=name)
+
+
+def allow_creating(control_plane, kube, account, *resources):
+    rbac = "rbac.authorization.k8s.io"
+    rule = {"apiGroups": ["*"], "resources": resources, "verbs": ["create"]}
+    kube.create(named("ci", "Role", f"{rbac}/v1", rules=[rule]))
+    role, subject = {"kind": "Role", "name": "ci"}, {"kind": "User", "name": account.user}
+    kube.create(named("ci", "RoleBinding", f"{rbac}/v1", roleRef=role, subjects=[subject]))
+    where = {"group": "jobtide.sh", "namespace": kube.namespace}
+    eventually(lambda: may(control_plane.admin, account.user, "create", resources[0], **where))
 
 
 def test_sound_objects_pass_and_nothing_is_stored(kube, validate):
@@ -170,16 +191,70 @@ def test_no_right_to_try_a_pod_warns_and_no_right_to_try_the_object_is_no_verdic
     assert (refused.exit_code, refused.stdout) == (2, "")
     assert 'cannot create resource "scaledjobs"' in refused.stderr
 
-    rbac = "rbac.authorization.k8s.io"
-    rule = {"apiGroups": ["*"], "resources": ["scaledjobs", "jobs"], "verbs": ["create"]}
-    kube.create(named("ci", "Role", f"{rbac}/v1", rules=[rule]))
-    role, subject = {"kind": "Role", "name": "ci"}, {"kind": "User", "name": account.user}
-    kube.create(named("ci", "RoleBinding", f"{rbac}/v1", roleRef=role, subjects=[subject]))
-    where = {"group": "jobtide.sh", "namespace": namespace}
-    eventually(lambda: may(control_plane.admin, account.user, "create", "scaledjobs", **where))
+    allow_creating(control_plane, kube, account, "scaledjobs", "jobs")
     control_plane.client(account).within(namespace).create(scaled_job())
     messages = found(run(account, [authenticated("unseen")]))
     assert messages.keys() == {("warning", TEMPLATE), ("warning", REFERENCE)}
+
+
+def test_a_scaled_objects_target_and_authentication_are_looked_up(kube, validate):
+    messages = validate(changed(triggers=[QUEUE | {"authenticationRef": {"name": "login"}}]))
+    assert messages.keys() == {("error", TARGET), ("error", REFERENCE)}
+    assert "Deployment work is not in these files or the cluster" in messages["error", TARGET]
+    assert validate(changed(), workload(replicas=None)) == {}
+
+    kube.create(workload())
+    assert validate(changed(), workload(name="works")) == {}
+    messages = validate(changed(scaleTargetRef={"envSourceContainerName": "app"}))
+    assert messages.keys() == {("error", f"{TARGET}.envSourceContainerName")}
+    assert kube.list("ScaledObject") == []
+
+
+@pytest.mark.parametrize(
+    ("reference", "words"),
+    [
+        ({"kind": "DaemonSet"}, "a DaemonSet cannot be scaled"),
+        ({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}, "has no kind Rollout"),
+        ({"kind": "replicaset"}, "replicaset work is not in these files"),
+    ],
+)
+def test_a_targets_kind_must_be_one_that_scales(validate, reference, words):
+    assert words in validate(changed(scaleTargetRef=reference))["error", TARGET]
+
+
+def test_the_clusters_limit_ranges_settle_a_missing_request(kube, validate):
+    manifests = changed(triggers=[CPU, QUEUE]), workload(replicas=None)
+    assert validate(*manifests).keys() == {("error", "spec.triggers[0]")}
+    kube.create(limit_range(cpu="100m"))
+    assert validate(*manifests) == {}
+
+
+def test_another_scaler_in_the_cluster_is_named_unless_the_files_settle_it(kube, validate):
+    kube.create(workload())
+    old = kube.create(autoscaler())
+    assert "HorizontalPodAutoscaler old in the cluster" in validate(changed())["error", TARGET]
+    transfer = annotated({"scaledobject.keda.sh/transfer-hpa-ownership": "true"})
+    assert validate(changed(**transfer, **hpa(name="old"))) == {}
+
+    kube.delete(old)
+    kube.create(changed("keda.sh", name="other", scaleTargetRef={"name": "work"}))
+    assert "ScaledObject other in the cluster" in validate(changed())["error", TARGET]
+    elsewhere = changed("keda.sh", name="other"), workload(name="other", replicas=None)
+    assert validate(changed(), *elsewhere) == {}
+
+
+def test_no_right_to_read_targets_or_scalers_warns(control_plane, kube, namespace):
+    account = control_plane.service_account(namespace, "ci")
+    allow_creating(control_plane, kube, account, "scaledobjects")
+    result = run(account, [changed()])
+    said = [
+        finding["message"].partition(":")[0] for finding in json.loads(result.stdout)["findings"]
+    ]
+    assert said == [
+        "not checked against its target in the cluster",
+        "not checked against other scalers in the cluster",
+    ]
+    assert result.exit_code == 0
 
 
 def test_no_cluster_is_no_verdict(control_plane):

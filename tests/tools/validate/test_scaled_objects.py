@@ -142,7 +142,7 @@ def test_it_agrees_with_the_operator(group):
             [changed("keda.sh"), autoscaler("keda-hpa-work", target="web")],
             "error",
             f"{HPA}.name",
-            "already has the HPA name keda-hpa-work",
+            "has the HPA name keda-hpa-work",
         ),
     ],
 )

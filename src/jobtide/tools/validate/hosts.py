@@ -126,6 +126,6 @@ def _unlimited(document: Document, use: HostUse) -> Problem:
     grant = f"{{clusterAuthentications: [{document.name}], hosts: {json.dumps(hosts)}}}"
     return Problem(
         "spec",
-        f"the operator sends these values to no host that a ScaledJob or ScaledObject names; add {lines}{unknown},"
+        f"the operator sends these values to no host that a trigger names; add {lines}{unknown},"
         f" or the grant `{grant}` to the operator's policy{use.advice}",
     )

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.common import CommonTriggerFields, trigger_spec
-from jobtide.api.groups import GROUPS, JOBTIDE, KEDA, KEDA_V1
+from jobtide.api.groups import GROUPS, JOBTIDE, KEDA_V1
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.scaledjob.parse import check_scaled_job
 from jobtide.api.scaledobject.model import ScaledObject
@@ -25,6 +25,7 @@ from jobtide.tools.validate.hosts import host_problems
 from jobtide.tools.validate.inventory import Inventory
 from jobtide.tools.validate.pod import pod_errors
 from jobtide.tools.validate.references import ReferenceCheck
+from jobtide.tools.validate.rivals import RivalCheck
 from jobtide.tools.validate.shapes import SPECS
 from jobtide.tools.validate.strategy import check_activation, check_strategy
 from jobtide.tools.validate.structure import StructureCheck
@@ -88,6 +89,10 @@ def validate_sources(
     documents = [document for source in sources for document in source.documents]
     inventory = Inventory(documents, namespace)
     checked = {d: _check(d, inventory, local) for d in documents if _is_ours(d)}
+    rivals = RivalCheck(documents, inventory)
+    for document, check in checked.items():
+        if check.scaled_object:
+            rivals.run(check.scaled_object, document, check)
     triggers = [(document, t) for document, check in checked.items() for t in check.triggers]
     for document, problem, severity in host_problems(triggers, inventory):
         if severity == "error":

@@ -1,4 +1,4 @@
-"""Add what a cluster says of each object, of its Job and of that Job's pod. Nothing is stored."""
+"""Add what a cluster says of each object, and of its Job or its target. Nothing is stored."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from jobtide.api.groups import GROUPS, KEDA, OPTIONS_ANNOTATION
-from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.api.triggers import AuthRef
+from jobtide.api.triggers import AuthRef, TriggerSpec
 from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.config import ConfigError
 from jobtide.kube.connect import connect
@@ -21,6 +20,7 @@ from jobtide.scaledjob.kube import dry_run
 from jobtide.scaledjob.template import render
 from jobtide.tools.validate.inventory import Inventory
 from jobtide.tools.validate.report import Checked, Validation, validate_sources
+from jobtide.tools.validate.server_targets import TargetChecks
 
 _TEMPLATE = "spec.jobTargetRef"
 # A pod is refused without these, and the files may be about to create them.
@@ -37,11 +37,16 @@ async def validate_on_server(
 ) -> Validation:
     """Objects that name no namespace go to `namespace`, else the context's. Raises InputError."""
     try:
-        async with connect(context=context) as api, asyncio.TaskGroup() as tasks:
+        async with connect(context=context) as api:
             report = validate_sources(sources, namespace=namespace or api.namespace)
+            async with asyncio.TaskGroup() as tasks:
+                for check in report.checked:
+                    if check.is_served:
+                        tasks.create_task(_ServerCheck(api, check, report.inventory).run())
+            targets = TargetChecks(api, report.inventory)
             for check in report.checked:
-                if check.is_served:
-                    tasks.create_task(_ServerCheck(api, check, report.inventory).run())
+                if check.scaled_object:
+                    await targets.run(check.scaled_object, check)
     except* (ConfigError, ApiError) as failures:
         fix = "Without --server, the files are checked with no cluster."
         raise InputError(f"{failures.exceptions[0]}\n{fix}") from None
@@ -60,8 +65,10 @@ class _ServerCheck:
             # The CRD would only repeat, in other words, what is known to be wrong.
             if not self._check.errors:
                 await self._try_object()
+            if scaled_object := self._check.scaled_object:
+                await self._look_up_authentication(each.spec for each in scaled_object.external)
             if scaled_job := self._check.scaled_job:
-                await self._look_up_authentication(scaled_job)
+                await self._look_up_authentication(scaled_job.triggers)
                 ref = replace(scaled_job.ref, namespace=self._namespace)
                 await self._try_job(render(replace(scaled_job, ref=ref, uid=""), ""))
         except ApiError as error:
@@ -133,9 +140,9 @@ class _ServerCheck:
         named = {problem.field for problem in self._check.unknown}
         self._check.unknown.extend(problem for problem in problems if problem.field not in named)
 
-    async def _look_up_authentication(self, scaled_job: ScaledJob) -> None:
+    async def _look_up_authentication(self, triggers: Iterable[TriggerSpec]) -> None:
         """Settles the warning about one that is not in the files."""
-        for trigger in scaled_job.triggers:
+        for trigger in triggers:
             if not trigger.auth or self._inventory.has_authentication(self._document, trigger.auth):
                 continue
             try:
