@@ -1,7 +1,8 @@
-# Teaches Argo CD the health of a jobtide.sh ScaledJob. It is a patch, so that argocd-cm keeps the rest:
+# Teaches Argo CD the health of jobtide.sh ScaledJobs and ScaledObjects. It is a patch, so that
+# argocd-cm keeps the rest:
 #   kubectl --namespace argocd patch configmap argocd-cm --type merge --patch-file deploy/argocd/health.yaml
 data:
-  resource.customizations.health.jobtide.sh_ScaledJob: |
+  resource.customizations.health.jobtide.sh_ScaledJob: &check |
     local status = obj.status or {}
     local conditions = {}
     for _, condition in ipairs(status.conditions or {}) do
@@ -32,6 +33,10 @@ data:
     if ready.status ~= "True" then
       return health("Progressing", ready)
     end
+    if conditions.HPAActive ~= nil and conditions.HPAActive.status == "False" then
+      -- Not Degraded, since an HPA has no metrics for pods that have only just started.
+      return health("Progressing", conditions.HPAActive)
+    end
     if holds("Backoff") then
       return health("Degraded", conditions.Backoff)
     end
@@ -40,3 +45,4 @@ data:
       return health("Progressing", conditions.Stuck)
     end
     return health("Healthy", ready)
+  resource.customizations.health.jobtide.sh_ScaledObject: *check

@@ -1,5 +1,5 @@
 # A Prometheus rule file. For the Prometheus Operator, make this the `spec` of a PrometheusRule.
-# Scrape with honor_labels, so that `namespace` is the ScaledJob's and not the operator's.
+# Scrape with honor_labels, so that `namespace` is the object's and not the operator's.
 groups:
   - name: jobtide-operator
     rules:
@@ -8,8 +8,8 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No jobtide operator is creating Jobs.
-          description: Running Jobs go on. Read the operator's log and its /readyz.
+          summary: No jobtide operator is scaling.
+          description: Running Jobs and pods go on. Read the operator's log and its /readyz.
       - alert: JobtideSeveralLeaders
         expr: sum by (namespace, job) (jobtide_leader) > 1
         for: 5m
@@ -78,4 +78,65 @@ groups:
         labels: {severity: info}
         annotations:
           summary: maxReplicaCount has held {{ $labels.namespace }}/{{ $labels.scaledjob }} back for an hour.
+          description: Raise it if the cluster has room.
+
+  - name: jobtide-scaledobjects
+    rules:
+      - alert: JobtideScaledObjectNotReady
+        expr: |
+          jobtide_scaledobject_ready == 0
+            unless on (namespace, scaledobject, group) jobtide_scaledobject_trigger_up == 0
+            unless on (namespace, scaledobject, group) jobtide_scaledobject_other_writer == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: ScaledObject {{ $labels.namespace }}/{{ $labels.scaledobject }} is not ready.
+          description: &explain-so Run `jobtide explain so/{{ $labels.scaledobject }} -n {{ $labels.namespace }}`.
+      - alert: JobtideScaledObjectTriggerFailing
+        expr: |
+          jobtide_scaledobject_trigger_up == 0
+            unless on (namespace, scaledobject, group) jobtide_scaledobject_fallback == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Trigger {{ $labels.trigger }} of {{ $labels.namespace }}/{{ $labels.scaledobject }} cannot be read, so nothing is scaled in.
+          description: *explain-so
+      - alert: JobtideInFallback
+        expr: jobtide_scaledobject_fallback == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A trigger of {{ $labels.namespace }}/{{ $labels.scaledobject }} keeps failing, and its fallback is in use.
+          description: *explain-so
+      - alert: JobtideOtherWriter
+        # jobtide tries again now and then, which must not end the alert.
+        expr: max_over_time(jobtide_scaledobject_other_writer[10m]) == 1
+        # Longer than the range and the first wait, so that one bout does not fire it.
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: Another writer keeps undoing the count of {{ $labels.namespace }}/{{ $labels.scaledobject }}.
+          description: *explain-so
+      - alert: JobtideHPAFailing
+        expr: |
+          jobtide_scaledobject_hpa_active == 0
+            unless on (namespace, scaledobject, group) jobtide_scaledobject_ready == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The HPA of {{ $labels.namespace }}/{{ $labels.scaledobject }} cannot get its metrics.
+          description: *explain-so
+      - alert: JobtidePodsOverdue
+        expr: jobtide_pods_overdue > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods of {{ $labels.namespace }}/{{ $labels.scaledobject }} are busy past busyTimeout, so a scale-in may remove them.
+          description: *explain-so
+      - alert: JobtideScaledObjectAtMaximum
+        expr: jobtide_replicas_wanted > jobtide_replicas_max and jobtide_replicas >= jobtide_replicas_max
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: maxReplicaCount has held {{ $labels.namespace }}/{{ $labels.scaledobject }} back for an hour.
           description: Raise it if the cluster has room.

@@ -13,8 +13,19 @@ from jobtide.scaledjob.planner.decision import Limit, Plan
 from jobtide.scaledjob.planner.jobs import Stuck
 from jobtide.scaledjob.report import Report, Totals
 from jobtide.scaledjob.status import status_of
+from jobtide.scaledobject import status as of_scaled_object
 from tests.support.chart import ROOT
 from tests.support.programs import program
+from tests.tools.explain.object_reports import (
+    BLIND,
+    FALLBACK,
+    FIGHTING,
+    object_report,
+    paused,
+    pod,
+    scaled_object,
+)
+from tests.tools.explain.reports import listed
 
 
 def lua(value):
@@ -25,8 +36,9 @@ def lua(value):
     return json.dumps(value, ensure_ascii=False)
 
 
-def health(status, generation=1):
-    (script,) = yaml.safe_load((ROOT / "deploy/argocd/health.yaml").read_text())["data"].values()
+def health(status, generation=1, kind="ScaledJob"):
+    checks = yaml.safe_load((ROOT / "deploy/argocd/health.yaml").read_text())["data"]
+    script = checks[f"resource.customizations.health.jobtide.sh_{kind}"]
     obj = {"metadata": {"generation": generation}} | ({"status": status} if status else {})
     # Argo CD withholds most of the standard library.
     program_text = f"""
@@ -80,6 +92,33 @@ def test_health_follows_the_conditions(state, verdict, message):
     found, text = health(status(**state))
     assert found == verdict
     assert message in text
+
+
+@pytest.mark.parametrize(
+    ("report", "verdict", "message"),
+    [
+        (object_report(listed(500)), "Healthy", "ready to scale"),
+        (object_report(listed(0), pods=[pod("a", busy_for_s=5)]), "Healthy", "ready to scale"),
+        (object_report(manifest=paused(paused_replicas="2")), "Suspended", "stays at 2"),
+        (object_report(manifest=paused(paused_scale_in="true")), "Suspended", "no scale-in"),
+        (object_report(not_ready=NotReady("ScaledObjectCheckFailed", "bad")), "Degraded", "bad"),
+        (object_report(not_ready=NotReady("WaitingForNamesake", "wait")), "Progressing", "wait"),
+        (object_report("down"), "Degraded", "down"),
+        (
+            object_report("down", manifest=scaled_object(fallback=FALLBACK), failures=(4,)),
+            "Degraded",
+            "down",
+        ),
+        (object_report(listed(1), writes=FIGHTING), "Degraded", '"argocd" keeps setting'),
+        (object_report(listed(1), hpa=BLIND), "Progressing", "no metrics API"),
+    ],
+)
+def test_a_scaled_objects_health_follows_its_conditions(report, verdict, message):
+    stored = of_scaled_object.status_of(report, {}, 0)
+    found, text = health(stored, kind="ScaledObject")
+    assert found == verdict
+    assert message in text
+    assert health(stored, generation=2, kind="ScaledObject")[0] == "Progressing"
 
 
 @pytest.mark.parametrize("stored", [None, status()], ids=["no status", "the last version's"])

@@ -1,21 +1,14 @@
 """The operator's metrics, and the dashboard and alerts that read them, in a real Prometheus."""
 
-import json
-import re
-from pathlib import Path
-from urllib.parse import urlencode
 
-import yaml
 
 from tests.support.applied import Applied
 from tests.support.manifests import redis_trigger, scaled_job
-from tests.support.process import free_port, http_get
-from tests.support.servers import PrometheusServer
+from tests.support.monitoring import Prometheus
+from tests.support.process import free_port
 from tests.support.waiting import eventually
 
-MONITORING = Path(__file__).parents[2] / "deploy" / "monitoring"
 NO_RETRY = {"backoffLimit": 0, "template": {"spec": {"restartPolicy": "Never"}}}
-VARIABLES = {"$namespace": ".*", "$scaledjob": ".*", "$__rate_interval": "10m"}
 HELD_BACK = {
     "JobtideAtMaximum": {"busy"},
     "JobtideBackingOff": {"failing"},
@@ -25,44 +18,6 @@ HELD_BACK = {
     "JobtideScaledJobNotReady": {"invalid"},
     "JobtideTriggerFailing": {"unreachable"},
 }
-
-
-class Prometheus(PrometheusServer):
-    """It has the shipped rules, which fire at once."""
-
-    def __init__(self, folder, *operators):
-        rules = yaml.safe_load((MONITORING / "alerts.yaml").read_text())
-        self.rules = {r["alert"]: r for group in rules["groups"] for r in group["rules"]}
-        for rule in self.rules.values():
-            rule["for"] = "0s"
-        (folder / "rules.json").write_text(json.dumps(rules))
-        targets = [operator.metrics_url.removeprefix("http://") for operator in operators]
-        job = {"job_name": "jobtide", "static_configs": [{"targets": targets}]}
-        config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [str(folder / "rules.json")],
-            "scrape_configs": [job],
-        }
-        super().__init__(folder, config=config)
-
-    def query(self, expression):
-        for variable, value in VARIABLES.items():
-            expression = expression.replace(variable, value)
-        found = self._get(f"query?{urlencode({'query': expression})}")["result"]
-        return [series for series in found if series["value"][1] != "NaN"]
-
-    def alerts(self):
-        return self._get("alerts")["alerts"]
-
-    def firing(self):
-        """Each alert's ScaledJobs. A loaded machine may well be slow, so that one is left out."""
-        found = {}
-        for labels in (alert["labels"] for alert in self.alerts()):
-            found.setdefault(labels["alertname"], set()).add(labels.get("scaledjob"))
-        return {name: about for name, about in found.items() if name != "JobtideSlow"}
-
-    def _get(self, path):
-        return json.loads(http_get(f"{self.url}/api/v1/{path}"))["data"]
 
 
 def test_series_follow_a_scaled_job_and_go_with_it(kube, kubelet, queue, operator, namespace):
@@ -147,24 +102,14 @@ def test_every_query_finds_what_it_is_for(kube, kubelet, queue, start_operator, 
             return found
 
         eventually(firing, HELD_BACK | {"JobtideSeveralLeaders": {None}})
-        for alert in prometheus.alerts():
-            assert not re.search("{{|<no value>|error", str(alert["annotations"]))
+        prometheus.check_annotations()
         assert prometheus.query(prometheus.rules["JobtideSlow"]["expr"].partition(">")[0])
 
-        dashboard = json.loads((MONITORING / "dashboard.json").read_text())
-        for panel in dashboard["panels"]:
-            for target in panel["targets"]:
-                series = eventually(lambda target=target: prometheus.query(target["expr"]))
-                legend = re.findall(r"{{(\w+)}}", target.get("legendFormat", ""))
-                assert set(legend) <= series[0]["metric"].keys(), panel["title"]
-        for variable in dashboard["templating"]["list"][1:]:
-            selector, label = re.fullmatch(
-                r"label_values\((.+), (\w+)\)", variable["query"]
-            ).groups()
-            assert label in prometheus.query(selector)[0]["metric"]
+        prometheus.check_dashboard(scaled_objects=False)
 
         operator.kill()
         second.kill()
         eventually(lambda: "JobtideNoLeader" in prometheus.firing())
         others = {"JobtideSlow", "JobtideNoLeader", "JobtideSeveralLeaders"}
-        assert prometheus.rules.keys() == HELD_BACK.keys() | others
+        rest = prometheus.rules.keys() - prometheus.groups["jobtide-scaledobjects"]
+        assert rest == HELD_BACK.keys() | others

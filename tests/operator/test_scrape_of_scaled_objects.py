@@ -2,7 +2,6 @@ import pytest
 
 from jobtide.api.status import NotReady
 from jobtide.scaledobject.planner.decision import Plan
-from jobtide.scaledobject.planner.writers import Writes
 from tests.operator.test_scrape import scrape, text_of
 from tests.support.manifests import redis_trigger
 from tests.tools.explain.object_reports import (
@@ -10,13 +9,15 @@ from tests.tools.explain.object_reports import (
     CPU,
     DAY_S,
     FALLBACK,
+    FIGHTING,
     SCALING,
     object_report,
+    paused,
     pod,
     scaled_object,
     with_formula,
 )
-from tests.tools.explain.reports import NOW, listed, report
+from tests.tools.explain.reports import listed, report
 
 OWN = {"namespace": "default", "scaledobject": "work", "group": "jobtide.sh"}
 KEDAS = {"namespace": "default", "scaledObject": "work"}
@@ -93,22 +94,18 @@ async def test_replicas_and_pods_are_counted():
     assert found["jobtide_wakeup_to_job_seconds_count"] == [({}, 0)]
 
 
-def annotated(key):
-    return scaled_object(metadata={"annotations": {f"autoscaling.keda.sh/{key}": "true"}})
-
-
 @pytest.mark.parametrize(
     ("given", "want"),
     [
         (object_report(listed(1)), {"ready", "trigger_up"}),
-        (object_report(manifest=annotated("paused")), {"ready", "paused"}),
-        (object_report(manifest=annotated("paused-scale-in")), {"ready", "paused"}),
+        (object_report(manifest=paused(paused="true")), {"ready", "paused"}),
+        (object_report(manifest=paused(paused_scale_in="true")), {"ready", "paused"}),
         (
             object_report("down", manifest=scaled_object(fallback=FALLBACK), failures=(4,)),
             {"fallback"},
         ),
         (
-            object_report(writes=Writes(replicas=0, overwrites=3, overwritten_at=NOW - 5)),
+            object_report(writes=FIGHTING),
             {"other_writer"},
         ),
         (object_report(hpa=SCALING), {"ready", "hpa_active"}),
@@ -144,7 +141,7 @@ async def test_two_kinds_of_one_name_share_no_series():
 
 @pytest.mark.parametrize("step", [1, -1])
 async def test_of_two_namesakes_the_one_that_scales_has_kedas_series(step):
-    old = object_report(manifest=annotated("paused") | {"apiVersion": "keda.sh/v1alpha1"})
+    old = object_report(manifest=paused(paused="true") | {"apiVersion": "keda.sh/v1alpha1"})
     found = await scrape(*[old, object_report(listed(3))][::step])
     assert found["keda_scaled_object_paused"] == [(KEDAS, 0)]
     assert len(found["jobtide_scaledobject_paused"]) == 2

@@ -5,6 +5,7 @@ from jobtide.scaledobject.planner.activity import Activity
 from jobtide.scaledobject.planner.memory import Memory
 from jobtide.scaledobject.planner.plan import plan
 from jobtide.scaledobject.planner.snapshot import Marks, Pod, Snapshot, Workload
+from jobtide.scaledobject.planner.writers import Writes
 from jobtide.scaledobject.report import HpaReport, Report, Totals
 from tests.support import workloads
 from tests.support.manifests import redis_trigger
@@ -15,10 +16,16 @@ SCALING = HpaReport("keda-hpa-work", ("True", "ValidMetricFound", ""))
 BLIND = HpaReport("keda-hpa-work", ("False", "FailedGetExternalMetric", "no metrics API"))
 CPU = {"type": "cpu", "metricType": "Utilization", "metadata": {"value": "60"}}
 FALLBACK = {"failureThreshold": 3, "replicas": 4}
+FIGHTING = Writes(replicas=0, overwrites=3, overwritten_at=NOW - 5, writer="argocd")
 
 
 def scaled_object(*triggers, **fields):
     return workloads.scaled_object(*triggers or [redis_trigger()], **fields)
+
+
+def paused(**annotations):
+    keys = {f"autoscaling.keda.sh/{k.replace('_', '-')}": v for k, v in annotations.items()}
+    return scaled_object(metadata={"annotations": keys})
 
 
 def with_formula(formula="a + b", **fields):

@@ -16,7 +16,6 @@ from jobtide.scaledobject.explanation.hpa import described
 from jobtide.scaledobject.planner.decision import Plan
 from jobtide.scaledobject.planner.limit import Limit
 from jobtide.scaledobject.planner.snapshot import Stage
-from jobtide.scaledobject.planner.writers import Writes
 from jobtide.scaledobject.status import status_of
 from tests.support.manifests import redis_trigger
 from tests.support.workloads import NO_WINDOW
@@ -25,8 +24,10 @@ from tests.tools.explain.object_reports import (
     CPU,
     DAY_S,
     FALLBACK,
+    FIGHTING,
     SCALING,
     object_report,
+    paused,
     pod,
     scaled_object,
     with_formula,
@@ -34,12 +35,6 @@ from tests.tools.explain.object_reports import (
 from tests.tools.explain.reports import NOW, job, listed, report
 
 BUSY = [pod("a", busy_for_s=60), pod("b", busy_for_s=60)]
-FIGHTING = Writes(replicas=0, overwrites=3, overwritten_at=NOW - 5, writer="argocd")
-
-
-def paused(**annotations):
-    keys = {f"autoscaling.keda.sh/{k.replace('_', '-')}": v for k, v in annotations.items()}
-    return scaled_object(metadata={"annotations": keys})
 
 
 def refused(reason, message):

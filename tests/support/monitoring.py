@@ -1,0 +1,82 @@
+"""A real Prometheus with the shipped alerts, and the dashboard's queries."""
+
+import json
+import re
+from pathlib import Path
+from urllib.parse import urlencode
+
+import yaml
+
+from tests.support.process import http_get
+from tests.support.servers import PrometheusServer
+from tests.support.waiting import eventually
+
+MONITORING = Path(__file__).parents[2] / "deploy" / "monitoring"
+VARIABLES = {
+    "$namespace": ".*",
+    "$scaledjob": ".*",
+    "$scaledobject": ".*",
+    "$__rate_interval": "10m",
+}
+
+
+class Prometheus(PrometheusServer):
+    """It has the shipped rules, which fire at once."""
+
+    def __init__(self, folder, *operators):
+        rules = yaml.safe_load((MONITORING / "alerts.yaml").read_text())
+        self.rules = {r["alert"]: r for group in rules["groups"] for r in group["rules"]}
+        self.groups = {g["name"]: {r["alert"] for r in g["rules"]} for g in rules["groups"]}
+        for rule in self.rules.values():
+            rule["for"] = "0s"
+        (folder / "rules.json").write_text(json.dumps(rules))
+        targets = [operator.metrics_url.removeprefix("http://") for operator in operators]
+        job = {"job_name": "jobtide", "static_configs": [{"targets": targets}]}
+        config = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(folder / "rules.json")],
+            "scrape_configs": [job],
+        }
+        super().__init__(folder, config=config)
+
+    def query(self, expression):
+        for variable, value in VARIABLES.items():
+            expression = expression.replace(variable, value)
+        found = self._get(f"query?{urlencode({'query': expression})}")["result"]
+        return [series for series in found if series["value"][1] != "NaN"]
+
+    def alerts(self):
+        return self._get("alerts")["alerts"]
+
+    def firing(self):
+        """Each alert's objects. A loaded machine may well be slow, so that one is left out."""
+        found = {}
+        for labels in (alert["labels"] for alert in self.alerts()):
+            found.setdefault(labels["alertname"], set()).add(
+                labels.get("scaledjob", labels.get("scaledobject"))
+            )
+        return {name: about for name, about in found.items() if name != "JobtideSlow"}
+
+    def check_annotations(self):
+        for alert in self.alerts():
+            assert not re.search("{{|<no value>|error", str(alert["annotations"]))
+
+    def check_dashboard(self, *, scaled_objects):
+        """Every query about ScaledObjects, or every other, finds series that its legend fits."""
+        dashboard = json.loads((MONITORING / "dashboard.json").read_text())
+        panels = dashboard["panels"]
+        row = next(n for n, panel in enumerate(panels) if panel["type"] == "row")
+        for panel in panels[row + 1 :] if scaled_objects else panels[:row]:
+            for target in panel["targets"]:
+                series = eventually(lambda target=target: self.query(target["expr"]))
+                legend = re.findall(r"{{(\w+)}}", target.get("legendFormat", ""))
+                assert set(legend) <= series[0]["metric"].keys(), panel["title"]
+        for variable in dashboard["templating"]["list"][1:]:
+            selector, label = re.fullmatch(
+                r"label_values\((.+), (\w+)\)", variable["query"]
+            ).groups()
+            if label != ("scaledjob" if scaled_objects else "scaledobject"):
+                assert label in self.query(selector)[0]["metric"]
+
+    def _get(self, path):
+        return json.loads(http_get(f"{self.url}/api/v1/{path}"))["data"]
