@@ -6,7 +6,7 @@ import types
 import pytest
 
 from jobtide.kube.connect import connect
-from jobtide.operator.dispatcher import Dispatcher
+from jobtide.operator.scaled_jobs import ScaledJobFeed
 from jobtide.scaledjob.kube.events import POD_REFUSALS, Events
 from tests.support.manifests import redis_trigger, scaled_job
 from tests.support.waiting import aeventually
@@ -23,7 +23,7 @@ async def test_listed_scaled_jobs_start_over_several_turns_of_the_event_loop(api
     names = {f"work-{number}" for number in range(120)}
     for name in names:
         kube.create(scaled_job(redis_trigger(), name=name))
-    dispatcher, turns = Dispatcher(api, [namespace], ["jobtide.sh"]), [[]]
+    feed, turns = ScaledJobFeed(api, [namespace], ["jobtide.sh"], lambda: None), [[]]
 
     def apply(manifest, hold, watched):
         if not turns[-1]:
@@ -34,8 +34,8 @@ async def test_listed_scaled_jobs_start_over_several_turns_of_the_event_loop(api
         return {name for turn in turns for name in turn}
 
     async with asyncio.TaskGroup() as group:
-        serving = dispatcher.serve(types.SimpleNamespace(apply=apply), None)
-        tasks = list(map(group.create_task, [serving, *(i.run() for i in dispatcher.informers)]))
+        serving = feed.serve(types.SimpleNamespace(apply=apply), None)
+        tasks = list(map(group.create_task, [serving, *(i.run() for i in feed.informers)]))
         await aeventually(started, names)
         for task in tasks:
             task.cancel()

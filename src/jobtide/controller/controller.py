@@ -15,6 +15,8 @@ from jobtide.manifests.values import Manifest
 
 R = TypeVar("R", bound=Reconciler)
 
+_INPUTS = ("uid", "generation", "labels", "annotations", "deletionTimestamp")
+
 
 class Controller(Generic[R]):
     def __init__(self, new: Callable[[Manifest, NotReady | None], R]) -> None:
@@ -33,7 +35,7 @@ class Controller(Generic[R]):
         ref, metadata = ref_of(manifest), manifest["metadata"]
         reconciler = self._reconcilers.get(ref)
         # Most updates only echo our own status, and parsing costs as much as several passes.
-        inputs = [metadata.get(key) for key in ("uid", "generation", "labels", "annotations")]
+        inputs = [metadata.get(key) for key in _INPUTS]
         digest = hash(msgspec.json.encode([inputs, manifest.get("spec"), hold]))
         if reconciler and reconciler.uid == metadata.get("uid", ""):
             if digest != self._digests[ref]:

@@ -24,28 +24,40 @@ class EventRecorder:
         self._failures = FailureLog("cannot record events", ref.kind.lower())
         self._waiting: list[Event] = []
         self._count = 0
+        self._latest: Event | None = None
         self._storing, self._summing = Background(), Background()
 
     def record(self, event: Event) -> None:
-        tell = log.warning if event.type == "Warning" else log.info
-        tell(event.reason, **self._ref.log_fields, message=event.message)
+        self._log(event)
         self._store(event)
 
+    def record_latest(self, event: Event) -> None:
+        """For the one thing that happens all the time. Of a quick series, the last is stored."""
+        self._log(event)
+        self._store_in_turn(event)
+
     def count(self, reason: str, message: str, amount: int) -> None:
-        """For the one thing that happens all the time. Its sum fills the `{}` in `message`."""
-
-        async def sum_up() -> None:
-            while count := self._count:
-                self._count = 0
-                self._store(Event("Normal", reason, message.format(count)))
-                await asyncio.sleep(_SUM_GAP_S)
-
+        """Likewise, but the sum of a quick series fills the `{}` in `message`."""
         self._count += amount
-        self._summing.start(sum_up)
+        self._store_in_turn(Event("Normal", reason, message.format(self._count)))
 
     async def aclose(self) -> None:
         await self._summing.aclose()
         await self._storing.aclose()
+
+    def _log(self, event: Event) -> None:
+        tell = log.warning if event.type == "Warning" else log.info
+        tell(event.reason, **self._ref.log_fields, message=event.message)
+
+    def _store_in_turn(self, event: Event) -> None:
+        async def take_turns() -> None:
+            while latest := self._latest:
+                self._latest, self._count = None, 0
+                self._store(latest)
+                await asyncio.sleep(_SUM_GAP_S)
+
+        self._latest = event
+        self._summing.start(take_turns)
 
     def _store(self, event: Event) -> None:
         if writer := self._writer:

@@ -24,7 +24,7 @@ STRATEGIC = "application/strategic-merge-patch+json"
 METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
-Lane = Literal["main", "status", "background", "search", "review", "aggregation", "lease"]
+Lane = Literal["main", "status", "background", "search", "review", "token", "aggregation", "lease"]
 """Each has its own connections, so that a crowd in one never delays a request in another."""
 
 _LANES = {
@@ -33,11 +33,12 @@ _LANES = {
     "background": 4,
     "search": 4,
     "review": 2,
+    "token": 8,
     "aggregation": 4,
     "lease": 2,
 }
 # These keep their own pace, and go on in an operator that may not write.
-_OWN_PACE = ("review", "aggregation", "lease")
+_OWN_PACE = ("review", "token", "aggregation", "lease")
 _TRIES_WHEN_THROTTLED = 3
 _LONGEST_THROTTLE_S = 300
 # A pod's token is replaced on disk long before it expires.

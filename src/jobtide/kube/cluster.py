@@ -121,7 +121,7 @@ class KubeCluster:
         if self._dry_run:
             raise ClusterError(f"cannot {what}: under --dry-run no token is requested")
         with _failing_to(what):
-            reply = await self._api.request("POST", path, {"spec": spec})
+            reply = await self._api.request("POST", path, {"spec": spec}, lane="token")
             return decoded(reply.body, _TokenRequest)
 
 

@@ -1,4 +1,4 @@
-"""Keep `status.scaledjobs` of each authentication object naming the ScaledJobs that use it."""
+"""Keep each authentication object's status naming the ScaledJobs and ScaledObjects that use it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections import defaultdict
 import msgspec
 
 from jobtide.kube.resources import Resource, Resources
+from jobtide.manifests.values import text_at
 from jobtide.operator.write_queue import WriteQueue
 
 KINDS = ("TriggerAuthentication", "ClusterTriggerAuthentication")
@@ -33,52 +34,52 @@ class _Spec(msgspec.Struct):
     triggers: list[_Trigger]
 
 
-class _Status(msgspec.Struct):
-    scaledjobs: str = ""
-
-
 class UserLists:
     """For one API group. With `partial`, other operators serve other namespaces."""
 
-    def __init__(self, scaled_jobs: Resources, kinds: list[Resources], *, partial: bool) -> None:
-        self._scaled_jobs, self._kinds, self._partial = scaled_jobs, kinds, partial
-        self._ours: dict[str, set[str]] = {}
-        """By uid, the names in a shared list that we may take out again."""
+    def __init__(self, kinds: list[Resources], *, partial: bool) -> None:
+        self._kinds, self._partial = kinds, partial
+        self._ours: dict[tuple[str, str], set[str]] = {}
+        """By uid and field, the names in a shared list that we may take out again."""
 
-    async def update(self, writes: WriteQueue) -> None:
-        if not self._scaled_jobs.settled or not any(kind.objects for kind in self._kinds):
+    async def update(self, users: list[Resources], writes: WriteQueue) -> None:
+        """Also lets go of those that are being deleted."""
+        if not any(kind.objects for kind in self._kinds):
             return
-        users = await _users(list(self._scaled_jobs.objects.values()))
+        found = {
+            f"{each.kind.lower()}s": await _users(list(each.objects.values()))
+            for each in users
+            if each.settled
+        }
         before, self._ours = self._ours, {}
         for resources in self._kinds:
             for name, resource in resources.objects.items():
-                names, stored = users.get((resources.kind, *name), set()), _stored(resource)
-                # Two operators that each wrote only their own names would take turns for ever.
-                if self._partial and not resource.metadata.namespace:
-                    listed, uid = set(filter(None, stored.split(","))), resource.metadata.uid
-                    self._ours[uid] = ours = names | (before.get(uid, set()) & listed)
-                    names = names | (listed - ours)
-                if (named := ",".join(sorted(names)[:_MOST_NAMED])) != stored:
-                    changes = {"status": {"scaledjobs": named}}
-                    writes.patch(f"{resources.path(name)}/status", resource, changes)
+                writes.remove_finalizer(resources, resource)
+                status, changes = msgspec.json.decode(resource.status), {}
+                for field, by_name in found.items():
+                    names = by_name.get((resources.kind, *name), set())
+                    stored = text_at(status, field)
+                    # Two operators that each wrote only their own names would take turns for ever.
+                    if self._partial and not resource.metadata.namespace:
+                        listed = set(filter(None, stored.split(",")))
+                        key = resource.metadata.uid, field
+                        self._ours[key] = ours = names | (before.get(key, set()) & listed)
+                        names = names | (listed - ours)
+                    if (named := ",".join(sorted(names)[:_MOST_NAMED])) != stored:
+                        changes[field] = named
+                if changes:
+                    writes.patch(f"{resources.path(name)}/status", resource, {"status": changes})
 
 
-async def _users(scaled_jobs: list[Resource]) -> _Users:
+async def _users(objects: list[Resource]) -> _Users:
     users: _Users = defaultdict(set)
-    for index, scaled_job in enumerate(scaled_jobs):
+    for index, user in enumerate(objects):
         if index % 500 == 499:
             await asyncio.sleep(0)
-        namespace, name = scaled_job.name
+        namespace, name = user.name
         with contextlib.suppress(msgspec.DecodeError):
-            for trigger in msgspec.json.decode(scaled_job.spec, type=_Spec).triggers:
+            for trigger in msgspec.json.decode(user.spec, type=_Spec).triggers:
                 if ref := trigger.authentication_ref:
                     kind = ref.kind or KINDS[0]
                     users[kind, namespace if kind == KINDS[0] else "", ref.name].add(name)
     return users
-
-
-def _stored(resource: Resource) -> str:
-    try:
-        return msgspec.json.decode(resource.status, type=_Status).scaledjobs
-    except msgspec.DecodeError:
-        return ""

@@ -60,8 +60,9 @@ async def operate(api: ApiClient, options: Options, listeners: Listeners) -> Non
     if (address := listeners.external_metrics) != "0":
         from jobtide.operator.external_metrics.service import ExternalMetrics
 
-        read = running.external_metric  # type: ignore[attr-defined,unused-ignore]
-        external = ExternalMetrics(api, read, listeners.cert_dir, listeners.service)
+        external = ExternalMetrics(
+            api, running.external_metric, listeners.cert_dir, listeners.service
+        )
         parts.append(external)
         flag = "--external-metrics-bind-address"
         ports.append(serving(flag, address, external.routes, tls=external.tls))

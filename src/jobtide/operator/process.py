@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import functools
+import time
 from collections.abc import Callable, Coroutine
 from contextlib import aclosing
 from typing import Any
@@ -10,8 +12,9 @@ from typing import Any
 import msgspec
 import structlog
 
-from jobtide.api.groups import GROUPS, RolloutStrategy
+from jobtide.api.groups import GROUPS, KEDA, RolloutStrategy
 from jobtide.api.policy import Policy
+from jobtide.api.ref import Ref
 from jobtide.controller.context import ControllerContext
 from jobtide.kube.client import ApiClient
 from jobtide.kube.cluster import KubeCluster
@@ -24,6 +27,10 @@ from jobtide.runtime.tasks import run_all
 from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.kube.backend import KubeBackend
 from jobtide.scaledjob.report import Report
+from jobtide.scaledobject.controller import ScaledObjectController
+from jobtide.scaledobject.kube.caches import Caches
+from jobtide.scaledobject.metrics import NoMetric, value_beside
+from jobtide.scaledobject.on_demand import OnDemand
 from jobtide.scaledobject.report import Report as ScaledObjectReport
 from jobtide.triggers.trigger_set import opening
 
@@ -43,8 +50,10 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 class Operator:
     def __init__(self, api: ApiClient, options: Options) -> None:
         self._api, self._options = api, options
-        self._backend, self.dispatcher = self._empty_caches()
+        self._backend, self._caches, self.dispatcher = self._empty_caches()
         self._controller: ScaledJobController | None = None
+        self._scaled_objects: ScaledObjectController | None = None
+        self._on_demand: OnDemand | None = None
         self._lease = None
         if options.dry_run:
             api.may_write = lambda: False
@@ -63,6 +72,7 @@ class Operator:
     def waiting_for(self) -> list[str]:
         """What keeps it from being ready. A standby is ready, or an upgrade could never finish."""
         parts: list[Informer[Any] | Lease] = [*self._backend.informers, *self.dispatcher.informers]
+        parts += self._caches.awaited
         parts += [self._lease] if self._lease else []
         return sorted({part.error or "the first list" for part in parts if not part.settled})
 
@@ -70,7 +80,19 @@ class Operator:
         return self._controller.reports() if self._controller else []
 
     def scaled_object_reports(self) -> list[ScaledObjectReport]:
-        return []
+        return self._scaled_objects.reports() if self._scaled_objects else []
+
+    async def external_metric(self, namespace: str, name: str, metric: str) -> float:
+        """What the HPA of a `keda.sh` ScaledObject is told, by any replica. Raises NoMetric."""
+        ref, feed = Ref(KEDA.name, "ScaledObject", namespace, name), self.dispatcher.scaled_objects
+        reconciler = self._scaled_objects.reconciler(ref) if self._scaled_objects else None
+        if reconciler and reconciler.observer.readings.scaled_object:
+            return await value_beside(reconciler, metric, time.time)
+        if not (self._on_demand and all(informer.settled for informer in feed.informers)):
+            raise NoMetric("the operator has yet to list the ScaledObjects")
+        if not (resource := feed.find(ref)):
+            raise NoMetric(f"this operator serves no keda.sh ScaledObject {ref}", missing=True)
+        return await self._on_demand.value(feed.resources[KEDA.name].manifest(resource), metric)
 
     def authentications(self) -> list[tuple[str, str]]:
         return self.dispatcher.authentications() if self._controller else []
@@ -82,33 +104,24 @@ class Operator:
                 await self._run_until_rewind()
                 # Otherwise a loop could judge the restored Jobs by an edit that is gone.
                 log.warning("starting over, since the cluster was restored to an older state")
-                self._backend, self.dispatcher = self._empty_caches()
+                self._backend, self._caches, self.dispatcher = self._empty_caches()
         finally:
             if self._lease:
                 await self._lease.release()
 
-    def _empty_caches(self) -> tuple[KubeBackend, Dispatcher]:
-        api, options = self._api, self._options
-        groups = options.groups or (tuple(GROUPS) if options.dry_run else ())
-        backend = KubeBackend(api, options.namespaces)
-        return backend, Dispatcher(api, options.namespaces, groups)
+    def _empty_caches(self) -> tuple[KubeBackend, Caches, Dispatcher]:
+        api, namespaces = self._api, self._options.namespaces
+        groups = self._options.groups or (tuple(GROUPS) if self._options.dry_run else ())
+        caches = Caches(api, namespaces)
+        return KubeBackend(api, namespaces), caches, Dispatcher(caches, namespaces, groups)
 
     async def _run_until_rewind(self) -> None:
-        rewound = asyncio.Event()
-        for informer in (*self._backend.informers, *self.dispatcher.informers):
+        rewound, options = asyncio.Event(), self._options
+        informers = self.dispatcher.informers
+        for informer in (*self._backend.informers, *self._caches.informers, *informers):
             informer.on_rewind = rewound.set
         if self._lease:
             self._lease.on_rewind = rewound.set
-        lead = _while_held(self._lease, self._lead) if self._lease else self._lead()
-        watches = [informer.run() for informer in self.dispatcher.informers]
-        async with asyncio.TaskGroup() as tasks:
-            running = tasks.create_task(run_all(self._backend.run(), *watches, lead))
-            await rewound.wait()
-            running.cancel()
-
-    async def _lead(self) -> None:
-        options = self._options
-        writes = None if options.dry_run else WriteQueue(self._api)
         cluster = KubeCluster(
             self._api, options.policy, options.namespaces, dry_run=options.dry_run
         )
@@ -118,13 +131,36 @@ class Operator:
                 writer=None if options.dry_run else KubeWriter(self._api),
                 dry_run=options.dry_run,
             )
-            controller = ScaledJobController(self._backend, context, options.default_rollout)
-            self._controller = controller
+            lead = functools.partial(self._lead, context)
+            self._on_demand = OnDemand(self._caches, context)
+            parts = [self._backend.run(), self._caches.run(), self._on_demand.run()]
+            parts += [informer.run() for informer in informers]
+            parts.append(_while_held(self._lease, lead) if self._lease else lead())
             try:
-                await self.dispatcher.serve(controller, writes)
+                async with asyncio.TaskGroup() as tasks:
+                    running = tasks.create_task(run_all(*parts))
+                    await rewound.wait()
+                    running.cancel()
             finally:
-                self._controller = None
-                await controller.aclose()
+                self._on_demand = None
+
+    async def _lead(self, context: ControllerContext) -> None:
+        dispatcher, feed = self.dispatcher, self.dispatcher.scaled_objects
+        writes = None if context.dry_run else WriteQueue(self._api)
+        scaled_jobs = ScaledJobController(self._backend, context, self._options.default_rollout)
+        scaled_objects = ScaledObjectController(self._caches, context, feed.release)
+        parts = [
+            dispatcher.scaled_jobs.serve(scaled_jobs, writes),
+            feed.serve(scaled_objects, writes),
+        ]
+        if writes:
+            parts += [dispatcher.write(writes), feed.sweep(scaled_objects.sweeper)]
+        self._controller, self._scaled_objects = scaled_jobs, scaled_objects
+        try:
+            await run_all(*parts)
+        finally:
+            self._controller = self._scaled_objects = None
+            await run_all(scaled_jobs.aclose(), scaled_objects.aclose())
 
 
 async def _while_held(lease: Lease, work: Callable[[], Coroutine[None, None, None]]) -> None:

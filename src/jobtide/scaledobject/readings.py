@@ -74,8 +74,9 @@ class Readings:
 
     def external_metrics(self, stored: Iterable[ExternalMetric]) -> tuple[ExternalMetric, ...]:
         """For the HPA. While a trigger cannot be read, what is `stored` for it stays."""
-        stored, found = list(stored), []
         external = self.scaled_object.external if self.scaled_object else ()
+        # Decoding the stored ones is the dearest part of a pass, and is seldom needed.
+        stored, found = [] if all(self.observations) else list(stored), []
         for trigger, reader in zip(external, self.triggers.readers, strict=False):
             name, seen = reader.trigger.metric_name, reader.observation
             kept = None if seen else metric_at(trigger.spec.index, stored)

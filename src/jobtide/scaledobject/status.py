@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 from jobtide.api.scaledobject.names import COMPOSITE_METRIC
-from jobtide.api.status import Condition, Event, listed, timestamp
+from jobtide.api.status import Condition, Event, listed, seconds_of, stated, timestamp
 from jobtide.controller.conditions import (
     events_for,
     fit_to_show,
@@ -14,10 +15,13 @@ from jobtide.controller.conditions import (
     trigger_fields,
     when,
 )
+from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
 from jobtide.scaledobject.report import Report
 
 CHECK_FAILED = "ScaledObjectCheckFailed"
+UNSEEN_WORK_REFRESH_S = 60
+"""How far `lastActiveTime` may lag behind work that was too brief for `Active` to show."""
 
 _WHOLE_PAUSE = "no trigger is read, and the count stays"
 _EVENTS = {
@@ -75,14 +79,21 @@ def status_of(report: Report, before: Manifest, now: float) -> Manifest:
     }
     active_at = plan.last_active_at
     status |= last_active_time(report.ref, before, active_at or now, now, active=bool(plan.active))
-    if active_at is not None and "lastActiveTime" not in status:
-        # It was active too briefly for a write to show it.
+    stored_at = seconds_of(status.get("lastActiveTime")) or -math.inf
+    if active_at is not None and not plan.active and active_at > stored_at + UNSEEN_WORK_REFRESH_S:
         status["lastActiveTime"] = timestamp(active_at)
     return {key: value for key, value in status.items() if value is not None}
 
 
-def events_between(before: Manifest, after: Manifest) -> Iterator[Event]:
-    return events_for(before, after, _EVENTS, _polling)
+def events_between(
+    before: Manifest, after: Manifest, notes: Iterable[Problem] = ()
+) -> Iterator[Event]:
+    """`notes` are told once for each edit."""
+    yield from events_for(before, after, _EVENTS, _polling)
+    # KEDA's CRD keeps no generation, so there a restart cannot be told from an edit.
+    generation = after["observedGeneration"]
+    if not stated(before) or before.get("observedGeneration", generation) != generation:
+        yield from (Event("Normal", "KEDAScalerInfo", str(note)) for note in notes)
 
 
 def _polling(stored: dict[str, Condition]) -> bool:

@@ -74,6 +74,11 @@ class Pause(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     scale_in: bool = False
     scale_out: bool = False
 
+    @property
+    def leaves_count(self) -> bool:
+        """Whether jobtide sets no count at all."""
+        return self.whole and self.replicas is None
+
     def __bool__(self) -> bool:
         return self.whole or self.scale_in or self.scale_out
 

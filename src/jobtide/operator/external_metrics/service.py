@@ -20,7 +20,7 @@ from jobtide.operator.external_metrics.authorizer import Authorizer
 from jobtide.operator.external_metrics.front_proxy import FrontProxy
 from jobtide.operator.reviews import NoVerdict, User
 from jobtide.runtime.tasks import run_all
-from jobtide.scaledobject.metrics import NoMetric  # type: ignore[import-not-found,import-untyped,unused-ignore]
+from jobtide.scaledobject.metrics import NoMetric
 
 Read = Callable[[str, str, str], Awaitable[float]]
 """Given a namespace, a ScaledObject and a metric, the value. Raises NoMetric."""

@@ -55,6 +55,10 @@ class Cache(Generic[T]):
     def refusal(self) -> str:
         return next((informer.refusal for informer in self.informers if informer.refusal), "")
 
+    @property
+    def wanted(self) -> bool:
+        return self._wanted.is_set()
+
     def want(self) -> None:
         self._wanted.set()
 

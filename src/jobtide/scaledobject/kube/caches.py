@@ -52,6 +52,12 @@ class Caches:
     def informers(self) -> list[Informer[Any]]:
         return [informer for cache in self._all() for informer in cache.informers]
 
+    @property
+    def awaited(self) -> list[Informer[Any]]:
+        """Those that readiness waits for. A refusal is for the ScaledObjects' status to report."""
+        wanted = (cache for cache in self._all() if cache.wanted and not cache.refusal)
+        return [informer for cache in wanted for informer in cache.informers]
+
     async def run(self) -> None:
         await run_all(*(cache.run() for cache in self._all()))
 
@@ -78,4 +84,6 @@ class Caches:
                 listener()
 
     def _all(self) -> Iterator[Cache[Any]]:
-        yield from (self.hpas, *self.workloads.values(), *self.pods.values())
+        yield self.hpas
+        yield from self.workloads.values()
+        yield from self.pods.values()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from jobtide.api.ref import Ref
 from jobtide.api.scaledobject import names
 from jobtide.api.status import timestamp
 from jobtide.kube.client import MERGE, ApiClient, path_of
@@ -11,22 +10,19 @@ from jobtide.scaledobject.kube.objects import Cached, PodObject, PodState, cost_
 from jobtide.scaledobject.planner.snapshot import UNMARKED, Marks
 
 
-def signature(ref: Ref) -> str:
-    """How a pod's annotation names the ScaledObject that marked it."""
-    return f"{ref.group}/{ref.name}"
-
-
 async def write_marks(api: ApiClient, seen: Cached, marks: Marks, by: str) -> Cached:
     """Applies only to the pod as it was seen, so it and a worker's own label cannot both win."""
     state: PodState = seen.value
     since, is_marked = marks.busy_since, marks != UNMARKED
     metadata = {
         "resourceVersion": seen.version,
-        "labels": {names.DRAINING_LABEL: "true" if marks.draining else None},
+        "labels": {
+            names.DRAINING_LABEL: "true" if marks.draining else None,
+            names.MARKED_BY_LABEL: by if is_marked else None,
+        },
         "annotations": {
             names.COST_ANNOTATION: cost_of(marks, state.cost),
             names.OWN_COST_ANNOTATION: state.cost if is_marked else None,
-            names.MARKED_BY_ANNOTATION: by if is_marked else None,
             names.BUSY_SINCE_ANNOTATION: None if since is None else timestamp(since),
         },
     }

@@ -110,7 +110,7 @@ class PodObject(_Part):
         since = seconds_of(annotations.get(names.BUSY_SINCE_ANNOTATION))
         marks = Marks(names.DRAINING_LABEL in labels, None if since is None else int(since))
         cost = stored = annotations.get(names.COST_ANNOTATION)
-        marked_by = annotations.get(names.MARKED_BY_ANNOTATION, "")
+        marked_by = labels.get(names.MARKED_BY_LABEL, "")
         if marked_by and stored in (DRAINING_COST, BUSY_COST):
             cost = annotations.get(names.OWN_COST_ANNOTATION)
         ordinal = metadata.name.rpartition("-")[2] if STATEFUL_SET_LABEL in labels else ""

@@ -78,7 +78,7 @@ class Followed(ABC):
         self._workload = self._workload or _workload(cached.value, pods.values())
         return Seen(self._workload, cached.version, cached.value.template, dict(pods))
 
-    async def confirm(self, seen: Seen) -> Workload | None:
+    async def confirm(self, seen: Seen) -> Seen | None:
         """`seen` with its pods as they are this moment. None if its count has changed."""
         api = self.caches.api
         scale = await get(api, self._path("/scale"), WorkloadObject)
@@ -86,15 +86,20 @@ class Followed(ABC):
             await self.refresh(in_doubt=True)
             return None
         if not (selector := scale.status.selector):
-            return seen.workload
+            return seen
         path, query = path_of("v1", "pods", self.key[0]), {"labelSelector": selector}
-        pods = [pod.cached() for pod in await list_all(api, path, PodObject, query)]
-        live = _live(filter(self._is_own, pods))
-        return replace(
+        listed = map(PodObject.cached, await list_all(api, path, PodObject, query))
+        pods = {pod.name: replace(pod, key=self.key) for pod in filter(self._is_own, listed)}
+        if (cache := self._pod_cache()) is not None:
+            for pod in pods.values():
+                cache.update(pod)
+        live = _live(pods.values())
+        workload = replace(
             seen.workload,
             pods=tuple([state.pod for state in live]),
             rolling_out=seen.workload.rolling_out or _have_several_owners(live),
         )
+        return replace(seen, workload=workload, pods=pods)
 
     async def scale(self, seen: Seen, replicas: int) -> bool:
         """False if the target has changed since it was seen. Raises ApiError."""
