@@ -18,7 +18,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::urllib3.exceptions.InsecureRequ
 RBAC = "rbac.authorization.k8s.io"
 # Where a mesh's sidecar brings other pods' requests from.
 ANOTHER_POD = "127.0.0.6"
-ROUTES = ("/metrics", "/v1/scaledjobs", "/v1/scaledjobs/work")
+ROUTES = (
+    "/metrics",
+    "/v1/scaledjobs",
+    "/v1/scaledjobs/work",
+    "/v1/scaledobjects",
+    "/v1/scaledobjects/work",
+)
 
 
 def get(url, token=None, *, source=ANOTHER_POD, headers=None):
@@ -69,10 +75,10 @@ def test_by_default_another_pod_gets_the_metrics_and_no_other_route(operator):
     def statuses(**options):
         return [get(operator.metrics_url + route, **options).status for route in ROUTES]
 
-    assert statuses() == [200, 401, 401]
-    assert statuses(token="made-up") == [200, 401, 401]
-    assert statuses(headers={"X-Forwarded-For": "127.0.0.1"}) == [200, 401, 401]
-    assert statuses(source="127.0.0.1") == [200, 200, 200]
+    assert statuses() == [200, *[401] * 4]
+    assert statuses(token="made-up") == [200, *[401] * 4]
+    assert statuses(headers={"X-Forwarded-For": "127.0.0.1"}) == [200, *[401] * 4]
+    assert statuses(source="127.0.0.1") == [200] * 5
 
 
 def test_a_token_reads_only_the_scaled_jobs_that_it_may_list(
@@ -106,6 +112,19 @@ def test_a_token_reads_only_the_scaled_jobs_that_it_may_list(
     assert names(f"?namespace={other.namespace}") == 403
     assert names("") == names("/other-namespace") == 403
     assert token not in operator.log
+
+
+@pytest.mark.parametrize("kind", ["ScaledJob", "ScaledObject"])
+def test_the_right_to_list_one_kind_shows_nothing_of_the_other(kube, grant, operator, kind):
+    plural = f"{kind.lower()}s"
+    rule = {"apiGroups": ["jobtide.sh"], "resources": [plural], "verbs": ["list"]}
+    role = {"apiVersion": f"{RBAC}/v1", "kind": "Role", "metadata": {"name": "lister"}}
+    kube.apply(role | {"rules": [rule]})
+    path = f"/apis/jobtide.sh/v1alpha1/namespaces/{kube.namespace}/{plural}"
+    token = grant("tenant", "Role", "lister", path)
+    for route in ROUTES[1:]:
+        reply = get(f"{operator.metrics_url}{route}?namespace={kube.namespace}", token)
+        assert reply.status == (200 if plural in route else 403)
 
 
 def test_with_https_the_metrics_need_the_readers_role_on_both_ports(
