@@ -19,6 +19,8 @@ class Goal(msgspec.Struct, frozen=True, gc=False):
     reason: str
     limit: Limit | None = None
     recheck_at: float | None = None
+    winding_down: bool = False
+    """It is one of several steps to the rest, so an HPA must not undo it."""
 
 
 class History(msgspec.Struct, frozen=True, gc=False):
@@ -87,6 +89,8 @@ def from_demand(
         reason += f"; the maximum is {high}"
     elif stable < low:
         reason += f"; the minimum is {low}" if low == scaled_object.min_replicas else "; one stays"
+    # For cpu and memory the goal is only a minimum, and the HPA paces its own way down to it.
+    down = None if scaled_object.resources and not resting else down
     goal, freed_at = allowed(bounded, current, up if bounded > current else down, changes, now)
     # The bounds outrank a policy, as on an HPA.
     goal = min(max(goal, low), high)
@@ -94,7 +98,8 @@ def from_demand(
         limit = Limit("ScalingPolicy", "behavior allows no larger change for now")
         reason += f"; behavior allows {goal}"
         recheck_at = min(filter(None, (recheck_at, freed_at)), default=None)
-    return Goal(goal, reason, limit, recheck_at), History(highest, lowest)
+    winding_down = resting and freed_at is not None
+    return Goal(goal, reason, limit, recheck_at, winding_down), History(highest, lowest)
 
 
 def held_back(

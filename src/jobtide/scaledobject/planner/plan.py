@@ -147,8 +147,8 @@ def _follow_triggers(
 
 def _hpa_bounds(scaled_object: ScaledObject, goal: Goal, floor: int) -> Bounds:
     count, least, high = goal.replicas, scaled_object.least_active, scaled_object.max_replicas
-    if count is not None and count < least and (held := max(count, floor)):
-        # Below the minimum and above zero. An HPA that was free to move would not stay there.
+    if count is not None and (count < least or goal.winding_down) and (held := max(count, floor)):
+        # An HPA that was free to move would not stay there.
         return Bounds(min(held, high), min(held, high))
     steered = 0 if scaled_object.like_keda else count or 0
     return Bounds(min(max(least, steered, floor), high), high)

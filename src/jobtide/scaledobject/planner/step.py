@@ -42,7 +42,8 @@ def step(
     rechecks = []
     if count >= current and now < (spared_at := memory.lowered_at + 2 * SETTLE_S):
         # A ReplicaSet may yet act on the count that has just been taken back.
-        going = [p for p in workload.pods if p.marks.draining and p.uid not in busy.since]
+        idle = (p for p in workload.pods if p.marks.draining and p.uid not in busy.since)
+        going = list(dict.fromkeys([*going, *idle]))
         rechecks.append(spared_at)
     after_s = _MARK_BUSY_AFTER_S if drains and not decided.hpa else 0
     marks = marks_for(workload.pods, {pod.uid for pod in going}, busy, now - after_s)
