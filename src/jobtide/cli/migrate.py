@@ -20,7 +20,7 @@ def migrate(
     """Rewrite KEDA's manifests for the jobtide.sh API group.
 
     It keeps comments and order, and lists what will behave differently. Exits with 1 if an object
-    that runs Jobs had to be left as it is.
+    had to be left as it is.
     """
     from jobtide.manifests.files import read_sources
     from jobtide.tools.migrate import migration

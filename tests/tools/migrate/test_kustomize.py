@@ -14,18 +14,21 @@ from tests.support.cli import jobtide
 from tests.support.damage import damaged
 from tests.support.manifests import authentication, merged, redis_trigger, scaled_job, signed_in
 from tests.support.programs import program
+from tests.support.scaled_objects import CPU, QUEUE, changed, formula
 
 KEDA = "keda.sh/v1alpha1"
 LOGIN = authentication(
     group="keda.sh", secretTargetRef=[{"parameter": "password", "name": "redis", "key": "k"}]
 )
 JOB = scaled_job(signed_in(redis_trigger(), LOGIN), group="keda.sh", maxReplicaCount=8)
+PULSAR = {"type": "pulsar"}
 WEB = {
     "apiVersion": KEDA,
     "kind": "ScaledObject",
     "metadata": {"name": "web"},
-    "spec": {"scaleTargetRef": {"name": "web"}, "maxReplicaCount": 8},
+    "spec": {"scaleTargetRef": {"name": "web"}, "maxReplicaCount": 8, "triggers": [PULSAR]},
 }
+"""It stays with KEDA, since jobtide lacks its trigger."""
 USER = merged(WEB, {"spec": {"triggers": JOB["spec"]["triggers"]}})
 TARGET = {"group": "keda.sh", "version": "v1alpha1", "kind": "ScaledJob", "name": "work"}
 RAISE = [{"op": "replace", "path": "/spec/maxReplicaCount", "value": 64}]
@@ -288,7 +291,7 @@ def test_a_target_that_also_selects_what_stays_with_keda_selects_both(project, k
         {key: [patch], "patchesStrategicMerge": ["p.yaml"]}, {"p.yaml": web}, [LOGIN, JOB, WEB]
     )
     before = project.build()
-    assert project.migrate().exit_code == 0
+    assert project.migrate().exit_code == 1
     assert project.build() == moved(before)
     assert before["ScaledObject"]["spec"]["maxReplicaCount"] == 64
 
@@ -309,7 +312,7 @@ def test_a_link_to_a_named_file_is_not_another_user_of_its_authentication(projec
 
 def web_using(name, **metadata):
     trigger = redis_trigger() | {"authenticationRef": {"name": name}}
-    return merged(WEB, {"metadata": metadata, "spec": {"triggers": [trigger]}})
+    return merged(WEB, {"metadata": metadata, "spec": {"triggers": [trigger, PULSAR]}})
 
 
 def on_web(path, value):
@@ -342,7 +345,7 @@ RENAME = {"select": {"kind": "ScaledObject"}, "fieldPaths": ["spec.triggers.*.au
 def test_authentication_stays_while_a_patch_gives_it_to_what_stays(project, overlay):
     project.write(overlay, base=[LOGIN, JOB, web_using("other")])
     result = project.migrate("base")
-    assert (result.exit_code, login_group(project)) == (0, "keda.sh")
+    assert (result.exit_code, login_group(project)) == (1, "keda.sh")
     assert "1 object migrated" in result.stderr
 
 
@@ -454,8 +457,21 @@ def test_what_cannot_be_carried_over_stops_it_before_any_file_changes(project, o
     texts = project.texts()
     result = project.migrate("base")
     assert result.exit_code == 1
-    assert words in result.stderr.splitlines()[0]
+    errors = [line for line in result.stderr.splitlines() if "ScaledObject web: spec" not in line]
+    assert words in errors[0]
     assert project.texts() == texts
+
+
+@pytest.mark.parametrize("triggers", [[QUEUE], None], ids=["replaced", "left to the overlay"])
+def test_a_scaled_object_moves_with_its_patches(project, triggers):
+    patch = changed("keda.sh", triggers=[CPU, signed_in(QUEUE, LOGIN)], maxReplicaCount=64)
+    base = [LOGIN, changed("keda.sh", triggers=triggers, **formula())]
+    project.write({"patches": [{"path": "p.yaml"}]}, {"p.yaml": patch}, base)
+    before = project.build()
+    assert project.migrate("base").exit_code == 0
+    version = {"apiVersion": "jobtide.sh/v1alpha1"}
+    assert project.build() == {kind: each | version for kind, each in before.items()}
+    assert before["ScaledObject"]["spec"]["maxReplicaCount"] == 64
 
 
 FLUX = {

@@ -7,11 +7,9 @@ import pytest
 import yaml
 from hypothesis import given, settings
 
-from jobtide.manifests.files import SourceFile
-from jobtide.tools.migrate.migration import migrate
-from jobtide.tools.validate.report import validate_sources
 from tests.support.damage import damaged
 from tests.support.manifests import GRADUAL, IMMEDIATE, merged, redis_trigger, scaled_job
+from tests.tools.migrate.kit import attempt, migrated, objects, said, source
 
 KEDA = """\
 # Team: média
@@ -50,32 +48,6 @@ PROMETHEUS = {
 }
 
 
-def source(given):
-    text = given if isinstance(given, str) else yaml.dump_all(given, Dumper=yaml.CSafeDumper)
-    return SourceFile("f.yaml", text.encode(), is_template=True)
-
-
-def attempt(given):
-    return migrate([source(given)])[0]
-
-
-def migrated(given):
-    """Every success must pass `validate`, and be the end of the matter."""
-    result = attempt(given)
-    for findings in (result.findings, validate_sources([source(result.text)]).findings()):
-        assert [str(finding) for finding in findings if finding.severity == "error"] == []
-    assert attempt(result.text).text == result.text
-    return result
-
-
-def objects(result):
-    return [document.manifest for document in source(result.text).documents]
-
-
-def said(result):
-    return "\n".join(map(str, result.findings))
-
-
 def changed_lines(old, new):
     lines = difflib.ndiff(old.splitlines(), new.splitlines())
     return [line for line in lines if line[0] in "+-"]
@@ -100,8 +72,9 @@ DEPLOYMENT = {
     "apiVersion": "keda.sh/v1alpha1",
     "kind": "ScaledObject",
     "metadata": {"name": "web"},
-    "spec": {"scaleTargetRef": {"name": "web"}, "triggers": [AUTHENTICATED]},
+    "spec": {"scaleTargetRef": {"name": "web"}, "triggers": [AUTHENTICATED, {"type": "pulsar"}]},
 }
+"""It stays with KEDA, since jobtide lacks one of its triggers."""
 
 
 @pytest.mark.parametrize(
@@ -229,10 +202,10 @@ def test_a_tuned_strategy_stays(spec):
     assert objects(migrated([keda(PROMETHEUS, **spec)])) == [scaled_job(PROMETHEUS, **spec)]
 
 
-def test_a_scaled_object_stays_and_keeps_the_authentication_that_it_uses():
-    result = migrated([authentication(), keda(AUTHENTICATED), DEPLOYMENT])
+def test_an_object_that_stays_keeps_the_authentication_that_it_uses():
+    result = attempt([authentication(), keda(AUTHENTICATED), DEPLOYMENT])
     assert objects(result) == [authentication(), scaled_job(held(AUTHENTICATED)), DEPLOYMENT]
-    assert "note: ScaledObject web: kind: left as it is" in said(result)
+    assert "ScaledObject web: spec.triggers[1].type: left as it is" in said(result)
     assert "ScaledObject web stays with KEDA and uses it" in said(result)
 
 
@@ -259,7 +232,7 @@ def test_what_jobtide_cannot_run_is_left_whole_with_an_error(manifests, words):
 
 
 def grants(manifests):
-    told = migrated(manifests).findings
+    told = (attempt if DEPLOYMENT in manifests else migrated)(manifests).findings
     return [(f.field, f.message) for f in told if "docs/concepts/security.md" in f.message]
 
 

@@ -10,6 +10,7 @@ from jobtide.manifests.fields import Steps, field_path
 from jobtide.manifests.files import Document, Finding, Severity
 from jobtide.manifests.placeholders import has_placeholder
 from jobtide.manifests.problems import Problem, SpecError
+from jobtide.manifests.values import value_at
 from jobtide.tools.migrate.edits import Edit, Put, Remove, apply
 
 
@@ -24,6 +25,8 @@ class Change:
         """What the operator's policy must allow if jobtide is to use the object."""
         self.triggers: list[TriggerSpec] = []
         """After the edits; those whose type is known."""
+        self.lost_hpa = ""
+        """The name of an HPA that KEDA made for the object, and jobtide will not."""
         self.has_patched_scaling = False
         """Whether some build has other triggers or another strategy than this file shows."""
 
@@ -51,7 +54,11 @@ class Change:
 
     def certain(self, problems: Iterable[Problem]) -> list[Problem]:
         """Without those about a value that is still to be filled in."""
-        return [p for p in problems if not has_placeholder(self.value(p.field))]
+        return [p for p in problems if not any(map(has_placeholder, self._values(p.field)))]
+
+    def _values(self, field: str) -> tuple[Any, Any]:
+        """Before the edits and after them, since its key may have been renamed."""
+        return self.value(field), value_at(self.manifest, field)
 
     def comment_out(self, field: str, why: str) -> None:
         """Turn a field into a comment, or drop it where the text has no room for one."""

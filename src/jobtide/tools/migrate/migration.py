@@ -17,8 +17,9 @@ from jobtide.tools.migrate.change import Change
 from jobtide.tools.migrate.edits import rewrite
 from jobtide.tools.migrate.grants import tell_hosts
 from jobtide.tools.migrate.kustomize.builds import Builds
-from jobtide.tools.migrate.leftovers import old_groups, old_labels
+from jobtide.tools.migrate.leftovers import old_groups, old_hpas, old_labels
 from jobtide.tools.migrate.objects import convert_authentication, convert_scaled_job
+from jobtide.tools.migrate.scaled_objects import convert_scaled_object
 from jobtide.tools.validate.report import runs_jobs
 from jobtide.tools.validate.shapes import SPECS
 
@@ -63,6 +64,7 @@ def migrate(given: Sequence[SourceFile]) -> list[Rewritten]:
     texts, findings = builds.rewrite(moved)
     others = [*(builds.deployers() if moved else ()), *builds.config_files]
     any_job_moves = any(c.edits and c.manifest["kind"] == "ScaledJob" for c in old)
+    lost_hpas = {change.lost_hpa for change in old if change.edits} - {""}
     for source in dict.fromkeys((*given, *sources, *sorted(others, key=lambda s: s.name))):
         own = [finding for finding in findings if finding.file == source.name]
         if source not in files:
@@ -73,7 +75,7 @@ def migrate(given: Sequence[SourceFile]) -> list[Rewritten]:
                 source, text, 0, [], steers_build=source in builds.config_files
             )
         if moved and source not in builds.config_files:
-            own += old_groups(source)
+            own += (*old_groups(source), *old_hpas(source, lost_hpas))
         if any_job_moves:
             own += old_labels(source)
         if source not in given and files[source].text not in (None, source.text):
@@ -123,8 +125,7 @@ def _convert(change: Change) -> None:
         elif is_authentication(document):
             convert_authentication(change)
         elif document.kind == "ScaledObject" and not has_job:
-            why = "jobtide runs only Jobs, so this ScaledObject still needs KEDA"
-            change.skip([Problem("kind", why)], "note")
+            convert_scaled_object(change)
         else:
             fix = nearest(document.kind, SPECS) or f"; use one of {', '.join(SPECS)}"
             change.skip([Problem("kind", f"got {shown(document.kind)}{fix}")])

@@ -1,4 +1,4 @@
-"""Turn a job of KEDA 1.x, a ScaledObject with `jobTargetRef`, into a ScaledJob."""
+"""Bring a ScaledObject of KEDA 1.x up to date. One with `jobTargetRef` becomes a ScaledJob."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import re
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.triggers import TriggerSpec
+from jobtide.manifests.values import mapping_at
 from jobtide.tools.migrate.change import Change
 from jobtide.tools.migrate.edits import Rename
+from jobtide.tools.validate.report import readable_triggers
 
 _REDIS = ("address", "host", "port", "password")
 # Keys whose value was the name of one of the worker's variables.
@@ -45,9 +47,10 @@ _OBSOLETE = {
     "scaleType": "the kind says that now",
     "cooldownPeriod": "it never applied to Jobs, which end by themselves",
 }
+_TARGET_KEYS = {"deploymentName": "name", "containerName": "envSourceContainerName"}
 
 
-def convert_v1(change: Change, scaled_job: ScaledJob) -> None:
+def convert_v1_job(change: Change, scaled_job: ScaledJob) -> None:
     change.put("kind", "ScaledJob")
     for key, why in _OBSOLETE.items():
         if key in change.manifest["spec"]:
@@ -68,6 +71,19 @@ def convert_v1(change: Change, scaled_job: ScaledJob) -> None:
     for trigger in scaled_job.triggers:
         if trigger.metadata:
             _convert_trigger(change, trigger, declared)
+
+
+def convert_v1_scaled_object(change: Change) -> None:
+    if "scaleType" in mapping_at(change.manifest, "spec"):
+        change.comment_out("spec.scaleType", _OBSOLETE["scaleType"])
+    target = mapping_at(change.manifest, "spec.scaleTargetRef")
+    for old, new in _TARGET_KEYS.items():
+        if old in target and new not in target:
+            change.edit(Rename(("spec", "scaleTargetRef", old), new))
+            change.tell(f"spec.scaleTargetRef.{old}", f"renamed to {new}")
+    for trigger in list(readable_triggers(change.manifest)):
+        if trigger.metadata:
+            _convert_trigger(change, trigger, set())
 
 
 def _convert_trigger(change: Change, trigger: TriggerSpec, declared: set[str]) -> None:
