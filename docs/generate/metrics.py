@@ -29,7 +29,8 @@ Each of these also has the labels `namespace`, `scaledjob` and `group`. The labe
 EACH_SCALED_OBJECT = """## For each ScaledObject
 
 Each of these also has the labels `namespace`, `scaledobject` and `group`. The label `direction` is
-`out` or `in`, and `reason` is that of the [condition](conditions.md) `Limited`.
+`out` or `in`, and `reason` is that of the
+[condition](conditions.md#a-scaledobjects-conditions) `Limited`.
 """
 EACH_REPLICA = """## For each replica
 

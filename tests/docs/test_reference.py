@@ -16,7 +16,7 @@ from tests.tools.explain.reports import operator_with, report
 
 SOURCE = ROOT / "src" / "jobtide"
 # These read Kubernetes' own reasons, or name the findings of `explain`.
-OTHER_VOCABULARIES = ("scaledjob/kube/", "scaledjob/explanation/")
+OTHER_VOCABULARIES = ("scaledjob/kube/", "scaledjob/explanation/", "scaledobject/explanation/")
 NOT_REASONS = {
     *("ScaledJob", "TriggerAuthentication", "ClusterTriggerAuthentication"),
     *("ConfigMap", "SubjectAccessReview", "TokenReview", "NonIndexed", "OnFailure"),
@@ -38,7 +38,7 @@ def words_in_source(*left_out):
     """The capitalised strings in the packages that write conditions and events."""
     return {
         node.value
-        for package in ("scaledjob", "controller", "operator")
+        for package in ("scaledjob", "scaledobject", "controller", "operator")
         for file in (SOURCE / package).rglob("*.py")
         if not str(file.relative_to(SOURCE)).startswith(left_out)
         for node in ast.walk(ast.parse(file.read_text()))

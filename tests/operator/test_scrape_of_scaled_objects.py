@@ -126,6 +126,7 @@ async def test_what_is_unknown_has_no_series():
     )
     assert [name for name in found if name.startswith(("jobtide_replicas", "jobtide_pods"))] == []
     assert "jobtide_scaledobject_hpa_active" not in found
+    assert "jobtide_pods_busy" not in await values(object_report(plan=Plan(), not_ready=invalid))
     assert "jobtide_replicas_wanted" not in await values(object_report("down"))
 
 

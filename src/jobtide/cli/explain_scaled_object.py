@@ -29,10 +29,8 @@ def facts(item: Explanation) -> Iterator[tuple[str, str]]:
         yield "Formula", _formula(item.formula)
     if item.decision:
         goal, when = item.decision.goal, f"{duration(item.decision.age_seconds)} ago"
-        if goal is not None:
-            yield "Decision", f"Wants {_replicas(goal)} ({when}): {item.decision.arithmetic}"
-        else:
-            yield "Decision", f"Leaves it to the HPA ({when}): {item.decision.arithmetic}"
+        wants = "Sets no count" if goal is None else f"Wants {_replicas(goal)}"
+        yield "Decision", f"{wants} ({when}): {item.decision.arithmetic}"
     elif item.backlog is not None:
         yield "Backlog", figure(item.backlog)
     yield "Replicas", _count(item)

@@ -74,7 +74,7 @@ def status_of(report: Report, before: Manifest, now: float) -> Manifest:
         "pausedReplicaCount": report.pause.replicas,
         "hpaName": report.hpa and report.hpa.name,
         "replicas": workload and workload.replicas,
-        "busy": workload and len(plan.busy),
+        "busy": None if plan.is_blank else len(plan.busy),
         "backlog": None if plan.backlog is None else round(max(min(plan.backlog, 2**53), 0)),
     }
     active_at = plan.last_active_at

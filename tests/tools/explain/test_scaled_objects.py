@@ -38,7 +38,7 @@ BUSY = [pod("a", busy_for_s=60), pod("b", busy_for_s=60)]
 
 
 def refused(reason, message):
-    return {"not_ready": NotReady(reason, message), "plan": Plan()}
+    return {"not_ready": NotReady(reason, message), "plan": Plan(reason=message)}
 
 
 # Each has its readings, the rest of its report, its state, and a part of its reason and advice.
@@ -146,14 +146,19 @@ def test_under_an_hpa_the_maximum_is_told_only_if_more_is_wanted(count, state):
         (object_report(listed(1), listed(0), manifest=with_formula()), ["BelowActivation"]),
         (object_report(listed(2, active=False), listed(0), manifest=with_formula()), []),
         (object_report(listed(0), manifest=paused(force_activation="true")), ["ForcedActive"]),
-        (object_report(listed(1), writes=replace(FIGHTING, overwrites=1)), ["OtherWriter"]),
-        (object_report(listed(1), pods=[pod("a", busy_for_s=2 * DAY_S)]), ["BusyTooLong"]),
     ],
 )
 def test_what_holds_nothing_back_is_a_finding_and_no_state(given, reasons):
     told = live.explain(given, NOW)
     assert [finding.reason for finding in told.findings] == reasons
     assert told.state in ("Active", "Idle")
+
+
+def test_on_hold_there_is_no_decision_and_busy_pods_are_unknown():
+    given = object_report(pods=BUSY, **refused("OtherWriter", "an HPA also scales it"))
+    told = live.explain(given, NOW)
+    assert (told.replicas, told.busy, told.decision) == (2, None, None)
+    assert "busy" not in status_of(given, {}, NOW)
 
 
 def screen(item, capsys):
@@ -207,6 +212,12 @@ def test_the_screen_shows_the_sum_and_the_pods(capsys):
             "Fallback  A trigger that fails more than 3 times in a row asks for 4 replicas;"
             " 2 failures so far",
         ),
+        (
+            object_report(listed(3), manifest=scaled_object(group="keda.sh"), pods=BUSY),
+            "Decision  Sets no count (1 s ago): s0-redis: 3 at 1 a replica is 3; the HPA sets the"
+            " count",
+        ),
+        (object_report(listed(1), pods=[pod("a", busy_for_s=2 * DAY_S)]), "Overdue   a"),
         (object_report(scaled_object=None, workload=None, plan=Plan()), "Replicas  ?"),
     ],
 )

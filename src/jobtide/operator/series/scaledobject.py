@@ -41,19 +41,19 @@ FAMILIES: tuple[MetricFamily[Report], ...] = (
         "jobtide_pods_busy",
         "gauge",
         "Pods that hold work, and that a scale-in spares.",
-        one(lambda r: len(r.plan.busy) if r.workload else None),
+        one(lambda r: None if r.plan.is_blank else len(r.plan.busy)),
     ),
     MetricFamily(
         "jobtide_pods_overdue",
         "gauge",
         "Pods that have been busy for longer than busyTimeout, and are no longer spared.",
-        one(lambda r: len(r.plan.overdue) if r.workload else None),
+        one(lambda r: None if r.plan.is_blank else len(r.plan.overdue)),
     ),
     MetricFamily(
         "jobtide_pods_draining",
         "gauge",
         "Pods that a scale-in is about to remove.",
-        one(lambda r: len(r.plan.draining) if r.workload else None),
+        one(lambda r: None if r.plan.is_blank else len(r.plan.draining)),
     ),
     MetricFamily(
         "jobtide_scale_writes",

@@ -18,7 +18,7 @@ _REASONS = {
     "ScaledObjectCheckFailed": (
         "NotReady",
         "Put right what the message names; `jobtide validate` finds most such faults before they"
-        " are applied. The count is left alone.",
+        " are applied.",
     ),
     "ErrorGettingCurrentReplicas": (
         "NotReady",
@@ -64,15 +64,15 @@ def diagnosed(
     item: Explanation, conditions: Mapping[str, Condition], further: Iterable[Finding]
 ) -> Explanation:
     """With its state and its findings. `further` are those that hold nothing back."""
-    blockers = [finding(item, *each) for each in _blockers(item, conditions)]
+    blockers = [_finding(item, *each) for each in _blockers(item, conditions)]
     if blockers:
         state, why = _REASONS.get(blockers[0].reason, _OTHER)[0], blockers[0].message
     else:
         state, why = _calm(item, conditions.get("Active", ABSENT))
-    return replace(item, state=state, why=why, findings=(*blockers, *_overdue(item), *further))
+    return replace(item, state=state, why=why, findings=(*blockers, *further))
 
 
-def finding(item: Explanation, reason: str, message: str) -> Finding:
+def _finding(item: Explanation, reason: str, message: str) -> Finding:
     advice = _REASONS.get(reason, _OTHER)[1].format(
         group=item.group,
         namespace=item.namespace,
@@ -126,17 +126,6 @@ def _calm(item: Explanation, active: Condition) -> tuple[str, str]:
     if active[0] != "False":
         return "Unknown", "the backlog is not known"
     return "Cooldown" if active[1] == "ScalerCooldown" else "Idle", active[2]
-
-
-def _overdue(item: Explanation) -> Iterator[Finding]:
-    if pods := item.overdue_pods:
-        who = f"pod {pods[0]} has" if len(pods) == 1 else f"{len(pods)} pods have"
-        yield Finding(
-            "BusyTooLong",
-            f"{who} been busy for longer than busyTimeout, which ends the protection",
-            "If the work takes that long, raise advanced.busyTimeout. Otherwise look for a worker"
-            f" that hangs, or that leaves its label {names.BUSY_LABEL} on.",
-        )
 
 
 def _pauses(item: Explanation) -> Iterator[str]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from jobtide.api.scaledobject.names import FORCE_ACTIVATION_ANNOTATION
 from jobtide.controller.explanation import Finding, age, hints, live_trigger
-from jobtide.scaledobject.explanation.diagnosis import diagnosed, finding
+from jobtide.scaledobject.explanation.diagnosis import diagnosed
 from jobtide.scaledobject.explanation.facts import from_spec
 from jobtide.scaledobject.explanation.model import Counts, Decision, Explanation, Hpa, Summary
 from jobtide.scaledobject.planner.snapshot import Stage
@@ -40,16 +40,17 @@ def explain(report: Report, now: float) -> Explanation:
         # With replicas and no pods, it may be that its /scale gives no selector.
         seen = workload.pods or not workload.replicas
         ready = sum(pod.stage is Stage.READY for pod in workload.pods) if seen else None
-        item = replace(item, replicas=workload.replicas, busy=len(plan.busy), ready_pods=ready)
+        item = replace(item, replicas=workload.replicas, ready_pods=ready)
     decision = Decision(goal=plan.goal, arithmetic=plan.reason, age_seconds=age(report.at, now))
     ends_at = plan.cooldown_ends_at
     item = replace(
         item,
         backlog=plan.backlog,
         wanted=plan.wanted,
+        busy=None if plan.is_blank else len(plan.busy),
         triggers=triggers,
         hpa=_hpa(report),
-        decision=decision if plan.reason else None,
+        decision=None if plan.is_blank else decision,
         cooldown_left_seconds=None if ends_at is None else age(now, ends_at),
         busy_pods=tuple(sorted(plan.busy)),
         overdue_pods=tuple(sorted(plan.overdue)),
@@ -71,8 +72,6 @@ def _hpa(report: Report) -> Hpa | None:
 
 def _further(report: Report, item: Explanation) -> Iterator[Finding]:
     plan = report.plan
-    if plan.other_writer and not plan.standing_back:
-        yield finding(item, "OtherWriter", plan.other_writer)
     if scaled_object := report.scaled_object:
         if scaled_object.force_active:
             advice = f"To let it rest, remove the annotation {FORCE_ACTIVATION_ANNOTATION}."

@@ -49,6 +49,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """That writer keeps undoing jobtide's count, so none is written for now."""
 
     @property
+    def is_blank(self) -> bool:
+        """Nothing was planned, since the ScaledObject is on hold. Its pods were not judged."""
+        return self.goal is None and self.hpa is None
+
+    @property
     def in_fallback(self) -> bool:
         return any(metric.in_fallback for metric in self.metrics)
 

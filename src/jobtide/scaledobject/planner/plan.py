@@ -123,6 +123,8 @@ def _follow_triggers(
     rechecks, history = [ends_at if active is False and not working else None], memory.history
     if scaled_object.like_keda:
         goal = as_on_keda(scaled_object, current, active, resting)
+        if goal.replicas is None and metrics:
+            goal = replace(goal, reason=f"{demand.reason}; {goal.reason}")
     else:
         history = history or History.starting_at(current)
         goal, history = from_demand(
