@@ -16,15 +16,22 @@ from tests.tools.explain.reports import operator_with, report
 
 SOURCE = ROOT / "src" / "jobtide"
 # These read Kubernetes' own reasons, or name the findings of `explain`.
-OTHER_VOCABULARIES = ("scaledjob/kube/", "scaledjob/explanation/", "scaledobject/explanation/")
+OTHER_VOCABULARIES = (
+    "controller/explanation.py",
+    *("scaledjob/kube/", "scaledjob/explanation/", "scaledobject/explanation/"),
+)
 NOT_REASONS = {
     *("ScaledJob", "TriggerAuthentication", "ClusterTriggerAuthentication"),
     *("ConfigMap", "SubjectAccessReview", "TokenReview", "NonIndexed", "OnFailure"),
-    *("ScaledObject", "APIResourceList", "ExternalMetricValueList"),
+    *("APIResourceList", "ExternalMetricValueList", "ReplicaSet", "StatefulSet"),
+    *("AverageValue", "ContainerResource", "ScalingActive"),
 }
 # The source puts these together from two words.
 JOINED = {
     "KEDAScalers": ("Started", "Stopped"),
+    "KEDAScaleTarget": ("Activated", "Deactivated", "ActivationFailed", "DeactivationFailed"),
+    "ScaledJob": ("Deleted",),
+    "ScaledObject": ("Deleted",),
     "TriggerAuthentication": ("Added", "Deleted"),
     "ClusterTriggerAuthentication": ("Added", "Deleted"),
 }

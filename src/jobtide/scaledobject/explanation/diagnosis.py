@@ -42,7 +42,7 @@ _REASONS = {
     "WaitingForNamesake": (
         "Waiting",
         "To hand over: kubectl annotate scaledobjects.keda.sh {name} -n {namespace} --overwrite"
-        f" {PAUSED_ANNOTATION}=true",
+        f" {PAUSED_ANNOTATION}=true {names.PAUSED_REPLICAS_ANNOTATION}-",
     ),
     "ScaledObjectPaused": (
         "Paused",
