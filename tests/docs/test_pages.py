@@ -3,9 +3,11 @@
 import re
 
 import pytest
+import yaml
 
 from tests.support.cli import jobtide
 from tests.support.examples import ROOT
+from tests.support.manifests import merged
 from tests.support.manual import blocks
 
 README, INDEX = ROOT / "README.md", ROOT / "docs/README.md"
@@ -42,10 +44,19 @@ def test_the_readmes_manifest_is_valid():
     assert jobtide("validate", "--strict", "-", stdin=manifest).exit_code == 0
 
 
+def test_each_excerpt_of_the_scaled_object_guide_fits_its_first_manifest():
+    page = (ROOT / "docs/guides/scaledobjects.md").read_text()
+    first, *excerpts = map(yaml.safe_load, blocks(page, "yaml"))
+    for excerpt in [{}, *excerpts]:
+        result = jobtide("validate", "--strict", "-", stdin=yaml.dump(merged(first, excerpt)))
+        assert result.exit_code == 0, result.output
+
+
 @pytest.mark.parametrize(
     ("page", "language", "example"),
     [
         ("guides/writing-a-worker.md", "python", "worker/worker.py"),
+        ("guides/busy-pods.md", "python", "busy-worker/worker.py"),
         ("recipes/ci-runners.md", "yaml", "github-runner.yaml"),
         ("recipes/gpu-kueue.md", "yaml", "gpu-kueue.yaml"),
         ("recipes/postgresql.md", "yaml", "postgresql/postgresql-table.yaml"),

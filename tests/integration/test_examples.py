@@ -11,7 +11,9 @@ from tests.support.waiting import eventually
 def test_the_cluster_accepts_each_object_and_its_job_and_pod(example, control_plane, kube):
     for document in example.documents:
         stored = kube.create(document.manifest, fieldValidation="Strict")
-        assert stored.get("spec") == document.manifest.get("spec")
+        # Kubernetes fills in the defaults of its own kinds.
+        if stored["apiVersion"].startswith(("jobtide.sh/", "keda.sh/")):
+            assert stored["spec"] == document.manifest["spec"]
     result = jobtide(
         *("validate", "--server", "--strict", "-n", kube.namespace, example.name),
         env={"KUBECONFIG": str(control_plane.admin_kubeconfig)},
