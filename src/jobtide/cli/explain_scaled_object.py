@@ -35,8 +35,8 @@ def facts(item: Explanation) -> Iterator[tuple[str, str]]:
         yield "Backlog", figure(item.backlog)
     yield "Replicas", _count(item)
     if item.cooldown_left_seconds is not None:
-        rest, left = _replicas(item.idle_replica_count or 0), duration(item.cooldown_left_seconds)
-        yield "Cooldown", f"Goes to {rest} in {left}, unless work comes"
+        rest, left = item.idle_replica_count or 0, duration(item.cooldown_left_seconds)
+        yield "Cooldown", f"Ends in {left} unless work comes; the count may then go to {rest}"
     if item.hpa:
         yield "HPA", _hpa(item.hpa)
     if item.fallback:

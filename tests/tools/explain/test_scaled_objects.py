@@ -92,7 +92,7 @@ CASES = {
         "there is no scale-out",
         "work -n default autoscaling.keda.sh/paused-scale-out-",
     ),
-    "another writer": ([listed(3)], {"writes": FIGHTING}, "OtherWriter", '"argocd" keeps', "Flux"),
+    "another writer": ([listed(3)], {"writes": FIGHTING}, "OtherWriter", '"argocd" keeps', "Leave"),
     "a blind HPA": (
         [listed(3)],
         {"manifest": scaled_object(group="keda.sh"), "hpa": BLIND},
@@ -197,7 +197,7 @@ def test_the_screen_shows_the_sum_and_the_pods(capsys):
         ),
         (
             object_report(listed(0), replicas=1, quiet_s=239),
-            "Cooldown  Goes to 0 replicas in 60 s, unless work comes",
+            "Cooldown  Ends in 60 s unless work comes; the count may then go to 0",
         ),
         (
             object_report(listed(3), manifest=scaled_object(CPU, redis_trigger()), hpa=SCALING),
@@ -218,6 +218,11 @@ def test_the_screen_shows_the_sum_and_the_pods(capsys):
             " count",
         ),
         (object_report(listed(1), pods=[pod("a", busy_for_s=2 * DAY_S)]), "Overdue   a"),
+        (
+            object_report(listed(0), manifest=scaled_object(minReplicaCount=2), replicas=2),
+            "Decision  Wants 2 replicas (1 s ago): s0-redis: 0 at 1 a replica is 0; the minimum"
+            " is 2",
+        ),
         (object_report(scaled_object=None, workload=None, plan=Plan()), "Replicas  ?"),
     ],
 )

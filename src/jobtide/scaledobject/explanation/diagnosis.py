@@ -34,11 +34,7 @@ _REASONS = {
         "Look at the operator's rights, admission policies and the API server's health. It is"
         " retried by itself.",
     ),
-    "OtherWriter": (
-        "OtherWriter",
-        "Leave the count to one of the two. Argo CD and Flux let go of it once the target's"
-        " manifest has no replicas.",
-    ),
+    "OtherWriter": ("OtherWriter", "Leave the count to one of the two, as the message says."),
     "WaitingForNamesake": (
         "Waiting",
         "To hand over: kubectl annotate scaledobjects.keda.sh {name} -n {namespace} --overwrite"

@@ -87,7 +87,7 @@ def from_demand(
     if least > high:
         limit = Limit("MaxReplicaCount", f"the triggers ask for more than the maximum of {high}")
         reason += f"; the maximum is {high}"
-    elif stable < low:
+    elif stable < low or most < stable == low:
         reason += f"; the minimum is {low}" if low == scaled_object.min_replicas else "; one stays"
     # For cpu and memory the goal is only a minimum, and the HPA paces its own way down to it.
     down = None if scaled_object.resources and not resting else down
