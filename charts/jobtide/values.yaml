@@ -59,6 +59,10 @@ dryRun: false
 # immediate for those that set rollout.propagationPolicy.
 defaultRollout: ""
 
+# Begins the source and subject of each CloudEvent, unless its CloudEventSource gives another name.
+# If empty, kubernetes-default.
+clusterName: ""
+
 log:
   level: info
   # text or json
@@ -116,6 +120,13 @@ serviceMonitor:
     - sourceLabels: [__name__, namespace]
       regex: keda_.*;(.+)
       targetLabel: exported_namespace
+
+# Also push KEDA's metrics to an OpenTelemetry collector: see docs/guides/opentelemetry.md.
+opentelemetry:
+  # Such as http://collector.monitoring:4318. If empty, nothing is pushed.
+  endpoint: ""
+  # http/protobuf or grpc. Other OTEL_ variables go in `extraEnv`.
+  protocol: http/protobuf
 
 # Created only for two or more replicas.
 podDisruptionBudget:

@@ -1,4 +1,4 @@
-"""Every metric, from a scrape of an operator whose two objects have a sample of each."""
+"""Every metric, from a scrape of an operator whose objects have a sample of each."""
 
 import asyncio
 import re
@@ -6,6 +6,9 @@ import re
 from prometheus_client.parser import text_string_to_metric_families
 
 from docs.generate.markdown import code, plain, table
+from jobtide.api.ref import Ref
+from jobtide.eventing.sender import SourceReport
+from jobtide.operator.otlp.instruments import BUILD_INFO, INSTRUMENTS
 from jobtide.operator.scrape import Scraper
 from tests.support.manifests import scaled_job
 from tests.tools.explain.object_reports import SCALING, object_report, scaled_object
@@ -32,6 +35,13 @@ Each of these also has the labels `namespace`, `scaledobject` and `group`. The l
 `out` or `in`, and `reason` is that of the
 [condition](conditions.md#a-scaledobjects-conditions) `Limited`.
 """
+EACH_SOURCE = """## For each CloudEventSource
+
+A ClusterCloudEventSource has an empty `namespace`, here and under KEDA's names.
+"""
+SOURCE = SourceReport(
+    ref=Ref("eventing.keda.sh", "CloudEventSource", "default", "audit"), destination="http"
+)
 EACH_REPLICA = """## For each replica
 
 `jobtide_leader` is never 1 under `--dry-run`.
@@ -42,24 +52,45 @@ These keep KEDA's names and labels for both API groups, so that its dashboards g
 series of one object, `type` is `scaledjob` or `scaledobject`. A [formula](formulas.md) has
 `composite-metric` as its `scaler` and `metric`, and its triggers then have no `keda_scaler_active`.
 """
+OPENTELEMETRY = """## In OpenTelemetry
+
+[When it is turned on](../guides/opentelemetry.md), these are pushed. Their attributes are the
+labels above, with KEDA's changes: `resource` is `name`, and `cloudeventsource` is
+`cloudEventSource`. A trigger's metrics have no `type`. For a ScaledJob they have `scaledJob` in
+place of `scaledObject`, and for a ScaledObject `scalerIndex` in place of `triggerIndex`.
+"""
 
 
 def blocks():
     yield "# Metrics"
     yield INTRO
-    sections = {EACH_SCALED_JOB: [], EACH_SCALED_OBJECT: [], EACH_REPLICA: [], KEDAS: []}
+    sections = {
+        each: [] for each in (EACH_SCALED_JOB, EACH_SCALED_OBJECT, EACH_SOURCE, EACH_REPLICA, KEDAS)
+    }
     for name, kind, labels, meaning in scraped():
         if name.startswith("keda_"):
             section = KEDAS
         elif "group" in labels:
             section = EACH_SCALED_JOB if "scaledjob" in labels else EACH_SCALED_OBJECT
             labels = [each for each in labels if each not in OWN_LABELS]
+        elif "cloudeventsource" in labels:
+            section = EACH_SOURCE
         else:
             section = EACH_REPLICA
         sections[section].append([code(name), kind, code(*labels), plain(meaning)])
     for heading, rows in sections.items():
         yield heading
         yield table(["Metric", "Type", "Labels", "Meaning"], rows)
+    yield OPENTELEMETRY
+    yield table(["Metric", "Type", "Has the value of"], instruments())
+
+
+def instruments():
+    yield [code(BUILD_INFO.name), BUILD_INFO.kind, "1, with the attribute `version`"]
+    for family, some in INSTRUMENTS.items():
+        for each in some:
+            series = code(family + "_total" * (each.kind == "counter"))
+            yield [code(each.name), each.kind, series + ", in milliseconds" * (each.factor != 1)]
 
 
 def scraped():
@@ -67,7 +98,7 @@ def scraped():
     capped = object_report(
         listed(5, held=1), manifest=scaled_object(maxReplicaCount=1), hpa=SCALING
     )
-    text = asyncio.run(Scraper().scrape(operator_with(at_maximum, capped))).decode()
+    text = asyncio.run(Scraper().scrape(operator_with(at_maximum, capped, SOURCE))).decode()
     # The parser takes `_total` off a counter's name.
     names = re.findall(r"^# TYPE (\w+)", text, re.MULTILINE)
     for name, family in zip(names, text_string_to_metric_families(text), strict=True):

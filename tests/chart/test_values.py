@@ -44,6 +44,8 @@ def test_the_crds_are_the_operators_own(values, groups):
             {"defaultRollout": "gradual", "leaseName": "blue", "log": {"level": "debug"}},
             {"default_rollout": "gradual", "leader_election_id": "blue", "log_level": "debug"},
         ),
+        ({}, {"enable_opentelemetry_metrics": False, "k8s_cluster_name": "kubernetes-default"}),
+        ({"clusterName": "east: #1"}, {"k8s_cluster_name": "east: #1"}),
         ({"extraArgs": ["--kube-api-qps", "50"]}, {"kube_api_qps": 50}),
     ],
     ids=json.dumps,
@@ -72,6 +74,15 @@ def test_the_policy_reaches_the_operator_whole_and_restarts_it(tmp_path):
     (tmp_path / "meant").write_text(json.dumps(policy))
     assert load_policy(tmp_path / "mounted") == load_policy(tmp_path / "meant")
     assert pod_template(objects)["metadata"] != pod_template(render())["metadata"]
+
+
+def test_a_collectors_address_turns_on_opentelemetry():
+    objects = render(opentelemetry={"endpoint": "http://collector:4317", "protocol": "grpc"})
+    assert flags(objects)["enable_opentelemetry_metrics"]
+    assert container(objects)["env"][1:] == [
+        {"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": "http://collector:4317"},
+        {"name": "OTEL_EXPORTER_OTLP_PROTOCOL", "value": "grpc"},
+    ]
 
 
 def test_extras_are_added_to_what_the_pod_has():
@@ -210,6 +221,7 @@ def test_two_releases_of_one_name_share_no_object():
         ({"watchNamespaces": [""]}, "watchNamespaces/0"),
         ({"groups": ["keda"]}, "groups/0"),
         ({"crds": {"keda": "false"}}, "crds/keda"),
+        ({"opentelemetry": {"endpoint": "collector:4318"}}, "opentelemetry/endpoint"),
         ({"image": {"tag": 1.10}}, "image/tag"),
         ({"policy": {"grant": []}}, "grant"),
         ({"policy": {"grants": [{"identities": ["amazon"]}]}}, "identities/0"),

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from docs.generate import fields
+from docs.generate import fields, metrics
 from docs.generate.pages import PAGES, text_of
 from jobtide.operator.scrape import Scraper
 from tests.support.cli import jobtide
@@ -22,6 +22,7 @@ OTHER_VOCABULARIES = (
 )
 NOT_REASONS = {
     *("ScaledJob", "TriggerAuthentication", "ClusterTriggerAuthentication"),
+    *("CloudEventSource", "ClusterCloudEventSource"),
     *("ConfigMap", "SubjectAccessReview", "TokenReview", "NonIndexed", "OnFailure"),
     *("APIResourceList", "ExternalMetricValueList", "ReplicaSet", "StatefulSet"),
     *("AverageValue", "ContainerResource", "ScalingActive"),
@@ -32,8 +33,8 @@ JOINED = {
     "KEDAScaleTarget": ("Activated", "Deactivated", "ActivationFailed", "DeactivationFailed"),
     "ScaledJob": ("Deleted",),
     "ScaledObject": ("Deleted",),
-    "TriggerAuthentication": ("Added", "Deleted"),
-    "ClusterTriggerAuthentication": ("Added", "Deleted"),
+    "TriggerAuthentication": ("Added", "Updated", "Deleted"),
+    "ClusterTriggerAuthentication": ("Added", "Updated", "Deleted"),
 }
 
 
@@ -59,7 +60,9 @@ def test_a_generated_page_is_current(path):
 
 
 async def test_the_metrics_are_those_that_are_served():
-    text = (await Scraper().scrape(operator_with(report(), object_report()))).decode()
+    text = (
+        await Scraper().scrape(operator_with(report(), object_report(), metrics.SOURCE))
+    ).decode()
     served = set(re.findall(r"# TYPE ((?:jobtide|keda)_\w+)", text))
     assert set(re.findall(r"`((?:jobtide|keda)_\w+)`", page("reference/metrics.md"))) == served
 

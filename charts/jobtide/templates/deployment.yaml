@@ -85,6 +85,12 @@ spec:
             {{- with .Values.defaultRollout }}
             - --default-rollout={{ . }}
             {{- end }}
+            {{- with .Values.clusterName }}
+            - {{ print "--k8s-cluster-name=" . | quote }}
+            {{- end }}
+            {{- if (.Values.opentelemetry).endpoint }}
+            - --enable-opentelemetry-metrics
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -96,6 +102,12 @@ spec:
             {{- with .Values.watchNamespaces }}
             - name: WATCH_NAMESPACE
               value: {{ join "," . | quote }}
+            {{- end }}
+            {{- with (.Values.opentelemetry).endpoint }}
+            - name: OTEL_EXPORTER_OTLP_ENDPOINT
+              value: {{ quote . }}
+            - name: OTEL_EXPORTER_OTLP_PROTOCOL
+              value: {{ $.Values.opentelemetry.protocol | default "http/protobuf" }}
             {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}

@@ -16,6 +16,7 @@ from jobtide.manifests.values import Manifest
 from jobtide.runtime.redaction import Redacted
 
 SOURCE_KINDS = ("CloudEventSource", "ClusterCloudEventSource")
+DEFAULT_CLUSTER_NAME = "kubernetes-default"
 EVENTING_GROUPS: dict[str, Group] = {
     name: msgspec.structs.replace(group, name=f"eventing.{name}") for name, group in GROUPS.items()
 }

@@ -72,6 +72,16 @@ def operator(
             help="The same, for --metrics-secure-bind-address alone.", show_default="--cert-dir"
         ),
     ] = None,
+    enable_opentelemetry_metrics: Annotated[
+        bool,
+        typer.Option(
+            "--enable-opentelemetry-metrics",
+            help="Also push KEDA's metrics over OTLP, as the OTEL_ variables say.",
+        ),
+    ] = False,
+    k8s_cluster_name: Annotated[
+        str, typer.Option(help="Names this cluster in CloudEvents.")
+    ] = "kubernetes-default",
     health_probe_bind_address: Annotated[
         str, typer.Option(help="Where to serve /healthz and /readyz. 0 turns it off.")
     ] = ":8081",
@@ -122,6 +132,7 @@ def operator(
                 default_rollout=default_rollout,
                 lease=(home, leader_election_id) if leader_elect else None,
                 dry_run=dry_run,
+                cluster_name=k8s_cluster_name,
             )
             listeners = Listeners(
                 health=health_probe_bind_address,
@@ -132,7 +143,7 @@ def operator(
                 cert_dir=cert_dir,
                 service=(home, external_metrics_service),
             )
-            await operate(api, options, listeners)
+            await operate(api, options, listeners, opentelemetry=enable_opentelemetry_metrics)
 
     if cert_dir and metrics_secure_bind_address == external_metrics_bind_address == "0":
         fail(

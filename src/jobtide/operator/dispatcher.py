@@ -11,6 +11,7 @@ from jobtide.api.status import Event
 from jobtide.kube.informer import Informer
 from jobtide.kube.resources import Resource, Resources
 from jobtide.operator import authentications
+from jobtide.operator.event_sources import EventSources
 from jobtide.operator.scaled_jobs import ScaledJobFeed
 from jobtide.operator.scaled_objects import ScaledObjectFeed
 from jobtide.operator.write_queue import WriteQueue
@@ -25,6 +26,7 @@ class Dispatcher:
         self._users_changed = asyncio.Event()
         self.scaled_jobs = ScaledJobFeed(api, namespaces, groups, self._users_changed.set)
         self.scaled_objects = ScaledObjectFeed(caches, namespaces, groups, self._users_changed.set)
+        self.event_sources = EventSources(api, namespaces, groups)
         self._feeds = self.scaled_jobs, self.scaled_objects
         self._authentications = [
             Resources(api, GROUPS[name], kind, scopes, self._on_authentication, optional=True)
@@ -41,6 +43,7 @@ class Dispatcher:
         self.informers: list[Informer[Any]] = [
             *(each for feed in self._feeds for each in feed.informers),
             *(each for part in self._authentications for each in part.informers),
+            *self.event_sources.informers,
         ]
 
     @property
@@ -78,7 +81,7 @@ class Dispatcher:
             return
         self._users_changed.set()
         # A list shows what was there before, which a restart must not announce again.
-        if not listed and not (old and new):
-            kind, what = resources.kind, "Added" if new else "Deleted"
+        if not listed and not (old and new and old.spec == new.spec):
+            kind, what = resources.kind, "Deleted" if not new else "Updated" if old else "Added"
             event = Event("Normal", kind + what, f"the {kind} was {what.lower()}")
             self._writes.record(resources, resource, event)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
 from jobtide.api.cloudevents import EVENTING_GROUPS, SOURCE_KINDS
+from jobtide.api.groups import KEDA
 from jobtide.api.ref import Ref
 from jobtide.api.status import Condition, Event, listed, stated
 from jobtide.eventing.destination import EventingContext
@@ -19,7 +19,10 @@ from jobtide.eventing.sender import MOST_WAITING, Sender, SourceReport
 from jobtide.kube.client import ApiClient
 from jobtide.kube.informer import Informer
 from jobtide.kube.resources import Name, Resource, Resources
+from jobtide.operator.served import Served
 from jobtide.operator.write_queue import WriteQueue
+
+_KEDAS = EVENTING_GROUPS[KEDA.name].name
 
 
 class _Source:
@@ -32,16 +35,11 @@ class _Source:
 
 
 class EventSources:
-    """`serves` is asked about `jobtide.sh` or `keda.sh`. Call `sync` when its answer changes."""
-
-    def __init__(
-        self,
-        api: ApiClient,
-        namespaces: Sequence[str],
-        groups: Collection[str],
-        serves: Callable[[str], bool],
-    ) -> None:
-        self._serves = serves
+    def __init__(self, api: ApiClient, namespaces: Sequence[str], groups: Collection[str]) -> None:
+        self._served = {
+            kind: Served(api, f"{kind.lower()}s.{_KEDAS}", groups, self._sync_all, self._flush)
+            for kind in SOURCE_KINDS
+        }
         self._kinds = [
             Resources(
                 api, group, kind, scopes, self._changed, optional=True, on_settled=self._flush
@@ -50,20 +48,20 @@ class EventSources:
             if name in (groups or EVENTING_GROUPS)
             for kind, scopes in zip(SOURCE_KINDS, (namespaces, ()), strict=True)
         ]
-        self.informers: list[Informer[Any]] = [i for kind in self._kinds for i in kind.informers]
+        parts: list[Served | Resources] = [*self._served.values(), *self._kinds]
+        self.informers: list[Informer[Any]] = [each for part in parts for each in part.informers]
         self._term: tuple[EventingContext, WriteQueue] | None = None
         self._by_namespace: dict[str, dict[Ref, _Source]] = {}
         self._unlisted: deque[CloudEvent] = deque(maxlen=MOST_WAITING)
         """Events from before the sources were first listed."""
         self._closing: set[asyncio.Task[None]] = set()
 
-    @contextlib.asynccontextmanager
-    async def sending(self, context: EventingContext, writes: WriteQueue) -> AsyncIterator[None]:
-        """Nothing is sent or written outside of this, and what still waits at its end is lost."""
+    async def send(self, context: EventingContext, writes: WriteQueue) -> None:
+        """Nothing is sent or written unless this runs. When it is cancelled, what waits is lost."""
         self._term = context, writes
         try:
-            self.sync()
-            yield
+            self._sync_all()
+            await asyncio.Event().wait()
         finally:
             self._term = None
             self._unlisted.clear()
@@ -80,13 +78,13 @@ class EventSources:
             self._unlisted.append(made)
             self._flush()
 
-    def sync(self) -> None:
+    def _sync_all(self) -> None:
         for resources in self._kinds:
             for name in resources.objects:
                 self._sync(resources, name)
 
     def _flush(self) -> None:
-        while self._unlisted and all(kind.settled for kind in self._kinds):
+        while self._unlisted and all(informer.settled for informer in self.informers):
             event = self._unlisted.popleft()
             for namespace in {"", event.about.namespace}:
                 for source in self._by_namespace.get(namespace, {}).values():
@@ -102,7 +100,7 @@ class EventSources:
         if self._term is None:
             return
         (context, writes), ref = self._term, resources.ref(name)
-        served = self._serves(ref.group.removeprefix("eventing."))
+        served = ref.group.removeprefix("eventing.") in self._served[ref.kind].groups
         if resource := resources.objects.get(name) if served else None:
             writes.remove_finalizer(resources, resource)
         if resource is None or resource.metadata.deletion_timestamp:

@@ -6,6 +6,7 @@ import asyncio
 import gc
 import signal
 from asyncio.sslproto import SSLProtocol
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import structlog
 
 from jobtide import __version__
 from jobtide.kube.client import ApiClient
+from jobtide.manifests.problems import InputError
 from jobtide.operator.access import Access
 from jobtide.operator.certificate import server_context
 from jobtide.operator.process import Operator, Options
@@ -45,8 +47,20 @@ def tune_interpreter() -> None:
     gc.set_threshold(25_000, 0, 0)
 
 
-async def operate(api: ApiClient, options: Options, listeners: Listeners) -> None:
+def _pushing_metrics(operator: Operator) -> Callable[[], Coroutine[None, None, None]]:
+    try:
+        from jobtide.operator.otlp.exporter import Exporter
 
+        return Exporter(operator).run
+    except ImportError:
+        raise InputError(
+            "--enable-opentelemetry-metrics needs an extra: pip install 'jobtide[opentelemetry]'"
+        ) from None
+
+
+async def operate(
+    api: ApiClient, options: Options, listeners: Listeners, *, opentelemetry: bool = False
+) -> None:
     log, running = structlog.get_logger(), Operator(api, options)
     secure = listeners.secure_metrics
     tls = None if secure == "0" else server_context(listeners.metrics_cert_dir)
@@ -66,6 +80,7 @@ async def operate(api: ApiClient, options: Options, listeners: Listeners) -> Non
         parts.append(external)
         flag = "--external-metrics-bind-address"
         ports.append(serving(flag, address, external.routes, tls=external.tls))
+    work = [part.run for part in parts] + ([_pushing_metrics(running)] if opentelemetry else [])
     health = probes(*(part.waiting_for for part in parts))
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -81,7 +96,7 @@ async def operate(api: ApiClient, options: Options, listeners: Listeners) -> Non
             namespaces=",".join(options.namespaces) or "all",
             dry_run=options.dry_run,
         )
-        task = tasks.create_task(run_all(*(part.run() for part in parts)))
+        task = tasks.create_task(run_all(*(run() for run in work)))
         await stop.wait()
         task.cancel()
     log.info("stopped; Jobs go on running")

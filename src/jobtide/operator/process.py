@@ -12,10 +12,14 @@ from typing import Any
 import msgspec
 import structlog
 
+from jobtide.api.cloudevents import DEFAULT_CLUSTER_NAME
 from jobtide.api.groups import GROUPS, KEDA, RolloutStrategy
 from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
+from jobtide.auth.resolver import Resolver
 from jobtide.controller.context import ControllerContext
+from jobtide.eventing.destination import EventingContext
+from jobtide.eventing.sender import SourceReport
 from jobtide.kube.client import ApiClient
 from jobtide.kube.cluster import KubeCluster
 from jobtide.kube.informer import Informer
@@ -45,6 +49,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     lease: tuple[str, str] | None = None
     """Namespace and name."""
     dry_run: bool = False
+    cluster_name: str = DEFAULT_CLUSTER_NAME
 
 
 class Operator:
@@ -81,6 +86,9 @@ class Operator:
 
     def scaled_object_reports(self) -> list[ScaledObjectReport]:
         return self._scaled_objects.reports() if self._scaled_objects else []
+
+    def event_source_reports(self) -> list[SourceReport]:
+        return self.dispatcher.event_sources.reports()
 
     async def external_metric(self, namespace: str, name: str, metric: str) -> float:
         """What the HPA of a `keda.sh` ScaledObject is told, by any replica. Raises NoMetric."""
@@ -125,13 +133,21 @@ class Operator:
         cluster = KubeCluster(
             self._api, options.policy, options.namespaces, dry_run=options.dry_run
         )
-        async with aclosing(cluster), opening(cluster, options.policy) as open_trigger:
+        emit = self.dispatcher.event_sources.emit
+        async with (
+            aclosing(cluster),
+            opening(cluster, options.policy) as open_trigger,
+            aclosing(Resolver(cluster, options.policy)) as resolver,
+        ):
             context = ControllerContext(
                 open_trigger=open_trigger,
-                writer=None if options.dry_run else KubeWriter(self._api),
+                writer=None if options.dry_run else KubeWriter(self._api, emit),
                 dry_run=options.dry_run,
             )
-            lead = functools.partial(self._lead, context)
+            eventing = EventingContext(
+                policy=options.policy, resolver=resolver, cluster_name=options.cluster_name
+            )
+            lead = functools.partial(self._lead, context, eventing)
             self._on_demand = OnDemand(self._caches, context)
             parts = [self._backend.run(), self._caches.run(), self._on_demand.run()]
             parts += [informer.run() for informer in informers]
@@ -144,9 +160,9 @@ class Operator:
             finally:
                 self._on_demand = None
 
-    async def _lead(self, context: ControllerContext) -> None:
+    async def _lead(self, context: ControllerContext, eventing: EventingContext) -> None:
         dispatcher, feed = self.dispatcher, self.dispatcher.scaled_objects
-        writes = None if context.dry_run else WriteQueue(self._api)
+        writes = None if context.dry_run else WriteQueue(self._api, dispatcher.event_sources.emit)
         scaled_jobs = ScaledJobController(self._backend, context, self._options.default_rollout)
         scaled_objects = ScaledObjectController(self._caches, context, feed.release)
         parts = [
@@ -155,6 +171,8 @@ class Operator:
         ]
         if writes:
             parts += [dispatcher.write(writes), feed.sweep(scaled_objects.sweeper)]
+            # First, so that no event comes before it.
+            parts.insert(0, dispatcher.event_sources.send(eventing, writes))
         self._controller, self._scaled_objects = scaled_jobs, scaled_objects
         try:
             await run_all(*parts)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import itertools
 import re
-from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -18,7 +17,7 @@ from jobtide import __version__
 from jobtide.controller.totals import LATENCY_BOUNDS_S, CommonTotals
 from jobtide.operator.process import Operator
 from jobtide.operator.series import families
-from jobtide.operator.series.family import JobReport, Labels, MetricFamily, ObjectReport, R
+from jobtide.operator.series.family import Labels, MetricFamily
 from jobtide.runtime.redaction import CONTROLS
 
 T = TypeVar("T")
@@ -30,12 +29,6 @@ _TURN_S = 0.001
 # The format has an escape for a newline and for no other control character. Text that looks like
 # one spelled out has its backslash spelled out too, so that two names never share a series.
 _TO_SPELL = re.compile(rf"(?!\n){CONTROLS}|\\(?=u[0-9a-f]{{4}})")
-_KEDA_TYPES = {
-    "ScaledJob": "scaled_job",
-    "ScaledObject": "scaled_object",
-    "TriggerAuthentication": "trigger_authentication",
-    "ClusterTriggerAuthentication": "cluster_trigger_authentication",
-}
 
 
 async def slices(items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
@@ -63,10 +56,9 @@ class Scraper:
             *self._operator(operator.leading and not dry_run, operator.ready),
             self._to_job.histogram(report.totals for report in scaled_jobs),
             self._to_scale.histogram(report.totals for report in scaled_objects),
-            *_registered(scaled_jobs, scaled_objects, operator.authentications()),
         ]
         parts = [_text(whole)]
-        for family, sources in families(scaled_jobs, scaled_objects):
+        for family, sources in families(operator):
             texts = [_text([_metric(family, some)]) async for some in slices(sources)]
             # HELP and TYPE may stand only once.
             parts += [*texts[:1], *(text.split(b"\n", 2)[2] for text in texts[1:])]
@@ -104,27 +96,7 @@ def _added(many: Sequence[CommonTotals]) -> CommonTotals:
     return CommonTotals(latency_counts=list(map(sum, counts)), latency_sum_s=sum_s)
 
 
-def _registered(
-    scaled_jobs: Sequence[JobReport],
-    scaled_objects: Sequence[ObjectReport],
-    others: Sequence[tuple[str, str]],
-) -> Iterator[Metric]:
-    resources = Metric("keda_resource_registered_total", "Objects, by kind.", "gauge")
-    refs = [*(r.ref for r in scaled_jobs), *(r.ref for r in scaled_objects)]
-    objects = Counter([*((ref.kind, ref.namespace) for ref in refs), *others])
-    for (kind, namespace), count in objects.items():
-        labels = {"namespace": namespace or "default", "type": _KEDA_TYPES[kind]}
-        resources.add_sample(resources.name, _spelled(labels), count)
-    yield resources
-    triggers = Metric("keda_trigger_registered_total", "Triggers, by type.", "gauge")
-    specs = [*(r.scaled_job for r in scaled_jobs), *(r.scaled_object for r in scaled_objects)]
-    types = (trigger.type for spec in specs if spec for trigger in spec.triggers)
-    for kind, count in Counter(types).items():
-        triggers.add_sample(triggers.name, _spelled({"type": kind}), count)
-    yield triggers
-
-
-def _metric(family: MetricFamily[R], reports: Iterable[R]) -> Metric:
+def _metric(family: MetricFamily[T], reports: Iterable[T]) -> Metric:
     metric = Metric(family.name, family.help, family.kind)
     name = f"{family.name}_total" if family.kind == "counter" else family.name
     for report in reports:

@@ -20,7 +20,12 @@ class Served:
     """With no `groups`: `jobtide.sh`, and `keda.sh` while the CRD of that name is jobtide's own."""
 
     def __init__(
-        self, api: ApiClient, crd: str, groups: Collection[str], changed: Callable[[], None]
+        self,
+        api: ApiClient,
+        crd: str,
+        groups: Collection[str],
+        changed: Callable[[], None],
+        on_settled: Callable[[], None] = lambda: None,
     ) -> None:
         self._crd, self._changed = crd, changed
         self.groups = set(groups or [JOBTIDE.name])
@@ -32,7 +37,16 @@ class Served:
                 "labelSelector": "=".join(OWN_CRD_LABEL),
             }
             self.informers.append(
-                Informer(api, path, Resource, self, query=query, metadata_only=True, optional=True)
+                Informer(
+                    api,
+                    path,
+                    Resource,
+                    self,
+                    query=query,
+                    metadata_only=True,
+                    optional=True,
+                    on_settled=on_settled,
+                )
             )
 
     def listed(self, items: list[Resource], asked_at: float) -> None:

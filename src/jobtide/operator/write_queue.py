@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 
 from jobtide.api.groups import KEDA_FINALIZER
 from jobtide.api.ref import Ref
@@ -18,8 +19,10 @@ _MOST_EVENTS = 1000
 
 
 class WriteQueue:
-    def __init__(self, api: ApiClient) -> None:
-        self._api = api
+    """`tell` is given each event at once, even one for which the queue has no room."""
+
+    def __init__(self, api: ApiClient, tell: Callable[[Ref, Event], None]) -> None:
+        self._api, self._tell = api, tell
         self._patches: dict[str, Manifest] = {}
         self._events: list[tuple[Ref, str, Event]] = []
         self._waiting = asyncio.Event()
@@ -41,8 +44,9 @@ class WriteQueue:
             self.patch(resources.path(resource.name), resource, changes)
 
     def record(self, resources: Resources, resource: Resource, event: Event) -> None:
+        self._tell(ref := resources.ref(resource.name), event)
         if len(self._events) < _MOST_EVENTS:
-            self._events.append((resources.ref(resource.name), resource.metadata.uid, event))
+            self._events.append((ref, resource.metadata.uid, event))
             self._waiting.set()
 
     async def run(self) -> None:

@@ -83,5 +83,6 @@ def operator_with(*reports):
         held=held,
         reports=lambda: [each for each in held if each.ref.kind == "ScaledJob"],
         scaled_object_reports=lambda: [each for each in held if each.ref.kind == "ScaledObject"],
+        event_source_reports=lambda: [each for each in held if each.ref.kind.endswith("Source")],
         authentications=list,
     )

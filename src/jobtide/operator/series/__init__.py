@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from jobtide.operator.series import keda, scaledjob, scaledobject
-from jobtide.operator.series.family import JobReport, MetricFamily, ObjectReport, R
+from jobtide.operator.process import Operator
+from jobtide.operator.series import event_sources, keda, registered, scaledjob, scaledobject
+from jobtide.operator.series.family import MetricFamily, R
 
 
-def families(
-    scaled_jobs: Sequence[JobReport], scaled_objects: Sequence[ObjectReport]
-) -> Iterator[tuple[MetricFamily[Any], Sequence[Any]]]:
+def families(operator: Operator) -> Iterator[tuple[MetricFamily[Any], Sequence[Any]]]:
     """Each family once, with the reports to take its samples from."""
+    scaled_jobs, scaled_objects = operator.reports(), operator.scaled_object_reports()
+    sources = operator.event_source_reports()
+    others = [*operator.authentications(), *((r.ref.kind, r.ref.namespace) for r in sources)]
+    yield from registered.families(scaled_jobs, scaled_objects, others)
     yield from ((family, scaled_jobs) for family in scaledjob.FAMILIES)
     yield from ((family, scaled_objects) for family in scaledobject.FAMILIES)
     jobs = _one_per_name(scaled_jobs, lambda r: bool(r.triggers))
@@ -21,6 +24,7 @@ def families(
     yield from ((family, both) for family in keda.OF_EITHER_KIND)
     yield from ((family, jobs) for family in keda.OF_SCALED_JOBS)
     yield from ((family, objects) for family in keda.OF_SCALED_OBJECTS)
+    yield from event_sources.families(sources)
 
 
 def _one_per_name(reports: Sequence[R], is_scaling: Callable[[R], bool]) -> list[R]:

@@ -15,17 +15,21 @@ JobReport: TypeAlias = scaledjob.Report
 ObjectReport: TypeAlias = scaledobject.Report
 Report = JobReport | ObjectReport
 R = TypeVar("R", bound=Report)
+S_contra = TypeVar("S_contra", contravariant=True)
 
 Labels = dict[str, str]
 Samples = Iterable[tuple[Labels, float | None]]
+Kind = Literal["gauge", "counter"]
+Total = tuple[tuple[str, ...], int]
+"""The values of its labels, and a sum over several objects."""
 
 
-class MetricFamily(NamedTuple, Generic[R]):
+class MetricFamily(NamedTuple, Generic[S_contra]):
     name: str
     """A counter's name gains `_total`."""
-    kind: Literal["gauge", "counter"]
+    kind: Kind
     help: str
-    samples: Callable[[R], Samples]
+    samples: Callable[[S_contra], Samples]
 
 
 def one(value: Callable[[R], float | None]) -> Callable[[R], Samples]:
@@ -34,6 +38,12 @@ def one(value: Callable[[R], float | None]) -> Callable[[R], Samples]:
 
 def by(label: str, values: Callable[[R], Mapping[str, int]]) -> Callable[[R], Samples]:
     return lambda r: [(_labels(r.ref, **{label: k}), v) for k, v in values(r).items()]
+
+
+def of_totals(name: str, kind: Kind, meaning: str, labels: tuple[str, ...]) -> MetricFamily[Total]:
+    return MetricFamily(
+        name, kind, meaning, lambda total: [(dict(zip(labels, total[0], strict=True)), total[1])]
+    )
 
 
 def of_triggers(prefix: str) -> tuple[MetricFamily[Report], ...]:

@@ -1,0 +1,1 @@
+"""Push KEDA's metrics to an OpenTelemetry collector."""
