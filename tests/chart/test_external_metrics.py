@@ -5,7 +5,14 @@ import base64
 import pytest
 
 from jobtide.api.crds import crds
-from tests.support.aggregation import API_SERVICE, SERVICE
+from tests.support.aggregation import (
+    API_SERVICE,
+    SERVICE,
+    read_value,
+    route_to_loopback,
+    wait_available,
+)
+from tests.support.applied import Applied
 from tests.support.chart import (
     CHART,
     HelmError,
@@ -17,6 +24,11 @@ from tests.support.chart import (
     pod_template,
     render,
 )
+from tests.support.operator import Operator
+from tests.support.process import free_port
+from tests.support.redis_queue import RedisQueue
+from tests.support.waiting import eventually
+from tests.support.workloads import scaled_object, workload
 
 ON = {"enabled": True}
 BOTH = ["jobtide.sh", "keda.sh"]
@@ -135,3 +147,35 @@ def test_auto_registers_it_where_keda_sh_is_served_and_nobody_else_provides_it(c
     theirs = {"namespace": "keda", "name": "keda-operator-metrics-apiserver"}
     cluster.admin.patch("APIService", {"spec": {"service": theirs}}, name=API_SERVICE)
     assert seen(groups=BOTH) == set()
+
+
+@pytest.mark.slow
+def test_it_outlasts_an_upgrade_and_frees_namespaces_once_uninstalled(
+    cluster, redis_server, tmp_path
+):
+    def run(verb, *arguments, values=None):
+        words = (verb, "jobtide", *arguments, "--namespace=jobtide")
+        helm(*words, values=values, kubeconfig=cluster.admin_kubeconfig)
+
+    def bundle():
+        return home.get("APIService", API_SERVICE)["spec"].get("caBundle")
+
+    home, team = map(cluster.admin.create_namespace, ("jobtide", "team"))
+    run("install", CHART, values={"crds": {"keda": True}})
+    address = f"--external-metrics-bind-address=127.0.0.1:{(port := free_port())}"
+    account = cluster.service_account("jobtide", "jobtide")
+    with Operator(tmp_path, account, address), RedisQueue(redis_server) as queue:
+        written = bundle()
+        run("upgrade", CHART, values={"crds": {"keda": True}, "replicas": 3})
+        assert written and bundle() == written
+
+        route_to_loopback(home, port)
+        wait_available(home)
+        queue.push(3)
+        team.create(workload())
+        Applied(team, scaled_object(queue.trigger(), group="keda.sh")).wait_for("Ready")
+        assert read_value(team, "work", f"s0-redis-{queue.name}") == "3"
+
+    run("uninstall")
+    team.delete("Namespace", "team")
+    eventually(lambda: team.get("Namespace", "team"), None)

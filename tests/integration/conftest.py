@@ -87,13 +87,14 @@ def start_metrics_operator(control_plane, namespace, metrics_api, start_operator
     """As `start_operator`, and returns once it answers the external metrics API for the cluster."""
     kubeconfig = operator_account(control_plane, namespace, **aggregation.VALUES)
 
-    def start(*flags, **options):
+    def start(*flags, routed=True, **options):
         port = free_port()
         address = f"--external-metrics-bind-address=127.0.0.1:{port}"
         operator = start_operator(address, *flags, **{"kubeconfig": kubeconfig} | options)
         operator.external_metrics_port = port
-        metrics_api.ports.append(port)
-        aggregation.wait_available(control_plane.admin)
+        if routed:
+            metrics_api.ports.append(port)
+            aggregation.wait_available(control_plane.admin)
         return operator
 
     return start

@@ -76,15 +76,22 @@ class MetricsApi:
     def value(self, scaled_object, metric):
         return read_value(self._kube, scaled_object, metric)
 
+    def drop_connections(self):
+        """So that the next request takes a handshake."""
+        for client in list(self._balancer.clients):
+            with contextlib.suppress(OSError):
+                client.shutdown(socket.SHUT_RDWR)
+
 
 class _Balancer(socketserver.ThreadingTCPServer):
     daemon_threads, request_queue_size = True, 128
 
     def __init__(self, ports):
         super().__init__(("127.0.0.1", free_port()), None)
-        self._ports = ports
+        self._ports, self.clients = ports, []
 
     def finish_request(self, client, _):
+        self.clients.append(client)
         for port in random.sample(self._ports, len(self._ports)):
             with (
                 contextlib.suppress(OSError),
