@@ -164,7 +164,8 @@ def test_it_outlasts_an_upgrade_and_frees_namespaces_once_uninstalled(
     run("install", CHART, values={"crds": {"keda": True}})
     address = f"--external-metrics-bind-address=127.0.0.1:{(port := free_port())}"
     account = cluster.service_account("jobtide", "jobtide")
-    with Operator(tmp_path, account, address), RedisQueue(redis_server) as queue:
+    operator = Operator(tmp_path, account, address, "--groups=jobtide.sh,keda.sh")
+    with operator, RedisQueue(redis_server) as queue:
         written = bundle()
         run("upgrade", CHART, values={"crds": {"keda": True}, "replicas": 3})
         assert written and bundle() == written

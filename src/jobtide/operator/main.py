@@ -86,8 +86,12 @@ async def operate(
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack:
-        for port in (serving("--health-probe-bind-address", listeners.health, health), *ports):
-            await stack.enter_async_context(port)
+        await stack.enter_async_context(
+            serving("--health-probe-bind-address", listeners.health, health)
+        )
+        answering = await stack.enter_async_context(AsyncExitStack())
+        for port in ports:
+            await answering.enter_async_context(port)
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         log.info(
             "started",
@@ -98,5 +102,7 @@ async def operate(
         )
         task = tasks.create_task(run_all(*(run() for run in work)))
         await stop.wait()
+        # First, so that the API server takes an HPA's request to a replica that can answer it.
+        await answering.aclose()
         task.cancel()
     log.info("stopped; Jobs go on running")

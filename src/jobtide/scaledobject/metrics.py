@@ -63,7 +63,7 @@ async def value_of(observer: Observer, name: str, clock: Clock) -> float:
         for place, trigger in enumerate(scaled_object.external)
         if is_formula or name.startswith(f"s{trigger.spec.index}-")
     ]
-    await readings.read_for_hpa(places)
+    await readings.read_for_hpa(scaled_object, places)
     seen = observer.look()
     if readings.scaled_object is not scaled_object or not isinstance(seen, Seen):
         why = seen.message if isinstance(seen, NotReady) else "the ScaledObject has just changed"
@@ -105,9 +105,17 @@ def _value(metric: Metric, hpa_target: float | None, workload: Workload) -> floa
         if hpa_target and target and not math.isclose(hpa_target, target, abs_tol=0.001):
             return metric.value * hpa_target / target
         return metric.value
-    value = (hpa_target or 1) * (metric.fallback_replicas or 0)
+    replicas = metric.fallback_replicas or 0
     if metric.type != "Value":
-        return value
+        return (hpa_target or 1) * replicas
     if not (ready := sum(pod.stage is Stage.READY for pod in workload.pods)):
         raise NoMetric("a fallback for the metricType Value needs a ready pod, and there is none")
-    return value / ready
+    return _value_for(replicas, hpa_target or 1, ready)
+
+
+def _value_for(replicas: int, target: float, ready: int) -> float:
+    """The `Value` from which an HPA gets `replicas`. It counts in thousandths, and rounds up."""
+    goal = max(round(target * 1000), 1)
+    value = goal * replicas // ready
+    # In floating point, 0.28 * 25 is a little over 7.
+    return (value - (value / goal * ready > replicas)) / 1000

@@ -56,10 +56,11 @@ class Readings:
             await self.triggers.read(now, poll=poll, prompted=prompted)
             self._count_failures(())
 
-    async def read_for_hpa(self, places: Sequence[int]) -> None:
-        """Reads these of the external triggers afresh, as far as each allows that."""
+    async def read_for_hpa(self, scaled_object: ScaledObject, places: Sequence[int]) -> None:
+        """Reads these of its external triggers afresh, as far as each allows that."""
         async with self._lock:
-            if not (scaled_object := self.scaled_object):
+            # An edit may have had the lock first.
+            if scaled_object is not self.scaled_object:
                 return
             now, oldest = monotonic(), self._clock() - scaled_object.polling_interval_s
             due = []

@@ -24,6 +24,10 @@ UNSEEN_WORK_REFRESH_S = 60
 """How far `lastActiveTime` may lag behind work that was too brief for `Active` to show."""
 
 _WHOLE_PAUSE = "no trigger is read, and the count stays"
+_UNANSWERED = (
+    "jobtide can read the triggers, so if this lasts, check that it serves the external metrics API"
+    " (the chart's externalMetrics.enabled) and that the APIService is available"
+)
 _EVENTS = {
     ("Ready", "ScaledObjectReady"): ("Normal", "ScaledObjectReady"),
     ("Ready", CHECK_FAILED): ("Warning", CHECK_FAILED),
@@ -57,7 +61,7 @@ def conditions(report: Report) -> dict[str, Condition]:
         "Warning": when("CheckSettings", some(map(str, report.warnings))),
     }
     if report.hpa and report.hpa.scaling_active:
-        found["HPAActive"] = _hpa_active(*report.hpa.scaling_active)
+        found["HPAActive"] = _hpa_active(*report.hpa.scaling_active, found["Ready"][0] == "True")
     return fit_to_show(found)
 
 
@@ -164,9 +168,11 @@ def _paused(report: Report) -> Condition:
     return "True", "ScaledObjectPaused", f"there is no {' or '.join(ways)}"
 
 
-def _hpa_active(status: str, reason: str, message: str) -> Condition:
+def _hpa_active(status: str, reason: str, message: str, ready: bool) -> Condition:
     if status == "True":
         return "True", "HPAActive", "the HPA is scaling"
     if reason == "ScalingDisabled":
         return "True", reason, "the HPA rests while there are no replicas"
+    if reason == "FailedGetExternalMetric" and ready:
+        message = f"{_UNANSWERED}: {message}"
     return "False", reason or "HPAMetricsUnavailable", f"the HPA cannot scale: {message}"

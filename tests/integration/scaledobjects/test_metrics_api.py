@@ -1,8 +1,10 @@
 """Who may use the external metrics API, and how it stays up, behind the real aggregator."""
 
 import base64
+import signal
 import ssl
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import urllib3
@@ -14,6 +16,7 @@ from tests.support.kube_client import ApiError
 from tests.support.waiting import consistently, eventually
 from tests.support.workloads import scaled_object
 
+CALLERS = 5
 RENEWING_OFTEN = """
 from datetime import timedelta
 from jobtide.cli.app import main
@@ -40,6 +43,18 @@ def target(kube, deploy, queue):
 @pytest.fixture
 def value(metrics_api, metric):
     return lambda: metrics_api.value("work", metric)
+
+
+@pytest.fixture
+def leader(start_metrics_operator, metrics_api, target, value):
+    """As when its pod is going: it has the open connections, and new ones go to a standby."""
+    leader = start_metrics_operator("--leader-elect")
+    standby = start_metrics_operator("--leader-elect", routed=False)
+    target.wait_for(2)
+    with ThreadPoolExecutor(CALLERS) as pool:
+        assert set(pool.map(lambda _: value(), range(40))) == {"2"}
+    metrics_api.ports[:] = [standby.external_metrics_port]
+    return leader
 
 
 def served_certificate(operator):
@@ -75,15 +90,22 @@ def test_only_those_with_the_right_read_a_metric(
         assert direct.request("GET", path, headers=forged).status == 401
 
 
-def test_a_standby_answers_from_the_moment_that_the_leader_dies(
-    kube, start_metrics_operator, target, queue, value
-):
+def test_a_leader_that_is_stopped_fails_no_request(leader, value):
+    def ask_until_it_exits(_):
+        while leader.running:
+            assert value() == "2"
+
+    with ThreadPoolExecutor(CALLERS) as pool:
+        asking = pool.map(ask_until_it_exits, range(CALLERS))
+        leader.signal(signal.SIGTERM)
+        list(asking)
+    assert (leader.process.returncode, value()) == (0, "2")
+
+
+def test_a_standby_answers_from_the_moment_that_the_leader_dies(kube, leader, target, queue, value):
     def holder():
         return kube.get("Lease", "operator.jobtide.sh")["spec"]["holderIdentity"]
 
-    leader = start_metrics_operator("--leader-elect")
-    target.wait_for(2)
-    start_metrics_operator("--leader-elect")
     dead = holder()
     leader.kill()
     assert [value() for _ in range(20)] == ["2"] * 20
@@ -169,3 +191,11 @@ def test_a_given_certificate_is_followed_through_a_change_of_its_ca(
     bundle = trust(new)
     consistently(afresh, "2")
     assert kube.get("APIService", API_SERVICE)["spec"]["caBundle"] == bundle
+
+
+def test_status_says_what_to_check_when_nothing_answers_the_hpa(kube, operator, target):
+    def message():
+        return kube.condition("ScaledObject.keda.sh", "HPAActive", name="work").get("message", "")
+
+    eventually(lambda: "externalMetrics.enabled" in message())
+    assert target.replicas() == 1
