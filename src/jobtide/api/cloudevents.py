@@ -51,6 +51,15 @@ _HTTP, _EVENT_GRID = "spec.destination.http", "spec.destination.azureEventGridTo
 _LONGEST_CLUSTER_NAME = 253
 
 
+def main_group(group: str) -> str:
+    """`keda.sh` for `eventing.keda.sh`, and for itself."""
+    return group.removeprefix("eventing.")
+
+
+def groups_of(kind: str) -> dict[str, Group]:
+    return EVENTING_GROUPS if kind in SOURCE_KINDS else GROUPS
+
+
 class HttpFields(Fields, frozen=True):
     uri: Annotated[str, doc("The URL that each event is posted to.")]
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 from yarl import URL
 
-from jobtide.api.cloudevents import CloudEventSource
+from jobtide.api.cloudevents import CloudEventSource, main_group
 from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
 from jobtide.api.triggers import Owner, TriggerSpec
@@ -55,7 +55,7 @@ class Destination:
         self._http = HttpClient(replace(context.policy, max_reply_bytes=largest))
         user = replace(
             ref,
-            group=ref.group.removeprefix("eventing."),
+            group=main_group(ref.group),
             namespace=ref.namespace or context.policy.cluster_object_namespace,
         )
         use = TriggerSpec(index=0, type=source.destination, auth=source.auth)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
-from jobtide.api.cloudevents import EVENTING_GROUPS, SOURCE_KINDS
+from jobtide.api.cloudevents import EVENTING_GROUPS, SOURCE_KINDS, main_group
 from jobtide.api.groups import KEDA
 from jobtide.api.ref import Ref
 from jobtide.api.status import Condition, Event, listed, stated
@@ -100,7 +100,7 @@ class EventSources:
         if self._term is None:
             return
         (context, writes), ref = self._term, resources.ref(name)
-        served = ref.group.removeprefix("eventing.") in self._served[ref.kind].groups
+        served = main_group(ref.group) in self._served[ref.kind].groups
         if resource := resources.objects.get(name) if served else None:
             writes.remove_finalizer(resources, resource)
         if resource is None or resource.metadata.deletion_timestamp:

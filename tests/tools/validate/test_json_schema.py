@@ -4,6 +4,7 @@ import jsonschema
 import pytest
 
 from tests.support.cli import jobtide
+from tests.support.cloud_events import event_source
 from tests.support.examples import ROOT, each_example
 from tests.support.manifests import job, redis_trigger, scaled_job
 from tests.support.scaled_objects import CPU, QUEUE, changed, formula
@@ -26,6 +27,13 @@ def test_it_is_a_schema():
 def test_it_accepts_the_examples(example):
     for document in example.documents:
         VALIDATOR.validate(document.manifest)
+
+
+def test_a_cloud_event_source_is_in_a_group_of_its_own():
+    source = event_source("http://sink.ops", group="keda.sh", cluster=True)
+    VALIDATOR.validate(source)
+    assert not VALIDATOR.is_valid(source | {"apiVersion": "keda.sh/v1alpha1"})
+    assert not VALIDATOR.is_valid(event_source("http://sink.ops", cluster_name="a"))
 
 
 def test_other_kinds_pass():

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from jobtide.api.authentication import AuthenticationSpec
+from jobtide.api.cloudevents import CloudEventSource
 from jobtide.api.groups import KEDA, OPTIONS_ANNOTATION
 from jobtide.api.options import OPTIONS_FIELD, read_options
 from jobtide.api.triggers import TriggerSpec
@@ -43,7 +44,9 @@ class HostUse(msgspec.Struct):
 
 
 def host_problems(
-    triggers: Iterable[tuple[Document, TriggerSpec]], inventory: Inventory
+    triggers: Iterable[tuple[Document, TriggerSpec]],
+    inventory: Inventory,
+    event_sources: Iterable[tuple[Document, CloudEventSource]] = (),
 ) -> Iterator[tuple[Document, Problem, Severity]]:
     """At most one for each authentication object. The triggers' types must be installed."""
     uses: dict[Document, tuple[AuthenticationSpec, HostUse]] = {}
@@ -52,6 +55,13 @@ def host_problems(
         if credentials.document and (spec := credentials.spec):
             _, use = uses.setdefault(credentials.document, (spec, HostUse()))
             _add(use, spec, trigger, credentials)
+    for user, source in event_sources:
+        as_trigger = TriggerSpec(index=0, type=source.destination, auth=source.auth)
+        credentials = FileCredentials(user, as_trigger, inventory)
+        if credentials.document and (spec := credentials.spec):
+            _, use = uses.setdefault(credentials.document, (spec, HostUse()))
+            use.hosts.add(source.host)
+            use.has_users_host = True
     for document, (spec, use) in uses.items():
         annotated = _annotated_hosts(document)
         allowed = spec.allowed_hosts if annotated is None else annotated

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePath
 
+from jobtide.api.cloudevents import main_group
 from jobtide.api.groups import KEDA
 from jobtide.api.scaledobject.model import Target, target_named
 from jobtide.api.triggers import AuthRef
@@ -17,7 +18,10 @@ from jobtide.manifests.values import Manifest, mapping_at, text_at
 OPERATOR_NAMESPACES = ("jobtide", "keda")
 """Where the operator usually runs, and so where a ClusterTriggerAuthentication's Secrets are."""
 
-_CLUSTER_WIDE = ("ClusterTriggerAuthentication", "Namespace", "PriorityClass", "RuntimeClass")
+_CLUSTER_WIDE = (
+    *("ClusterTriggerAuthentication", "ClusterCloudEventSource"),
+    *("Namespace", "PriorityClass", "RuntimeClass"),
+)
 
 
 class Inventory:
@@ -41,11 +45,12 @@ class Inventory:
         return bool(self._visible(user, kind, name, group))
 
     def has_authentication(self, user: Document, ref: AuthRef) -> bool:
-        return any(self.has(user, ref.kind, ref.name, group) for group in (user.group, KEDA.name))
+        groups = (main_group(user.group), KEDA.name)
+        return any(self.has(user, ref.kind, ref.name, group) for group in groups)
 
     def authentication(self, user: Document, ref: AuthRef) -> Document | None:
         """None too if the files leave open which of several it is."""
-        groups = (user.group, KEDA.name)
+        groups = (main_group(user.group), KEDA.name)
         found = self._own(
             user, [d for g in groups for d in self._visible(user, ref.kind, ref.name, g)]
         )

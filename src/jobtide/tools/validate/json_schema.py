@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from jobtide.api.cloudevents import groups_of
 from jobtide.api.common import MAX_NAME_LENGTH
-from jobtide.api.groups import GROUPS
 from jobtide.api.scaledobject.triggers import RESOURCES
 from jobtide.manifests.shapes import ANY, Shape
 from jobtide.manifests.values import Manifest
@@ -48,20 +48,20 @@ def json_schema() -> Manifest:
     job_spec = _schema(root["spec"].fields["jobTargetRef"], definitions)
     definitions["SpecFields"]["properties"]["jobTargetRef"] = job_spec
     _add_trigger_types(definitions)
-    header = {
-        "apiVersion": {"enum": [group.api_version for group in GROUPS.values()]},
-        "metadata": _schema(root["metadata"], definitions),
-    }
+    metadata = _schema(root["metadata"], definitions)
+
+    def whole(kind: str, spec: Manifest) -> Manifest:
+        versions = [group.api_version for group in groups_of(kind).values()]
+        properties = {"apiVersion": {"enum": versions}, "metadata": metadata, "spec": spec}
+        return _when("kind", kind, properties, required=list(properties))
+
     short_name = {"metadata": {"properties": {"name": {"maxLength": MAX_NAME_LENGTH}}}}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "jobtide manifests",
         "properties": {"kind": {"examples": list(SPECS)}},
         "allOf": [
-            *(
-                _when("kind", kind, header | {"spec": spec}, required=[*header, "spec"])
-                for kind, spec in zip(SPECS, specs, strict=True)
-            ),
+            *map(whole, SPECS, specs),
             *(_when("kind", kind, short_name) for kind in ("ScaledJob", "ScaledObject")),
         ],
         "definitions": dict(sorted(definitions.items())),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import msgspec
 
 from jobtide.api.authentication import PARAMETER_LISTS
-from jobtide.api.triggers import TriggerSpec
+from jobtide.api.triggers import AuthRef, TriggerSpec
 from jobtide.manifests.fields import Checker, nearest, shown
 from jobtide.manifests.files import Document
 from jobtide.manifests.values import Manifest, entries, mapping_at, text_at
@@ -68,6 +68,19 @@ class ReferenceCheck:
                 self._check.warn(path, f"{named} gives {miscased}, which is not read; write {name}")
             if field.required and not any(map(trigger.metadata.get, field.metadata_names)):
                 self._check.error(path, f"{named} does not give the parameter {name}; add it there")
+
+    def check_event_grid(self, auth: AuthRef) -> None:
+        path, named = "spec.authenticationRef", f"{auth.kind} {auth.name}"
+        if not self._inventory.has_authentication(self._document, auth):
+            fix = "add it, or make sure that the cluster has it"
+            self._check.warn(path, f"these files have no {named} that this object can use; {fix}")
+        found = self._inventory.authentication(self._document, auth)
+        spec = mapping_at(found and found.manifest, "spec")
+        given = {text_at(entry, "parameter") for _, entry in entries(spec, "", *PARAMETER_LISTS)}
+        has_identity = text_at(spec, "podIdentity.provider") == "azure-workload"
+        if found and not (has_identity or spec.get("filePath") or "accessKey" in given):
+            fix = "add that parameter there, or podIdentity.provider: azure-workload"
+            self._check.error(path, f"{named} gives no accessKey; {fix}")
 
     def _check_key(self, path: str, kind: str, ref: Manifest) -> None:
         name, key = text_at(ref, "name"), text_at(ref, "key")

@@ -8,6 +8,13 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.cloudevents import (
+    SOURCE_KINDS,
+    CloudEventSource,
+    check_cloud_event_source,
+    groups_of,
+    main_group,
+)
 from jobtide.api.common import CommonTriggerFields, trigger_spec
 from jobtide.api.groups import GROUPS, JOBTIDE, KEDA_V1
 from jobtide.api.scaledjob.model import ScaledJob
@@ -53,11 +60,12 @@ class Checked(Checker):
         """Set only for a ScaledJob that is sound enough to make a Job from."""
         self.scaled_object: ScaledObject | None = None
         """Set only for a ScaledObject whose own fields are sound."""
+        self.event_source: CloudEventSource | None = None
         self.triggers: list[TriggerSpec] = []
         """Those whose type is installed."""
 
     def findings(self) -> Iterator[Finding]:
-        is_strict = self.document.group == JOBTIDE.name
+        is_strict = main_group(self.document.group) == JOBTIDE.name
         for problem in dict.fromkeys(self.errors + (self.unknown if is_strict else [])):
             yield self.document.finding(problem)
         for problem in dict.fromkeys(self.warnings + ([] if is_strict else self.unknown)):
@@ -94,7 +102,8 @@ def validate_sources(
         if check.scaled_object:
             rivals.run(check.scaled_object, document, check)
     triggers = [(document, t) for document, check in checked.items() for t in check.triggers]
-    for document, problem, severity in host_problems(triggers, inventory):
+    posts = [(document, c.event_source) for document, c in checked.items() if c.event_source]
+    for document, problem, severity in host_problems(triggers, inventory, posts):
         if severity == "error":
             checked[document].errors.append(problem)
         # `jobtide run` grants every host.
@@ -107,7 +116,7 @@ def _is_ours(document: Document) -> bool:
     if document.group == KEDA_V1:
         return document.kind in ("ScaledJob", "ScaledObject")
     # Any other word in these groups is a slip, which must not pass unchecked.
-    return document.kind.lower() in map(str.lower, SPECS) or document.group in GROUPS
+    return document.kind.lower() in map(str.lower, SPECS) or main_group(document.group) in GROUPS
 
 
 def _is_v1_job(document: Document) -> bool:
@@ -123,12 +132,14 @@ def runs_jobs(manifest: Manifest) -> bool:
 def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
     check = Checked(document)
     manifest = document.manifest
-    versions = [group.api_version for group in GROUPS.values()]
+    versions = [group.api_version for group in groups_of(document.kind).values()]
     if _is_v1_job(document):
         fix = "run `jobtide migrate` on it" if document.group == KEDA_V1 else "use ScaledJob"
         check.error("kind", f"this is how KEDA v1 wrote a ScaledJob; {fix}")
     elif local and document.kind == "ScaledObject":
         check.warn("kind", _NOT_LOCAL)
+    elif local and document.kind in SOURCE_KINDS:
+        check.warn("kind", "`jobtide run` sends no CloudEvents, and ignores this")
     elif (document.group, document.kind) == (KEDA_V1, "ScaledObject"):
         check.error("apiVersion", "this is how KEDA v1 wrote it; run `jobtide migrate` on it")
     elif document.kind not in SPECS:
@@ -145,6 +156,8 @@ def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
             _check_scaled_job(check, references, local)
         elif document.kind == "ScaledObject":
             _check_scaled_object(check, references, inventory)
+        elif document.kind in SOURCE_KINDS:
+            _check_event_source(check, references)
         else:
             _check_authentication(check, references)
         for trigger in check.triggers:
@@ -190,6 +203,14 @@ def _check_authentication(check: Checked, references: ReferenceCheck) -> None:
     if kind == "TriggerAuthentication" and value_at(manifest, "spec.filePath"):
         check.error("spec.filePath", "is only for a ClusterTriggerAuthentication; use a Secret")
     references.check_authentication()
+
+
+def _check_event_source(check: Checked, references: ReferenceCheck) -> None:
+    source = check_cloud_event_source(check.document.manifest, check)
+    check.event_source = None if check.errors else source
+    _check_structure(check)
+    if source and source.auth:
+        references.check_event_grid(source.auth)
 
 
 def _check_scaled_job(check: Checked, references: ReferenceCheck, local: bool) -> None:

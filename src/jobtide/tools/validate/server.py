@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from jobtide.api.cloudevents import main_group
 from jobtide.api.groups import GROUPS, KEDA, OPTIONS_ANNOTATION
 from jobtide.api.triggers import AuthRef, TriggerSpec
 from jobtide.kube.client import ApiClient, ApiError, path_of
@@ -83,10 +84,11 @@ class _ServerCheck:
         except ApiError as error:
             if error.status != 404 or _lacks_namespace(error):
                 raise
+            group = main_group(self._document.group)
             self._check.error(
                 "apiVersion",
                 f"the cluster has no {self._document.kind} in {manifest['apiVersion']};"
-                f" install its CRD, which `jobtide crds --groups {self._document.group}` prints",
+                f" install its CRD, which `jobtide crds --groups {group}` prints",
             )
             return
         self._check.errors.extend(answer.errors)

@@ -8,6 +8,7 @@ import re
 import msgspec
 
 from jobtide.api.authentication import AuthenticationSpec
+from jobtide.api.cloudevents import SOURCE_KINDS, CloudEventSourceFields
 from jobtide.api.scaledjob.schema import SpecFields
 from jobtide.api.scaledobject.schema import ScaledObjectFields
 from jobtide.manifests.shapes import ANY, Shape, shape_of
@@ -17,6 +18,7 @@ SPECS: dict[str, type[msgspec.Struct]] = {
     "ScaledObject": ScaledObjectFields,
     "TriggerAuthentication": AuthenticationSpec,
     "ClusterTriggerAuthentication": AuthenticationSpec,
+    **dict.fromkeys(SOURCE_KINDS, CloudEventSourceFields),
 }
 """Each kind that jobtide serves, and the type of its `spec`."""
 
