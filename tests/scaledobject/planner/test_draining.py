@@ -74,9 +74,15 @@ def test_a_survivor_loses_its_label_though_the_clock_is_set_back():
     assert (world.run(3).counts, world.draining) == ([2, 5], set())
 
 
-def test_a_restart_leaves_no_pod_draining_for_nothing():
+def test_after_a_restart_pods_drain_only_as_long_as_a_replica_set_may_still_pick_them():
     world = World(scaled_object(), 5, 2).run(300.5)
-    assert (len(world.draining), world.restart().run().draining) == (3, set())
+    assert len(world.restart().run(1.75).draining) == 3
+    assert world.run(0.25).draining == set()
+
+
+def test_pods_that_are_still_being_created_are_drained_like_any_other():
+    world = at_once(1, 3).run().read(1).run(5)
+    assert [pod.marks.draining for pod in world.removed] == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +106,7 @@ def test_the_surge_of_a_rollout_is_not_drained():
 def test_pods_that_could_not_be_created_go_first_with_no_drain():
     world = at_once(3, 3).overwrite(10)
     world.lag_s = 60
-    assert (world.run().scales, world.writes) == ([(0, 3)], 1)
+    assert (world.run(5).scales, world.writes) == ([(1, 3)], 1)
 
 
 def test_a_stateful_set_stops_at_its_highest_busy_pod():

@@ -17,6 +17,7 @@ from tests.scaledobject.planner.kit import (
 )
 
 SEEDS = range(150)
+RARE_RACES = (1201, 1263, 2266, 2657)
 
 
 class Day(World):
@@ -108,7 +109,7 @@ class Day(World):
                 self._booting[name] = self.now + chance.choice([0.25, 5])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, *RARE_RACES])
 def test_a_bad_day_breaks_no_promise_and_ends_at_rest(seed):
     day = Day(seed).run(60)
     day.is_stormy = day.is_worked = False

@@ -30,7 +30,7 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     marked_at: float | None = None
     """Since when the pods have had the marks that the pending scale-in needs."""
     marks_allowed_at: float = -math.inf
-    lowered_at: float = -math.inf
+    lowered_at: float | None = None
     """When a lower count was last asked for."""
 
     def scaled(self, replicas: int, now: float) -> Memory:
@@ -52,7 +52,7 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         busy = self.busy
         if busy:
             busy = replace(busy, since={uid: min(at, now) for uid, at in busy.since.items()})
-        return Memory(activity=activity, target_uid=self.target_uid, busy=busy, lowered_at=now)
+        return Memory(activity=activity, target_uid=self.target_uid, busy=busy)
 
     def on_hold(self, now: float) -> Memory:
         """Somebody else has the target, or there is none."""

@@ -40,11 +40,14 @@ def step(
         return decided, memory
     going, reachable = victims(workload, count, busy) if drains else ([], count)
     rechecks = []
-    if count >= current and now < (spared_at := memory.lowered_at + 2 * SETTLE_S):
-        # A ReplicaSet may yet act on the count that has just been taken back.
-        idle = (p for p in workload.pods if p.marks.draining and p.uid not in busy.since)
+    # With no record, any pod that is draining may be owed to a count that was just written.
+    spared_at = (lowered_at := memory.lowered_at or now) + 2 * SETTLE_S
+    memory = replace(memory, lowered_at=lowered_at)
+    if now < spared_at:
+        # A ReplicaSet may yet act on that count, and pick any pod that it has seen draining.
+        idle = [p for p in workload.pods if p.marks.draining and p.uid not in busy.since]
         going = list(dict.fromkeys([*going, *idle]))
-        rechecks.append(spared_at)
+        rechecks += [spared_at] if idle else []
     after_s = _MARK_BUSY_AFTER_S if drains and not decided.hpa else 0
     marks = marks_for(workload.pods, {pod.uid for pod in going}, busy, now - after_s)
     rechecks += [busy.since[pod.uid] + after_s for pod in busy.protected]
@@ -61,7 +64,8 @@ def step(
     replicas, marked_at = count if count > current else None, None
     if count < current and not urgent:
         marked_at = now if memory.marked_at is None else min(memory.marked_at, now)
-        ready_at = marked_at + (SETTLE_S if going or busy.protected else 0)
+        # With nothing to drain, the wait lets pods that are being created come into view.
+        ready_at = marked_at + (SETTLE_S if drains or busy.protected else 0)
         stale = list(_reads_owed(snapshot, ready_at, bool(going))) if drains else []
         if now >= ready_at and not stale:
             replicas, marked_at, memory = reachable, None, replace(memory, lowered_at=now)
