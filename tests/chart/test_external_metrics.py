@@ -8,6 +8,7 @@ from jobtide.api.crds import crds
 from tests.support.aggregation import (
     API_SERVICE,
     SERVICE,
+    nudge,
     read_value,
     route_to_loopback,
     wait_available,
@@ -150,8 +151,8 @@ def test_auto_registers_it_where_keda_sh_is_served_and_nobody_else_provides_it(c
 
 
 @pytest.mark.slow
-def test_it_outlasts_an_upgrade_and_frees_namespaces_once_uninstalled(
-    cluster, redis_server, tmp_path
+def test_it_outlasts_an_upgrade_and_holds_up_no_namespace_once_uninstalled(
+    cluster, kubectl, redis_server, tmp_path
 ):
     def run(verb, *arguments, values=None):
         words = (verb, "jobtide", *arguments, "--namespace=jobtide")
@@ -160,7 +161,11 @@ def test_it_outlasts_an_upgrade_and_frees_namespaces_once_uninstalled(
     def bundle():
         return home.get("APIService", API_SERVICE)["spec"].get("caBundle")
 
-    home, team = map(cluster.admin.create_namespace, ("jobtide", "team"))
+    def holds_up_the_team():
+        nudge(home)
+        return team.condition("Namespace", "NamespaceDeletionDiscoveryFailure", name="team")
+
+    home, team, _ = map(cluster.admin.create_namespace, ("jobtide", "team", "early"))
     run("install", CHART, values={"crds": {"keda": True}})
     address = f"--external-metrics-bind-address=127.0.0.1:{(port := free_port())}"
     account = cluster.service_account("jobtide", "jobtide")
@@ -176,7 +181,11 @@ def test_it_outlasts_an_upgrade_and_frees_namespaces_once_uninstalled(
         team.create(workload())
         Applied(team, scaled_object(queue.trigger(), group="keda.sh")).wait_for("Ready")
         assert read_value(team, "work", f"s0-redis-{queue.name}") == "3"
+        assert "externalmetrics" in kubectl("api-resources")
+        home.delete("Namespace", "early")
+        eventually(lambda: home.get("Namespace", "early"), None)
 
-    run("uninstall")
     team.delete("Namespace", "team")
+    eventually(lambda: holds_up_the_team().get("status"), "True", interval=0.5)
+    run("uninstall")
     eventually(lambda: team.get("Namespace", "team"), None)

@@ -28,13 +28,17 @@ def route_to_loopback(kube, port):
     kube.patch("APIService", {"spec": {"service": {"port": port}}}, name=API_SERVICE)
 
 
+def nudge(kube):
+    """The aggregator seldom probes the API, but does at any change of its APIService."""
+    change = {"metadata": {"annotations": {"nudge": str(random.random())}}}
+    kube.patch("APIService", change, name=API_SERVICE)
+
+
 def wait_available(kube):
     def served():
         with tolerating(404, 503):
             return kube.request("GET", API)
-        # The aggregator backs off from a failed probe, but tries again at any change.
-        nudge = {"metadata": {"annotations": {"nudge": str(random.random())}}}
-        kube.patch("APIService", nudge, name=API_SERVICE)
+        nudge(kube)
         return None
 
     eventually(served)

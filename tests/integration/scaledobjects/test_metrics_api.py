@@ -13,6 +13,8 @@ from tests.support.aggregation import API, API_SERVICE, SERVICE, read_value
 from tests.support.applied import Applied
 from tests.support.certs import Authority
 from tests.support.kube_client import ApiError
+from tests.support.manifests import redis_trigger
+from tests.support.process import free_port
 from tests.support.waiting import consistently, eventually
 from tests.support.workloads import scaled_object
 
@@ -120,6 +122,20 @@ def test_a_standby_answers_from_the_moment_that_the_leader_dies(kube, leader, ta
 
     eventually(answers_until_it_leads, interval=0.02)
     consistently(value, "4", interval=0.02)
+
+
+def test_a_standby_follows_edits_and_falls_back(kube, leader, metrics_api, target, queue, value):
+    def edit(trigger, **spec):
+        kube.apply(scaled_object(trigger | {"name": "a"}, group="keda.sh", **spec))
+
+    metrics_api.drop_connections()
+    assert value() == "2"
+    edit(queue.trigger(), advanced={"scalingModifiers": {"formula": "a + 1", "target": "1"}})
+    target.wait_for(3)
+    assert metrics_api.value("work", "composite-metric") == "3"
+    nowhere = redis_trigger(f"127.0.0.1:{free_port()}", listLength="5")
+    edit(nowhere, fallback={"failureThreshold": 1, "replicas": 4})
+    target.wait_for(4)
 
 
 def test_its_own_certificate_is_renewed_with_no_failed_request(
