@@ -1,6 +1,6 @@
 apiVersion: v2
 name: jobtide
-description: Turn a queue's backlog into Kubernetes Jobs, from KEDA ScaledJob manifests.
+description: Scale Kubernetes Jobs and Deployments from queues, with KEDA's manifests.
 type: application
 # `make manifests` copies both versions from the package.
 version: 0.1.0
