@@ -167,7 +167,7 @@ def test_an_operator_that_may_not_review_tokens_refuses_them_and_logs_why(
     account = operator_account(control_plane, other.namespace, **values)
     operator = start_secure("--groups=jobtide.sh", kubeconfig=account, namespace=other.namespace)
     token = control_plane.admin_kubeconfig.token
-    assert [get(operator.secure_url + route, token).status for route in ROUTES] == [503] * 3
+    assert [get(operator.secure_url + route, token).status for route in ROUTES] == [503] * 5
     assert operator.log.count("cannot create resource") == 1
     assert "tokenreviews" in operator.log
     assert get(f"{operator.metrics_url}/v1/scaledjobs", source="127.0.0.1").status == 200
