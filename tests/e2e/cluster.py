@@ -5,7 +5,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from tests.support.control_plane import CONTROLLERS, ControlPlane
+from tests.support.control_plane import CONTROLLERS, WORKLOAD_CONTROLLERS, ControlPlane
 from tests.support.process import Server
 from tests.support.programs import program
 
@@ -13,7 +13,8 @@ NODE_ADDRESS = "10.88.0.1"
 _SOCKET = "/run/containerd/containerd.sock"
 _CONTROLLERS = (
     *CONTROLLERS,
-    *("deployment", "replicaset", "disruption", "nodelifecycle"),
+    *WORKLOAD_CONTROLLERS,
+    *("disruption", "nodelifecycle", "endpoint", "endpointslice"),
     *("serviceaccount", "serviceaccount-token", "root-ca-cert-publisher"),
 )
 _CONTAINERD = """\
@@ -61,6 +62,8 @@ class _ControlPlane(ControlPlane):
         if name == "kube-apiserver":
             del flags["disable-admission-plugins"]
             flags["kubelet-preferred-address-types"] = "InternalIP"
+            # The aggregator then calls a Service's pods, and not its cluster IP.
+            flags["enable-aggregator-routing"] = "true"
         if name == "kube-controller-manager":
             flags["root-ca-file"] = self.authority.ca_file
             flags["service-account-private-key-file"] = self.signing_key_file
@@ -72,7 +75,7 @@ def cluster(folder, images):
     """Yields the control plane, once its node is ready and has the image archives in `images`."""
     _make_network()
     with (
-        _ControlPlane(folder, crds=[], controllers=_CONTROLLERS) as plane,
+        _ControlPlane(folder, crds=[], controllers=_CONTROLLERS, hpa_sync_s=15) as plane,
         _scheduler(folder, plane),
         _containerd(folder),
     ):

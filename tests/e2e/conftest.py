@@ -49,6 +49,7 @@ def kube(control_plane, release):
     yield kube
     kube.delete_all("ScaledJob")
     kube.delete_all("Job")
+    kube.delete_all("Deployment")
     kube.delete_all("Pod", gracePeriodSeconds=1)
     eventually(lambda: kube.list("Pod"), [], timeout=120)
 
