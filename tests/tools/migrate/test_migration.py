@@ -7,6 +7,7 @@ import pytest
 import yaml
 from hypothesis import given, settings
 
+from tests.support.cloud_events import topic_source
 from tests.support.damage import damaged
 from tests.support.manifests import GRADUAL, IMMEDIATE, merged, redis_trigger, scaled_job
 from tests.tools.migrate.kit import attempt, migrated, objects, said, source
@@ -520,3 +521,13 @@ def test_a_role_that_names_the_old_group_is_pointed_out():
     assert "Role r" not in said(migrated([keda(), role]))
     told = said(migrated([keda(), role | {"rules": [{"apiGroups": ["keda.sh"]}]}]))
     assert "warning: Role r: is left as it is" in told
+
+
+def test_a_cloud_event_source_stays_with_its_authentication_and_says_what_it_will_miss():
+    key = {"parameter": "accessKey", "name": "grid", "key": "key"}
+    login = authentication(secretTargetRef=[key])
+    source = topic_source("https://topic.example.com/api/events", login, group="keda.sh")
+    result = migrated([keda(), login, source])
+    assert objects(result)[1:] == [login, source]
+    assert "add a copy under eventing.jobtide.sh/v1alpha1" in said(result)
+    assert "CloudEventSource audit stays with KEDA and uses it" in said(result)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from jobtide.api.cloudevents import SOURCE_KINDS, main_group
 from jobtide.api.groups import JOBTIDE, KEDA, KEDA_V1
 from jobtide.manifests.files import Document, SourceFile
 from jobtide.manifests.placeholders import has_placeholder
@@ -126,7 +127,9 @@ class AuthenticationUses:
         return [document for document in named.get(ref.name, ()) if self._may_see(ref, document)]
 
     def _may_see(self, ref: _Reference, target: Document) -> bool:
-        if ref.kind not in ("", target.kind) or (ref.user and ref.user.group != target.group):
+        if ref.kind not in ("", target.kind) or (
+            ref.user and main_group(ref.user.group) != target.group
+        ):
             return False
         namespaces = {
             each.namespace
@@ -137,8 +140,10 @@ class AuthenticationUses:
 
 
 def _references(user: Document, place: str = "") -> Iterator[_Reference]:
-    for field, trigger in entries(user.manifest.get("spec"), "spec", "triggers"):
-        if ref := mapping_at(trigger, _KEY):
+    spec = mapping_at(user.manifest, "spec")
+    is_source = user.kind in SOURCE_KINDS
+    for field, holder in [("spec", spec)] if is_source else entries(spec, "spec", "triggers"):
+        if ref := mapping_at(holder, _KEY):
             kind, name = str(ref.get("kind") or _KINDS[0]), str(ref.get("name"))
             yield _Reference(user, f"{field}.{_KEY}", kind, name, place)
 

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.cloudevents import SOURCE_KINDS, main_group
 from jobtide.api.groups import KEDA, KEDA_V1
 from jobtide.manifests.fields import nearest, shown
 from jobtide.manifests.files import Finding, SourceFile
@@ -24,6 +25,10 @@ from jobtide.tools.validate.report import runs_jobs
 from jobtide.tools.validate.shapes import SPECS
 
 _MOST_PLACES = 3
+_SOURCE_STAYS = (
+    "while KEDA serves this, it hears nothing of migrated objects; for those, add a copy under"
+    " eventing.jobtide.sh/v1alpha1, and make it a ClusterCloudEventSource to hear of all namespaces"
+)
 _NOT_NAMED = "is not among the files named, but changes too, since Kustomize builds it with them"
 _TANGLED = (
     "cannot be rewritten without changing something else, as happens when an anchor shares the"
@@ -50,7 +55,12 @@ def migrate(given: Sequence[SourceFile]) -> list[Rewritten]:
     builds = Builds(given)
     sources = [source for source in (*given, *builds.reached) if source not in builds.config_files]
     changes = {source: [Change(document) for document in source.documents] for source in sources}
-    old = [c for each in changes.values() for c in each if c.document.group in (KEDA.name, KEDA_V1)]
+    old = [
+        c
+        for each in changes.values()
+        for c in each
+        if main_group(c.document.group) in (KEDA.name, KEDA_V1)
+    ]
     patched = builds.with_patched_scaling()
     for change in old:
         change.has_patched_scaling = change.document in patched
@@ -126,6 +136,8 @@ def _convert(change: Change) -> None:
             convert_authentication(change)
         elif document.kind == "ScaledObject" and not has_job:
             convert_scaled_object(change)
+        elif document.kind in SOURCE_KINDS:
+            change.skip([Problem("apiVersion", _SOURCE_STAYS)], "warning")
         else:
             fix = nearest(document.kind, SPECS) or f"; use one of {', '.join(SPECS)}"
             change.skip([Problem("kind", f"got {shown(document.kind)}{fix}")])
