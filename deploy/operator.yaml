@@ -56,7 +56,7 @@ metadata:
 rules:
   - apiGroups: ["jobtide.sh","keda.sh"]
     resources: [scaledobjects]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
     verbs: [get, list, watch]
@@ -65,7 +65,7 @@ rules:
     verbs: [get, patch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [list, watch, create, patch, delete]
   # A cpu or memory trigger needs a request, which a LimitRange may supply.
   - apiGroups: [""]
     resources: [limitranges]
@@ -73,6 +73,7 @@ rules:
   - apiGroups: ["jobtide.sh","keda.sh"]
     resources: [scaledobjects, scaledobjects/status]
     verbs: [patch]
+  # Some clusters ask for this of whoever names a ScaledObject as an HPA's owner.
   - apiGroups: ["jobtide.sh","keda.sh"]
     resources: [scaledobjects/finalizers]
     verbs: [update]
@@ -82,7 +83,7 @@ rules:
     verbs: [patch]
   - apiGroups: ["eventing.jobtide.sh","eventing.keda.sh"]
     resources: [cloudeventsources]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: ["jobtide.sh","keda.sh"]
     resources: [scaledjobs, triggerauthentications]
     verbs: [get, list, watch]
@@ -124,7 +125,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: ["eventing.jobtide.sh","eventing.keda.sh"]
     resources: [clustercloudeventsources]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: ["jobtide.sh","keda.sh"]
     resources: [clustertriggerauthentications, clustertriggerauthentications/status]
     verbs: [patch]

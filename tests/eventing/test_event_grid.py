@@ -74,10 +74,11 @@ async def test_a_key_from_a_workers_variable_is_refused_since_there_is_no_worker
     assert "accessKey" in await publish().becomes("False")
 
 
-async def test_a_cluster_scoped_source_finds_its_login_in_the_operators_namespace(cluster, publish):
-    cluster.put_authentication("login", KEY, "jobtide")
+async def test_a_cluster_scoped_source_signs_in_as_the_operators_namespace(cluster, publish):
+    limits = {"allowedHosts": ["127.0.0.1"], "allowedNamespaces": ["jobtide"]}
+    cluster.put_authentication("login", KEY | limits, "")
     cluster.put_secret("grid", {"key": "first"}, "jobtide")
-    source = publish(cluster=True)
+    source = publish(SHARED, cluster=True)
     source.tell()
     assert (await source.drained()).sent == 1
 

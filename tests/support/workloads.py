@@ -24,6 +24,30 @@ def workload(kind="Deployment", name="work", *, replicas=0, container=None, **sp
     }
 
 
+def scalable_crd(group, kind, plural):
+    """For a kind that takes any fields, and whose `/scale` sets `spec.size`."""
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    scale = {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"}
+    version = {
+        "name": "v1",
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": anything},
+        "subresources": {"scale": scale},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [version],
+        },
+    }
+
+
 def scaled_object(*triggers, name="work", group="jobtide.sh", kind=None, metadata=None, **spec):
     """For the workload of the same name, which is a Deployment unless `kind` says otherwise."""
     target = merged({"name": name}, {"kind": kind})

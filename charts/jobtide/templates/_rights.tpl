@@ -21,7 +21,7 @@
 {{- end }}
 - apiGroups: {{ $eventing }}
   resources: [cloudeventsources]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 - apiGroups: {{ $groups }}
   resources: [scaledjobs, triggerauthentications]
   verbs: [get, list, watch]
@@ -73,7 +73,7 @@
 {{- $groups := include "jobtide.rights.groups" . }}
 - apiGroups: {{ $groups }}
   resources: [scaledobjects]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 {{- if not (contains "," $groups) }}
 # A ScaledObject of the other group may have the same target, and only one of the two may scale it.
 - apiGroups: [{{ ternary "jobtide.sh" "keda.sh" (contains "keda.sh" $groups) }}]
@@ -89,7 +89,7 @@
   verbs: [get{{ if not .Values.dryRun }}, patch{{ end }}]
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
-  verbs: [get, list, watch{{ if not .Values.dryRun }}, create, update, patch, delete{{ end }}]
+  verbs: [list, watch{{ if not .Values.dryRun }}, create, patch, delete{{ end }}]
 # A cpu or memory trigger needs a request, which a LimitRange may supply.
 - apiGroups: [""]
   resources: [limitranges]
@@ -98,6 +98,7 @@
 - apiGroups: {{ $groups }}
   resources: [scaledobjects, scaledobjects/status]
   verbs: [patch]
+# Some clusters ask for this of whoever names a ScaledObject as an HPA's owner.
 - apiGroups: {{ $groups }}
   resources: [scaledobjects/finalizers]
   verbs: [update]
@@ -127,7 +128,7 @@
   verbs: [get, list, watch]
 - apiGroups: {{ $eventing }}
   resources: [clustercloudeventsources]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 {{- if not .Values.dryRun }}
 - apiGroups: {{ $groups }}
   resources: [clustertriggerauthentications, clustertriggerauthentications/status]

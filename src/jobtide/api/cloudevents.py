@@ -47,6 +47,7 @@ EventType = Literal[
 ]
 
 _HTTP, _EVENT_GRID = "spec.destination.http", "spec.destination.azureEventGridTopic"
+_SHARED = "ClusterTriggerAuthentication"
 # It goes into two headers of each request.
 _LONGEST_CLUSTER_NAME = 253
 
@@ -145,6 +146,8 @@ def check_cloud_event_source(manifest: Manifest, check: Checker) -> CloudEventSo
         url = _check_url(topic.endpoint, f"{_EVENT_GRID}.endpoint", ("https",), check)
         if not spec.authentication_ref:
             check.error("spec.authenticationRef", f"for Event Grid, this {REQUIRED}")
+        elif manifest["kind"] == SOURCE_KINDS[1] and spec.authentication_ref.kind != _SHARED:
+            check.error("spec.authenticationRef.kind", f"this has no namespace; use {_SHARED}")
     else:
         if not any(problem.field.startswith("spec.destination") for problem in check.errors):
             check.error("spec.destination", "give http.uri or azureEventGridTopic.endpoint")

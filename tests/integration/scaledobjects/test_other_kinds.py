@@ -4,31 +4,11 @@ import pytest
 
 from tests.support.applied import Applied
 from tests.support.waiting import eventually
-from tests.support.workloads import NO_WINDOW, scaled_object
+from tests.support.workloads import NO_WINDOW, scalable_crd, scaled_object
 
 pytestmark = pytest.mark.usefixtures("operator")
 
-ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-SCALE = {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"}
-CRD = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "octopi.sea.example.com"},
-    "spec": {
-        "group": "sea.example.com",
-        "scope": "Namespaced",
-        "names": {"kind": "Octopus", "plural": "octopi"},
-        "versions": [
-            {
-                "name": "v1",
-                "served": True,
-                "storage": True,
-                "schema": {"openAPIV3Schema": ANYTHING},
-                "subresources": {"scale": SCALE},
-            }
-        ],
-    },
-}
+CRD = scalable_crd("sea.example.com", "Octopus", "octopi")
 
 
 def test_a_custom_kind_is_scaled_once_its_crd_and_the_object_exist(kube, queue):

@@ -88,6 +88,12 @@ def test_a_sound_source_has_no_finding(manifests):
             "spec.destination.azureEventGridTopic.endpoint",
             "https://",
         ),
+        (
+            [topic_source(TOPIC, LOGIN, cluster=True), LOGIN],
+            "error",
+            "spec.authenticationRef.kind",
+            "use ClusterTriggerAuthentication",
+        ),
         ([GRID], "warning", "spec.authenticationRef", "no TriggerAuthentication login"),
         ([GRID, authentication()], "error", "spec.authenticationRef", "gives no accessKey"),
         ([topic_source(TOPIC, SHARED), SHARED], "warning", "spec", '["topic.example.com"]'),
