@@ -69,6 +69,13 @@ def test_a_file_with_nothing_to_run_is_refused_with_its_line(shop):
     assert 'kind: "secret" is ignored on this machine; did you mean' in result.stderr
 
 
+def test_a_scaled_object_is_said_to_need_a_cluster(shop):
+    result = run(shop, ROOT / "examples" / "deployment-redis.yaml")
+    assert result.returncode == 2
+    (said,) = (line for line in result.stderr.splitlines() if "ScaledObject" in line)
+    assert "ScaledObject mailer: kind: `jobtide run` runs only ScaledJobs" in said
+
+
 @pytest.mark.parametrize("log_format", ["text", "json"])
 def test_control_characters_in_names_do_not_reach_the_terminal(shop, log_format):
     odd = "a\x1b[2J\x9b\x7f\u202e"

@@ -167,6 +167,7 @@ SOUND = {
         changed(),
         autoscaler(annotations={"validations.keda.sh/hpa-ownership": "false"}),
     ],
+    "a paused rival": [changed(), other(**annotated({"autoscaling.keda.sh/paused": "true"}))],
     "the same object in both groups": [changed(), changed("keda.sh")],
     "other namespaces": [within("a", changed()), within("b", other()), within("c", autoscaler())],
     "another kind of the same name": [changed(), other(kind="StatefulSet")],

@@ -17,6 +17,7 @@ from jobtide.runtime.clock import monotonic
 from jobtide.runtime.tasks import Background
 from jobtide.scaledobject.kube.cache import Cache
 from jobtide.scaledobject.kube.caches import Caches
+from jobtide.scaledobject.kube.discovery import scalable_resource
 from jobtide.scaledobject.kube.objects import (
     Cached,
     PodObject,
@@ -28,16 +29,6 @@ from jobtide.scaledobject.kube.target import Followed, Watched
 
 # An edit of the template is read this soon, if the count has not changed with it.
 _TEMPLATE_S = 60
-
-
-class _Resource(msgspec.Struct):
-    name: str
-    kind: str
-    namespaced: bool = True
-
-
-class _Resources(msgspec.Struct):
-    resources: list[_Resource]
 
 
 def follow(caches: Caches, namespace: str, target: Target, changed: Callable[[], None]) -> Followed:
@@ -95,18 +86,11 @@ class Polled(Followed):
         return Cached(self.key, metadata.name, metadata.resource_version, state)
 
     async def _discover(self) -> NotReady | None:
-        version, kind = self.target.api_version, self.target.kind
-        listed = await get(self.caches.api, path_of(version, "").rstrip("/"), _Resources)
-        resources = listed.resources if listed else []
-        own = [each for each in resources if each.kind == kind and "/" not in each.name]
-        if not own:
-            why = f"the cluster has no kind {kind} in {version}; correct it, or install its CRD"
-        elif not own[0].namespaced or all(r.name != f"{own[0].name}/scale" for r in resources):
-            why = f"a {kind} cannot be scaled; name a namespaced kind that has /scale"
-        else:
-            self.resource = own[0].name
-            return None
-        return NotReady("ScaledObjectCheckFailed", f"spec.scaleTargetRef: {why}")
+        found = await scalable_resource(self.caches.api, self.target)
+        if not isinstance(found, str):
+            return NotReady("ScaledObjectCheckFailed", str(found))
+        self.resource = found
+        return None
 
     def _watch_pods(self, selector: str) -> None:
         if selector == self._selector:

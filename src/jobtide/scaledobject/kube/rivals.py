@@ -6,7 +6,7 @@ import msgspec
 
 from jobtide.api.groups import KEDA, PAUSED_ANNOTATION
 from jobtide.api.ref import Ref
-from jobtide.api.scaledobject.model import Target
+from jobtide.api.scaledobject.model import Target, target_named
 from jobtide.api.scaledobject.parse import check_pause
 from jobtide.api.status import NotReady
 from jobtide.kube.resources import Resource
@@ -83,7 +83,7 @@ def _entry(resource: Resource) -> _Entry | None:
         return None
     metadata = resource.metadata
     return _Entry(
-        Target(named.api_version or "apps/v1", named.kind or "Deployment", named.name),
+        target_named(named.api_version or "", named.kind or "", named.name),
         metadata.creation_timestamp,
         bool(metadata.deletion_timestamp),
         check_pause(metadata.annotations or {}, Checker()).leaves_count,

@@ -7,11 +7,11 @@ import math
 import msgspec
 
 from jobtide.api.scaledobject.model import ScaledObject
-from jobtide.api.scaledobject.triggers import template_problems
+from jobtide.api.scaledobject.triggers import RESOURCES, defaulted_by, template_problems
 from jobtide.api.status import NotReady
 from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.reading import list_all
-from jobtide.manifests.values import Manifest, entries, mapping_at
+from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import monotonic
 
 # LimitRanges are not watched.
@@ -45,6 +45,5 @@ class TemplateCheck:
         try:
             found = await list_all(self._api, path_of("v1", "limitranges", namespace), Manifest, {})
         except ApiError:
-            return ["cpu", "memory"]
-        limits = [limit for each in found for _, limit in entries(each, "", "spec.limits")]
-        return [resource for limit in limits for resource in mapping_at(limit, "defaultRequest")]
+            return list(RESOURCES)
+        return defaulted_by(found)

@@ -37,6 +37,11 @@ class Scaler:
         if self.kind != _HPA:
             parsed = check_scaled_object(manifest, Checker())
             self.hpa_name = parsed.hpa_name if parsed and parsed.has_hpa else ""
+            self._is_exempt = bool(parsed and parsed.pause.leaves_count)
+        else:
+            said = mapping_at(manifest, "metadata.annotations").get(names.HPA_OWNERSHIP_ANNOTATION)
+            # Where it has a ScaledObject, that is named in its place.
+            self._is_exempt = said == "false" or bool(self._owners())
 
     def __str__(self) -> str:
         file = self.document
@@ -45,9 +50,9 @@ class Scaler:
 
     def conflict(self, scaled_object: ScaledObject) -> Problem | None:
         """Were both in one namespace."""
-        if self._belongs_to(scaled_object):
+        if self._belongs_to(scaled_object) or scaled_object.pause.leaves_count:
             return None
-        if self.target.key == scaled_object.target.key and not self._is_exempt():
+        if self.target.key == scaled_object.target.key and not self._is_exempt:
             fix = _TAKE_OVER if self.kind == _HPA else "put all the triggers in one ScaledObject"
             return Problem("spec.scaleTargetRef", f"{self} also scales {self.target}; {fix}")
         if scaled_object.has_hpa and self.hpa_name == scaled_object.hpa_name:
@@ -57,11 +62,6 @@ class Scaler:
     def _owners(self) -> list[str]:
         owners = (each for _, each in entries(self.manifest, "", "metadata.ownerReferences"))
         return [text_at(each, "name") for each in owners if each.get("kind") == "ScaledObject"]
-
-    def _is_exempt(self) -> bool:
-        """Of an HPA that has a ScaledObject, that is named in its place."""
-        said = mapping_at(self.manifest, "metadata.annotations").get(names.HPA_OWNERSHIP_ANNOTATION)
-        return self.kind == _HPA and (said == "false" or bool(self._owners()))
 
     def _belongs_to(self, scaled_object: ScaledObject) -> bool:
         """A ScaledObject of the same name is another version of it, in either group."""
