@@ -14,7 +14,8 @@ from jobtide.manifests.files import SourceFile
 from jobtide.tools.validate.report import validate_sources
 from tests.support.manifests import merged, redis_trigger, scaled_job, secret, signed_in
 from tests.support.memory_cluster import MemoryCluster
-from tests.tools.migrate.test_migration import DEPLOYMENT, attempt, said
+from tests.tools.migrate.kit import attempt, said
+from tests.tools.migrate.test_migration import DEPLOYMENT
 from tests.tools.validate.test_connection import MSK, RABBITMQ, REDIS, given, login
 from tests.tools.validate.test_report import assert_only, findings
 
@@ -133,7 +134,7 @@ def test_a_local_run_needs_no_list():
 
 
 OLD, OLD_USERS = shared(group="keda.sh"), users(A, B, group="keda.sh")
-WEB = merged(DEPLOYMENT, {"spec": {"triggers": [signed_in(A, OLD)]}})
+WEB = merged(DEPLOYMENT, {"spec": {"triggers": [signed_in(A, OLD), {"type": "pulsar"}]}})
 
 
 @pytest.mark.parametrize(

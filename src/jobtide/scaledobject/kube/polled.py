@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 
-import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.scaledobject.model import Target
 from jobtide.api.status import NotReady
-from jobtide.kube.client import ApiError, path_of
+from jobtide.kube.client import ApiError
 from jobtide.kube.reading import get, is_older
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import monotonic
