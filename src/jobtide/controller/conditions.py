@@ -4,20 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from jobtide.api.ref import Ref
 from jobtide.api.status import Condition, Event, stated, timestamp
 from jobtide.api.triggers import TriggerSpec
-from jobtide.controller.polls import spread
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.redaction import printable
 from jobtide.triggers.reader import TriggerStatus
 
 _LONGEST_MESSAGE = 2000
 _MOST_NAMED = 5
-# `lastActiveTime` is written when activity starts or ends, and this often between,
-_ACTIVE_REFRESH_S = 600
-# unless it is still younger than this when its time comes.
-_ACTIVE_FRESH_S = 540
 
 
 def when(reason: str, message: str) -> Condition:
@@ -46,20 +40,14 @@ def trigger_fields(specs: Sequence[TriggerSpec], triggers: Iterable[TriggerStatu
 
 
 def last_active_time(
-    ref: Ref, before: Manifest, active_at: float, now: float, *, active: bool
+    before: Manifest, active_at: float, *, active: bool, stale_at: float = 0
 ) -> Manifest:
-    """That field, if it has a value. It moves to `active_at` only now and then."""
+    """That field, if any. It moves to `active_at` when activity starts or ends, or it is stale."""
     last_active = str(before.get("lastActiveTime") or "")
     was_active = stated(before).get("Active", ("",))[0] == "True"
-    stale_at = last_refresh(spread(str(ref)), now) - _ACTIVE_FRESH_S
     if active != was_active or (active and last_active < timestamp(stale_at)):
         last_active = timestamp(active_at)
     return {"lastActiveTime": last_active} if last_active else {}
-
-
-def last_refresh(phase: float, now: float) -> int:
-    """When `lastActiveTime` last fell due. Phases differ, so a fleet's writes do not bunch."""
-    return int(now) - (int(now) + int(phase * _ACTIVE_REFRESH_S)) % _ACTIVE_REFRESH_S
 
 
 def events_for(

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from jobtide.api.ref import Ref
 from jobtide.api.status import NotReady
-from jobtide.controller.conditions import last_refresh
 from jobtide.controller.polls import spread
 from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.desired import DesiredState
@@ -14,6 +13,7 @@ from jobtide.scaledjob.planner.decision import Limit, Plan
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.rollout import count_outdated
 from jobtide.scaledjob.report import Report, Totals
+from jobtide.scaledjob.status import last_refresh
 from jobtide.scaledjob.updater import JobUpdater
 from jobtide.triggers.trigger_set import TriggerSet
 

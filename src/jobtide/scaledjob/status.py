@@ -14,12 +14,17 @@ from jobtide.controller.conditions import (
     trigger_fields,
     when,
 )
+from jobtide.controller.polls import spread
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.planner.arithmetic import within
 from jobtide.scaledjob.report import Report
 
 ONLY_SPARES = "no trigger shows work, and minReplicaCount keeps spare Jobs"
 
+# `lastActiveTime` is written when activity starts or ends, and this often between,
+_ACTIVE_REFRESH_S = 600
+# unless it is still younger than this when its time comes.
+_ACTIVE_FRESH_S = 540
 _EVENTS = {
     ("Ready", "ScaledJobReady"): ("Normal", "ScaledJobReady"),
     ("Ready", "ScaledJobCheckFailed"): ("Warning", "ScaledJobCheckFailed"),
@@ -87,7 +92,13 @@ def status_of(report: Report, before: Manifest, now: float) -> Manifest:
         status["outdated"] = report.outdated
     if plan.backlog is not None:
         status["backlog"] = round(within(plan.backlog, 2**53))
-    return status | last_active_time(report.ref, before, now, now, active=bool(plan.active))
+    stale_at = last_refresh(spread(str(report.ref)), now) - _ACTIVE_FRESH_S
+    return status | last_active_time(before, now, active=bool(plan.active), stale_at=stale_at)
+
+
+def last_refresh(phase: float, now: float) -> int:
+    """When `lastActiveTime` last fell due. Phases differ, so a fleet's writes do not bunch."""
+    return int(now) - (int(now) + int(phase * _ACTIVE_REFRESH_S)) % _ACTIVE_REFRESH_S
 
 
 def events_between(before: Manifest, after: Manifest) -> Iterator[Event]:

@@ -37,6 +37,7 @@ log = structlog.get_logger()
 _OVERDUE_S = 0.25
 # How long a deletion waits for the first count to be back.
 _LEAVING_S = 30
+_SHARED = ("OtherWriter", "WaitingForNamesake")
 
 
 class Shared(msgspec.Struct, frozen=True):
@@ -172,7 +173,7 @@ class ScaledObjectReconciler(Reconciler):
         self._memory = self._memory.on_hold(self._context.clock())
         self._mark(None)
         # Two HPAs on the same pods would stop each other. Any other fault leaves ours in place.
-        yields = desired.not_ready or desired.pause.whole or (why and why.reason == "OtherWriter")
+        yields = desired.not_ready or desired.pause.whole or (why and why.reason in _SHARED)
         if desired.scaled_object and yields and not self._context.dry_run:
             await self._updater.keep_hpa(desired.scaled_object, None)
         else:

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from jobtide.api.ref import Ref
 from jobtide.api.status import NotReady
-from jobtide.controller.conditions import last_refresh, some
-from jobtide.controller.polls import spread
+from jobtide.controller.conditions import some
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest, text_at
 from jobtide.scaledobject.desired import DesiredState
@@ -47,10 +46,7 @@ class Reporter:
             own = observer.autoscaler.own(scaled_object)
             self._hpa = HpaReport(own.name, own.scaling_active) if own else None
         self.totals.errors += bool(not_ready) or any(reader.error for reader in readers)
-        if decided.active:
-            active_at: float = last_refresh(spread(str(self._ref)), now)
-        else:
-            active_at = (decided.last_active_at or 0) // UNSEEN_WORK_REFRESH_S
+        active_at = decided.active or (decided.last_active_at or 0) // UNSEEN_WORK_REFRESH_S
         resource = observer.target.resource if observer.target else ""
         gist = hash(
             (

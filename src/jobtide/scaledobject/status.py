@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 
+from jobtide.api.groups import KEDA
 from jobtide.api.scaledobject.names import COMPOSITE_METRIC
 from jobtide.api.status import Condition, Event, listed, seconds_of, stated, timestamp
 from jobtide.controller.conditions import (
@@ -82,7 +83,8 @@ def status_of(report: Report, before: Manifest, now: float) -> Manifest:
         "backlog": None if plan.backlog is None else round(max(min(plan.backlog, 2**53), 0)),
     }
     active_at = plan.last_active_at
-    status |= last_active_time(report.ref, before, active_at or now, now, active=bool(plan.active))
+    # It needs no refresh while `Active` is true, since a restart takes that as work until then.
+    status |= last_active_time(before, active_at or now, active=bool(plan.active))
     stored_at = seconds_of(status.get("lastActiveTime")) or -math.inf
     if active_at is not None and not plan.active and active_at > stored_at + UNSEEN_WORK_REFRESH_S:
         status["lastActiveTime"] = timestamp(active_at)
@@ -137,6 +139,9 @@ def _ready(report: Report) -> Condition:
         return "False", "OtherWriter", report.plan.other_writer
     if failing := [trigger for trigger in report.triggers if trigger.error]:
         message = some(f"trigger {trigger.name}: {trigger.error}" for trigger in failing)
+        # As on KEDA, where a fallback at work is no reason for Flux to hold up a release.
+        if report.ref.group == KEDA.name and _all_fell_back(report):
+            return "True", "ScaledObjectReady", message
         if report.plan.active or (report.scaled_object and report.scaled_object.fallback):
             return "Unknown", "PartialTriggerError", message
         setup = any(trigger.setup_failed for trigger in failing)
@@ -144,6 +149,10 @@ def _ready(report: Report) -> Condition:
     if error := next((metric.error for metric in report.plan.metrics if metric.error), ""):
         return "False", "FormulaError", f"spec.advanced.scalingModifiers.formula: {error}"
     return "True", "ScaledObjectReady", "the ScaledObject is valid and ready to scale"
+
+
+def _all_fell_back(report: Report) -> bool:
+    return report.plan.in_fallback and all(metric.known for metric in report.plan.metrics)
 
 
 def _active(report: Report) -> Condition:

@@ -5,7 +5,7 @@ import pytest
 from jobtide.api.crds import crds
 from tests.support import like_keda
 from tests.support.applied import Applied
-from tests.support.control_plane import ControlPlane
+from tests.support.control_plane import CONTROLLERS, WORKLOAD_CONTROLLERS, ControlPlane
 from tests.support.manifests import scaled_job
 from tests.support.waiting import eventually
 
@@ -13,7 +13,8 @@ from tests.support.waiting import eventually
 @pytest.fixture(scope="session")
 def control_plane(tmp_path_factory):
     definitions = crds(["jobtide.sh"]) + like_keda.pruning_crds()
-    with ControlPlane(tmp_path_factory.mktemp("kubernetes"), crds=definitions) as control_plane:
+    folder, controllers = tmp_path_factory.mktemp("kubernetes"), CONTROLLERS + WORKLOAD_CONTROLLERS
+    with ControlPlane(folder, crds=definitions, controllers=controllers) as control_plane:
         yield control_plane
 
 

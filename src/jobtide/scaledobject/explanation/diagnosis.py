@@ -85,7 +85,9 @@ def _blockers(item: Explanation, conditions: Mapping[str, Condition]) -> Iterato
         conditions.get(kind, ABSENT)
         for kind in ("Ready", "Paused", "Fallback", "HPAActive", "Limited")
     )
-    failure = ready[2] if ready[1] == "PartialTriggerError" else ""
+    # Under keda.sh, a trigger that has fallen back leaves the ScaledObject ready.
+    fell_back = ready[0] == fallback[0] == "True" and ready[2].startswith("trigger ")
+    failure = ready[2] if fell_back or ready[1] == "PartialTriggerError" else ""
     if ready[0] != "True" and ready[1] and not failure:
         yield ready[1:]
     if paused[0] == "True" and item.pause and item.pause.whole:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from jobtide.api.groups import KEDA
 from jobtide.api.scaledobject.model import ScaledObject
 from jobtide.api.scaledobject.names import TRANSFER_HPA_ANNOTATION
 from jobtide.api.status import NotReady
@@ -51,12 +52,7 @@ class Autoscaler:
         for cached in hpas.under((namespace, *scaled_object.target.key)).values():
             hpa: HpaState = cached.value
             if not (hpa.is_exempt or _is_own(hpa, scaled_object)):
-                return NotReady(
-                    "OtherWriter",
-                    f"the HPA {hpa.name} also scales {scaled_object.target}; delete it, or take it"
-                    f' over with the annotation {TRANSFER_HPA_ANNOTATION}: "true" and its name in'
-                    f" {_NAME_FIELD}",
-                )
+                return _in_the_way(hpa, scaled_object)
         name = scaled_object.hpa_name
         if scaled_object.has_hpa and hpas.named(namespace, name) and not self.own(scaled_object):
             why = f"the HPA {name} is not this ScaledObject's; set another name in {_NAME_FIELD}"
@@ -122,6 +118,15 @@ def _is_own(hpa: HpaState, scaled_object: ScaledObject) -> bool:
         return hpa.owner == (ref.api_version, ref.kind, ref.name)
     was_orphaned = scaled_object.like_keda and hpa.name_label == ref.name
     return hpa.name == scaled_object.hpa_name and (scaled_object.takes_over_hpa or was_orphaned)
+
+
+def _in_the_way(hpa: HpaState, scaled_object: ScaledObject) -> NotReady:
+    what = f"the HPA {hpa.name} also scales {scaled_object.target}"
+    if hpa.owner == (KEDA.api_version, scaled_object.ref.kind, scaled_object.ref.name):
+        fix = "it goes once its keda.sh ScaledObject is paused; if KEDA has stopped, delete it"
+        return NotReady("WaitingForNamesake", f"{what}; {fix}")
+    fix = f'take it over with the annotation {TRANSFER_HPA_ANNOTATION}: "true"'
+    return NotReady("OtherWriter", f"{what}; delete it, or {fix} and its name in {_NAME_FIELD}")
 
 
 def _path(namespace: str, name: str = "") -> str:
