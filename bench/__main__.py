@@ -1,15 +1,15 @@
 """Measure an operator on a real control plane and Redis. Exits with 1 if a target is missed."""
 
 import argparse
-import dataclasses
 import os
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
 
-from bench import accuracy, faults, fleet, neighbours, replies, speed, workers
+from bench import accuracy, faults, fleet, neighbours, objects, replicas, replies, speed, workers
 from bench.figures import show
 from bench.stage import Manifest, Subject
 
@@ -27,31 +27,38 @@ MEASURES = {
         workers.workers,
         neighbours.neighbours,
         replies.replies,
+        replicas.replicas,
+        objects.objects,
     )
 }
 GROUPS = ("jobtide.sh", "keda.sh")
+_FLEETS = ("fleet", "objects")
+_SCALED_OBJECTS = ("replicas", "objects")
 
 
 def main() -> int:
     options = _parse()
     subject = Subject(
-        command=options.operator,
-        crds=options.crds,
         polling_interval_s=options.polling_interval,
         fleet_size=options.fleet_size,
         window_s=options.window,
         bare_pods=options.bare_pods,
     )
-    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}\n")
+    parts = {"adapter": options.adapter, "crds": options.crds}
+    other = options.beside and replace(subject, command=options.beside, group="keda.sh", **parts)
+    subject = subject if other else replace(subject, command=options.operator, **parts)
+    print(f"{os.cpu_count()} cores\n")
     missed = []
-    for name in options.measures or MEASURES:
-        measure, is_fleet = MEASURES[name], name == "fleet"
-        for group in [options.group] if options.group else GROUPS if is_fleet else GROUPS[:1]:
-            subject = dataclasses.replace(subject, group=group)
-            figures = measure(subject)
-            polls = "" if is_fleet else f", {subject.polling_interval_s} s polls"
-            show(f"{name}: {measure.__doc__}\n{subject.setting}{polls}", figures)
-            missed += [f"{name}: {figure.what}" for figure in figures if not figure.met]
+    for name in options.measures:
+        measure, both = MEASURES[name], name in (*_FLEETS, *_SCALED_OBJECTS)
+        theirs = measure(other) if other else ()
+        for group in [options.group] if options.group else GROUPS if both else GROUPS[:1]:
+            load = os.getloadavg()[0]
+            figures = measure(replace(subject, group=group))
+            polls = "" if name in _FLEETS else f", {subject.polling_interval_s} s polls"
+            title = f"{name}: {measure.__doc__}\n{group}{polls}, load average {load:.1f} before"
+            show(title, figures, other=theirs)
+            missed += [f"{name}, {group}: {figure.what}" for figure in figures if not figure.met]
     print("\n  ".join(["Missed:", *missed]) if missed else "Every target is met.")
     return 1 if missed else 0
 
@@ -65,20 +72,33 @@ def _parse() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("measures", nargs="*", metavar="MEASURE", help="by default, all")
-    add("--operator", type=shlex.split, metavar="COMMAND", help="another operator's command line")
+    command = {"type": shlex.split, "metavar": "COMMAND"}
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--operator", **command, help="another operator, to measure in place of jobtide")
+    either("--beside", **command, help="another operator of keda.sh, to measure as well")
+    add("--adapter", **command, help="its external metrics API, for ScaledObjects")
     add("--crds", type=_crds_in, metavar="FOLDER", help="its CRDs, as *.yaml files")
-    add("--group", choices=GROUPS, help="by default jobtide.sh, and both for the fleet")
-    add("--polling-interval", type=positive, default=30, metavar="S", help="not for the fleet; 30")
-    add("--fleet-size", type=positive, default=1000, metavar="N", help="ScaledJobs; 1000")
-    add("--window", type=positive, default=30, metavar="S", help="how long to watch the fleet; 30")
+    add("--group", choices=GROUPS, help="by default jobtide.sh; both for fleets and ScaledObjects")
+    add("--polling-interval", type=positive, default=30, metavar="S", help="not for a fleet; 30")
+    add("--fleet-size", type=positive, default=1000, metavar="N", help="1000")
+    add("--window", type=positive, default=30, metavar="S", help="how long to watch a fleet; 30")
     add("--bare-pods", action="store_true", help="write the fleet's pods, with no Job controller")
     options = parser.parse_args()
     if unknown := [name for name in options.measures if name not in MEASURES]:
         parser.error(f"no measure is called {unknown[0]!r}; choose from {', '.join(MEASURES)}")
     if options.window < 30:
         parser.error("--window must be at least 30, since writes are counted over 30 s")
-    if options.crds and options.group not in {crd["spec"]["group"] for crd in options.crds}:
-        parser.error("with --crds, give --group, naming an API group that they define")
+    group = "keda.sh" if options.beside else options.group
+    if options.crds and group not in {crd["spec"]["group"] for crd in options.crds}:
+        parser.error("--crds must define the API group of --group, or keda.sh with --beside")
+    is_other = bool(options.operator or options.beside)
+    if options.adapter and not is_other:
+        parser.error("--adapter is for another operator; give --operator or --beside")
+    if is_other and not options.adapter and group != "jobtide.sh":
+        if set(options.measures) & set(_SCALED_OBJECTS):
+            parser.error("the HPAs of keda.sh ScaledObjects need a metrics API; give --adapter")
+        options.measures = options.measures or [n for n in MEASURES if n not in _SCALED_OBJECTS]
+    options.measures = options.measures or list(MEASURES)
     return options
 
 

@@ -30,22 +30,31 @@ class Figure:
         too_high = self.most is not None and self.judged > self.most
         return not too_high and (self.least is None or self.judged >= self.least)
 
+    @property
+    def result(self) -> str:
+        ratio = f" = {_amount(self.judged, TIMES)}" if self.relative else ""
+        return _amount(self.value, self.unit) + ratio
+
     def cells(self) -> list[str]:
         unit = TIMES if self.relative else self.unit
         bounds = [("≥", self.least), ("≤", self.most)]
         if self.least == self.most:
             bounds = [("=", self.most)]
         target = ", ".join(f"{sign} {_amount(at, unit)}" for sign, at in bounds if at is not None)
-        ratio = f" = {_amount(self.judged, TIMES)}" if self.relative else ""
         floor = "" if self.floor is None else _amount(self.floor, self.unit)
         verdict = ("met" if self.met else "MISSED") if target else ""
-        return [self.what, _amount(self.value, self.unit) + ratio, floor, target, verdict]
+        return [self.what, self.result, floor, target, verdict]
 
 
-def show(title: str, figures: Sequence[Figure], *, floor: str = "Floor") -> None:
-    table = Table("", "Result", floor, "Target", "", box=box.SIMPLE_HEAD)
+def show(
+    title: str, figures: Sequence[Figure], *, floor: str = "Floor", other: Sequence[Figure] = ()
+) -> None:
+    """`other` are another operator's figures, which get a column of their own."""
+    table = Table("", "Result", floor, "Target", "", *["Other"] * bool(other), box=box.SIMPLE_HEAD)
+    theirs = {figure.what: [figure.result] for figure in other}
     for figure in figures:
-        table.add_row(*figure.cells(), style=None if figure.met else "red")
+        cells = figure.cells() + theirs.get(figure.what, [])
+        table.add_row(*cells, style=None if figure.met else "red")
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:
         console.width = 120

@@ -1,37 +1,20 @@
-"""What a large, steady fleet costs."""
+"""What a large, steady fleet of ScaledJobs costs."""
 
 import asyncio
 import contextlib
-import itertools
 import random
 import time
-from collections.abc import Iterator
-from typing import NamedTuple
 
+from bench.cost import IDLE_S, POLL_S, settle, watch
 from bench.figures import Figure
-from bench.stage import Manifest, Stage, Subject, cpu_s, memory_mib, staged
+from bench.stage import Manifest, Stage, Subject, staged
 from bench.wire import wired
-from tests.support.audit import WRITES
 from tests.support.manifests import redis_trigger
 from tests.support.operator import Operator
 from tests.support.waiting import eventually
 
 _JOBS_EACH = 5
-_POLL_S = 5
-_WRITES_OVER_S = 30
-_IDLE_S = 5
-# Longer than an operator may put off a status or an event.
-_SILENCE_S = 12
 _SAMPLED = 20
-
-
-class _Cost(NamedTuple):
-    memory_mib: float
-    cpu_percent: float
-    writes: int
-    """In the busiest 30 s."""
-    connections: int
-    commands: int
 
 
 def fleet(subject: Subject) -> list[Figure]:
@@ -41,7 +24,7 @@ def fleet(subject: Subject) -> list[Figure]:
     with staged(subject, audited=True, controllers=not subject.bare_pods) as stage:
         operator = stage.start_operator()
         time.sleep(2)
-        idle = _watch(stage, operator, _IDLE_S)
+        idle = watch(stage, operator, IDLE_S)
         began = time.monotonic()
         asyncio.run(_populate(stage, size))
         # An operator that falls short is still measured, and its count of Jobs tells.
@@ -51,16 +34,15 @@ def fleet(subject: Subject) -> list[Figure]:
         if subject.bare_pods:
             asyncio.run(_write_pods(stage))
         eventually(lambda: stage.count("Pod") >= filled, timeout=900 * scale, interval=scale)
-        _settle(stage, operator, longest_s=60 * scale)
-        cost = _watch(stage, operator, subject.window_s)
+        settle(stage, operator, longest_s=60 * scale)
+        cost = watch(stage, operator, subject.window_s)
         stored = stage.count("Job")
-        pages = _pages(stage, f"ScaledJob.{subject.group}")
-        ready = sum(map(_is_ready, itertools.chain.from_iterable(pages)))
+        ready = stage.ready("ScaledJob")
         restart_s = _restart(stage, operator, longest_s=120 * scale)
-        time.sleep(2 * _POLL_S)
+        time.sleep(2 * POLL_S)
         more, sampled = stage.count("Job") - stored, min(_SAMPLED, size)
     # An operator that skips polls would look cheap. One may fall outside the window.
-    polls = size * (subject.window_s // _POLL_S - 1)
+    polls = size * (subject.window_s // POLL_S - 1)
     busy_s = cost.cpu_percent / 100 * subject.window_s
     return [
         Figure("Memory", cost.memory_mib, "MiB", idle.memory_mib, most=120 * scale),
@@ -84,7 +66,7 @@ async def _populate(stage: Stage, size: int) -> None:
             pipeline.rpush(name, *range(_JOBS_EACH))
         pipeline.execute()
     manifests = (
-        stage.manifest(redis_trigger(stage.redis.address, name), name=name, pollingInterval=_POLL_S)
+        stage.manifest(redis_trigger(stage.redis.address, name), name=name, pollingInterval=POLL_S)
         for name in names
     )
     async with wired(stage) as wire:
@@ -94,21 +76,8 @@ async def _populate(stage: Stage, size: int) -> None:
 async def _write_pods(stage: Stage) -> None:
     """Several times quicker than the Job controller, which also writes status and events."""
     async with wired(stage) as wire:
-        for jobs in _pages(stage, "Job"):
+        for jobs in stage.pages("Job"):
             await wire.create(stage.collection("Pod"), map(_pod_of, jobs))
-
-
-def _pages(stage: Stage, kind: str) -> Iterator[list[Manifest]]:
-    query: dict[str, object] = {"limit": 2000}
-    while query.get("continue") != "":
-        page = stage.kube.request("GET", stage.collection(kind), **query)
-        yield page["items"]
-        query["continue"] = page["metadata"].get("continue", "")
-
-
-def _is_ready(scaled_job: Manifest) -> bool:
-    conditions = scaled_job.get("status", {}).get("conditions", ())
-    return any((found["type"], found["status"]) == ("Ready", "True") for found in conditions)
 
 
 def _pod_of(job: Manifest) -> Manifest:
@@ -116,16 +85,6 @@ def _pod_of(job: Manifest) -> Manifest:
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": job["metadata"]["uid"]}
     metadata = {"name": name, "ownerReferences": [owner | {"controller": True}]}
     return template | {"metadata": template["metadata"] | metadata}
-
-
-def _settle(stage: Stage, operator: Operator, longest_s: float) -> None:
-    """Until the operator has stopped writing, or clearly never will."""
-    audit, deadline = stage.control_plane.audit, time.monotonic() + longest_s
-    while time.monotonic() < deadline:
-        mark = audit.mark()
-        time.sleep(_SILENCE_S)
-        if not audit.count(operator.user, since=mark, verb=WRITES):
-            return
 
 
 def _restart(stage: Stage, operator: Operator, longest_s: float) -> float:
@@ -141,19 +100,3 @@ def _restart(stage: Stage, operator: Operator, longest_s: float) -> float:
     with contextlib.suppress(AssertionError):
         eventually(lambda: stage.count("Job") >= jobs + len(sample), timeout=longest_s, interval=1)
     return time.monotonic() - began
-
-
-def _watch(stage: Stage, operator: Operator, seconds: int) -> _Cost:
-    audit, memory, connections, writes = stage.control_plane.audit, [], [], [0]
-    with stage.redis.client() as redis:
-        commands = redis.info("stats")["total_commands_processed"]
-        mark, began, cpu_before_s = audit.mark(), time.monotonic(), cpu_s(operator)
-        for second in range(1, seconds + 1):
-            time.sleep(max(began + second - time.monotonic(), 0))
-            memory.append(memory_mib(operator))
-            connections.append(redis.info("clients")["connected_clients"] - 1)
-            writes.append(audit.count(operator.user, since=mark, verb=WRITES))
-        cpu = (cpu_s(operator) - cpu_before_s) / (time.monotonic() - began)
-        commands = redis.info("stats")["total_commands_processed"] - commands - seconds - 1
-    busiest = max(total - writes[max(at - _WRITES_OVER_S, 0)] for at, total in enumerate(writes))
-    return _Cost(max(memory), 100 * cpu, busiest, max(connections), commands)

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import json
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import NamedTuple
 
 import aiohttp
 
@@ -12,7 +13,16 @@ from bench.stage import Manifest, Stage
 
 WRITERS = 32
 _PATIENCE_S = 300
+_MERGE = {"Content-Type": "application/merge-patch+json"}
 _METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
+
+class Count(NamedTuple):
+    replicas: int
+    at: float
+
+
+Counts = dict[str, list[Count]]
 
 
 class Wire:
@@ -33,14 +43,54 @@ class Wire:
         await asyncio.gather(*(write() for _ in bodies[:WRITERS]))
         return time.monotonic() - began
 
+    async def get(self, path: str) -> float:
+        """How long the read took."""
+        began = time.monotonic()
+        async with self._session.get(path) as reply:
+            await reply.read()
+        return time.monotonic() - began
+
+    async def patch(self, path: str, changes: Manifest) -> float:
+        """How long the write took."""
+        body, began = json.dumps(changes).encode(), time.monotonic()
+        async with self._session.patch(path, data=body, headers=_MERGE) as reply:
+            await reply.read()
+        return time.monotonic() - began
+
     @contextlib.asynccontextmanager
     async def new_jobs(self) -> AsyncIterator[asyncio.Queue[float]]:
         """The time at which a watch shows each Job, of which there are none yet."""
         shown: asyncio.Queue[float] = asyncio.Queue()
 
+        def note(line: bytes) -> None:
+            if line.startswith(b'{"type":"ADDED"'):
+                shown.put_nowait(time.monotonic())
+
+        async with self._watching("Job", _METADATA, note):
+            yield shown
+
+    @contextlib.asynccontextmanager
+    async def new_counts(self, shown: Counts) -> AsyncIterator[None]:
+        """Adds each change of a Deployment's replicas to its list, as a watch shows it."""
+        last: dict[str, int] = {}
+
+        def note(line: bytes) -> None:
+            at, found = time.monotonic(), json.loads(line)["object"]
+            name, replicas = found["metadata"]["name"], found["spec"]["replicas"]
+            if last.get(name, replicas) != replicas:
+                shown[name].append(Count(replicas, at))
+            last[name] = replicas
+
+        async with self._watching("Deployment", "application/json", note):
+            yield
+
+    @contextlib.asynccontextmanager
+    async def _watching(
+        self, kind: str, accept: str, note: Callable[[bytes], None]
+    ) -> AsyncIterator[None]:
         async def watch(version: str) -> aiohttp.ClientResponse:
-            path = f"{self._stage.collection('Job')}?watch=true&resourceVersion={version}"
-            return await self._session.get(path, headers={"Accept": _METADATA})
+            path = f"{self._stage.collection(kind)}?watch=true&resourceVersion={version}"
+            return await self._session.get(path, headers={"Accept": accept})
 
         async def follow(reply: aiohttp.ClientResponse) -> None:
             version = "0"
@@ -49,15 +99,14 @@ class Wire:
                 last = b""
                 async with reply:
                     async for last in reply.content:
-                        if last.startswith(b'{"type":"ADDED"'):
-                            shown.put_nowait(time.monotonic())
+                        note(last)
                 if last:
                     version = json.loads(last)["object"]["metadata"]["resourceVersion"]
                 reply = await watch(version)
 
         async with asyncio.TaskGroup() as tasks:
             task = tasks.create_task(follow(await watch("0")))
-            yield shown
+            yield
             task.cancel()
 
 

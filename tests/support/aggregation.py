@@ -18,6 +18,16 @@ SERVICE = "jobtide-external-metrics"
 VALUES = {"externalMetrics": {"enabled": True}}
 
 
+def register(kube, port):
+    """Store the chart's APIService for the client's namespace, leading to a port on loopback."""
+    chart = render(namespace=kube.namespace, crds={"jobtide": False}, **VALUES)
+    manifest = next(each for each in chart if each["kind"] == "APIService")
+    manifest["spec"]["service"]["port"] = port
+    kube.apply(manifest)
+    route_to_loopback(kube, port)
+    return manifest
+
+
 def route_to_loopback(kube, port):
     """Endpoints may not be on loopback, but the aggregator also follows an ExternalName."""
     kube.delete("Service", SERVICE)
@@ -65,11 +75,7 @@ class MetricsApi:
     def __enter__(self):
         self._balancer = _Balancer(self.ports)
         threading.Thread(target=self._balancer.serve_forever, args=(0.05,), daemon=True).start()
-        chart = render(namespace=self._kube.namespace, crds={"jobtide": False}, **VALUES)
-        self.manifest = next(each for each in chart if each["kind"] == "APIService")
-        self.manifest["spec"]["service"]["port"] = port = self._balancer.server_address[1]
-        self._kube.apply(self.manifest)
-        route_to_loopback(self._kube, port)
+        self.manifest = register(self._kube, self._balancer.server_address[1])
         return self
 
     def __exit__(self, *_):
