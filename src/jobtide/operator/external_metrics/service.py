@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 
+from jobtide.api.scaledobject.names import NAME_LABEL
 from jobtide.kube.client import ApiClient
 from jobtide.manifests.values import Manifest
 from jobtide.operator.certificate import ServerContext, from_folder
@@ -86,7 +87,7 @@ class ExternalMetrics:
                 what = f"list {metric!r} of {wire.GROUP} in the namespace {namespace!r}"
                 return _failure(HTTPStatus.FORBIDDEN, f"user {user.username!r} may not {what}")
             if not (name := wire.scaled_object_in(request.query.get("labelSelector", ""))):
-                fix = f"labelSelector: name a ScaledObject, as {wire.NAME_LABEL}=NAME"
+                fix = f"labelSelector: name a ScaledObject, as {NAME_LABEL}=NAME"
                 return _failure(HTTPStatus.BAD_REQUEST, fix)
             value = await self._read(namespace, name, metric)
         except NoVerdict:
