@@ -13,6 +13,7 @@ from jobtide.api.status import Event
 from jobtide.eventing import events
 from jobtide.eventing.sender import MOST_WAITING
 from tests.support.cloud_events import Sink, event_source
+from tests.support.manual import page
 from tests.support.waiting import aeventually
 
 READY, PAUSED = "keda.scaledjob.ready.v1", "keda.scaledjob.paused.v1"
@@ -52,6 +53,8 @@ async def test_a_clusters_name_stays_text(start, sink, name, in_uri):
 
 def test_every_type_has_a_reason_and_other_reasons_have_no_type():
     assert set(events._TYPES.values()) == set(get_args(EventType))
+    # That page is held to the events that the source records.
+    assert [r for r in events._TYPES if f"`{r}`" not in page("reference/conditions.md")] == []
     about = Ref("keda.sh", "ScaledJob", "default", "work")
     assert events.cloud_event(about, Event("Normal", "KEDAJobsCreated", "")) is None
 

@@ -23,8 +23,8 @@ from jobtide.operator.otlp.points import Collector
 from jobtide.operator.process import Operator
 from jobtide.runtime.failures import FailureLog
 
-# Well under the 4 MiB that a gRPC server takes by default.
-_POINTS_PER_REQUEST = 2000
+# Objects with many triggers make a batch larger. This keeps a request under gRPC's usual 4 MiB.
+_POINTS_PER_REQUEST = 4000
 # The library gives no cause, and its own log can quote a header.
 _NOT_TAKEN = "the collector did not take them; check OTEL_EXPORTER_OTLP_ENDPOINT and its log"
 
@@ -46,22 +46,29 @@ class Exporter:
         try:
             while os.getenv("OTEL_SDK_DISABLED", "").lower() != "true":
                 await asyncio.sleep(self._interval_s)
-                await self._export([metric async for metric in self._collector.collect()])
+                await self._push()
         finally:
             self._exporter.shutdown()
 
-    async def _export(self, metrics: list[Metric]) -> None:
+    async def _push(self) -> None:
+        problem = ""
+        # After a failure the rest is still collected, so that each counter keeps its place.
+        async for batch in self._collector.batches():
+            problem = problem or await self._export(batch)
+        if problem:
+            self._failures.failed("otlp", problem)
+        else:
+            self._failures.worked("otlp")
+
+    async def _export(self, metrics: list[Metric]) -> str:
+        """What went wrong, or nothing."""
         scope = ScopeMetrics(InstrumentationScope(SCOPE), metrics, "")
         data = MetricsData([ResourceMetrics(self._resource, [scope], "")])
         try:
             result = await asyncio.to_thread(self._exporter.export, data)
         except Exception as error:  # Scaling must outlive any fault in the export.
-            self._failures.failed("otlp", f"it failed with {type(error).__name__}")
-        else:
-            if result is MetricExportResult.SUCCESS:
-                self._failures.worked("otlp")
-            else:
-                self._failures.failed("otlp", _NOT_TAKEN)
+            return f"it failed with {type(error).__name__}"
+        return "" if result is MetricExportResult.SUCCESS else _NOT_TAKEN
 
 
 def _given(*variables: str) -> tuple[str, str]:

@@ -24,6 +24,7 @@ from jobtide.operator.scrape import slices
 from jobtide.operator.series import families
 from jobtide.operator.series.family import Labels
 
+_POINTS_PER_BATCH = 2000
 _Sums = dict[tuple[str, ...], tuple[int, int]]
 """When each series began, and its last value."""
 
@@ -37,22 +38,30 @@ class Collector:
         self._sums: _Sums = {}
         self._before_at = self._now = time.time_ns()
 
-    async def collect(self) -> AsyncIterator[Metric]:
+    async def batches(self) -> AsyncIterator[list[Metric]]:
+        """One collection. In parts, since all the points of a large fleet take much memory."""
         self._before, self._sums = self._sums, {}
         self._before_at, self._now = self._now, time.time_ns()
         build = self._point(BUILD_INFO, {"version": __version__}, 1)
-        yield self._metric(BUILD_INFO, "The version.", [build])
+        batch, size = [self._metric(BUILD_INFO, "The version.", [build])], 1
         for family, sources in families(self._operator):
             for instrument in INSTRUMENTS.get(family.name, ()):
-                points = [
-                    self._point(instrument, attributes(labels), value)
-                    async for some in slices(sources)
-                    for source in some
-                    for labels, value in family.samples(source)
-                    if value is not None
-                ]
+                points: list[NumberDataPoint] = []
+                async for some in slices(sources):
+                    points += (
+                        self._point(instrument, attributes(labels), value)
+                        for source in some
+                        for labels, value in family.samples(source)
+                        if value is not None
+                    )
+                    if points and size + len(points) >= _POINTS_PER_BATCH:
+                        yield [*batch, self._metric(instrument, family.help, points)]
+                        batch, size, points = [], 0, []
                 if points:
-                    yield self._metric(instrument, family.help, points)
+                    batch.append(self._metric(instrument, family.help, points))
+                    size += len(points)
+        if batch:
+            yield batch
 
     def _point(self, instrument: Instrument, labels: Labels, value: float) -> NumberDataPoint:
         if instrument.kind == "gauge":
