@@ -113,11 +113,12 @@ def test_it_scales_out_and_in_under_load_and_each_task_is_done_once(
     with Kubelet(kube, worker=example.run_with_no_grace) as kubelet:
         target = example.deploy(0)
         kube.create(scaled_object)
-        # The newest pod, which a ReplicaSet would remove first, may be the one with this task.
-        tasks.add(7, seconds=0.3)
-        tasks.add(seconds=8)
+        # The long ones end one by one, so a scale-in that ignored the label would cut one short.
+        tasks.add(5, seconds=0.3)
+        for seconds in (3, 6, 9):
+            tasks.add(seconds=seconds)
         eventually(target.replicas, 4)
-        eventually(lambda: target.replicas() < 4)
+        eventually(lambda: target.replicas() <= 2)
         # These come while pods are being drained and removed.
         for _ in range(8):
             tasks.add(2, seconds=0.3)
