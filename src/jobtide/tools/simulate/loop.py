@@ -32,6 +32,7 @@ class Loop(ABC):
         self._last_pass_at = -math.inf
         self._due_at = math.inf
         self._alarms: set[float] = set()
+        self._recheck_at = math.inf
         if continuous:
             for queue in queues:
                 queue.signal = self.wake
@@ -45,6 +46,10 @@ class Loop(ABC):
     @abstractmethod
     def _act(self, observations: tuple[Observation, ...], poll: bool) -> float | None:
         """Plans, and carries the plan out. Returns when to look again."""
+
+    def _is_prompted(self, queue: Queue) -> bool:
+        """Whether a pass between two polls reads this queue."""
+        return self._continuous
 
     def _poll(self) -> None:
         self._clock.after(self._interval_s, self._poll)
@@ -66,12 +71,13 @@ class Loop(ABC):
     def _pass(self, *, poll: bool) -> None:
         self._last_pass_at, self._due_at = self._clock.now, math.inf
         observations = tuple([self._observe(n, poll) for n in range(len(self._queues))])
-        if (recheck_at := self._act(observations, poll)) is not None:
-            self._pass_at(recheck_at)
+        recheck_at = self._act(observations, poll)
+        self._recheck_at = math.inf if recheck_at is None else recheck_at
+        self._pass_at(self._recheck_at)
 
     def _observe(self, index: int, poll: bool) -> Observation:
         seen = self._seen[index]
-        if seen and not (self._continuous or poll):
+        if seen and not (poll or self._is_prompted(self._queues[index])):
             return seen
         if seen and self._clock.now < seen.next_read_at:
             self._pass_at(seen.next_read_at)

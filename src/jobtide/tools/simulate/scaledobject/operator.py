@@ -57,6 +57,11 @@ class Operator(Loop):
             self._memory = self._memory.scaled(decided.replicas, now)
         return decided.recheck_at
 
+    def _is_prompted(self, queue: Queue) -> bool:
+        # Under an HPA, what a pod does is no reason to read the queue.
+        is_due = queue.gauge.evidence == "tracked" or self._clock.now >= self._recheck_at
+        return is_due or not self._scaled_object.like_keda
+
     def _sync_hpa(self) -> None:
         self._clock.after(HPA_PERIOD_S, self._sync_hpa)
         if not self._bounds:
@@ -65,7 +70,7 @@ class Operator(Loop):
         current, observations = workload.replicas, list(self._seen)
         for index, trigger in enumerate(self._scaled_object.external):
             if current and not trigger.cached:
-                observations[index] = self._observe(index, poll=False)
+                observations[index] = self._observe(index, poll=True)
         [metric] = measure(self._scaled_object, observations, (), current, now)
         ready = sum(pod.stage is Stage.READY for pod in workload.pods)
         self._deployment.scale(self._hpa.decide(metric, self._bounds, current, ready, now))
