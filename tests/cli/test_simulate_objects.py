@@ -127,6 +127,11 @@ def test_failed_work_is_lost_or_done_again():
     assert not any(column(result(*options, "keep"), "unfinished"))
 
 
+def test_a_run_in_which_all_work_fails_at_once_ends_and_says_so():
+    found = result("--burst", 1, "--work", 0, "--failure-rate", 1, "--worker", "keep")
+    assert column(found, "unfinished") == [1] * 4
+
+
 def test_the_target_the_batch_and_the_maximum_can_be_tried_with_no_edit():
     ours = result("--burst", 40, "--target", 10, "--batch", 10)["jobtide.sh"]
     assert (ours["peakPods"], ours["waitMaxSeconds"]) == (4, 5.1)

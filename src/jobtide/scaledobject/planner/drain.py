@@ -19,6 +19,8 @@ def victims(workload: Workload, goal: int, busy: Busy) -> tuple[list[Pod], int]:
     Once some are draining no others join them, so that pods which keep turning busy can only
     make a step smaller, and never put it off for ever.
     """
+    if goal >= workload.replicas and not any(pod.marks.draining for pod in workload.pods):
+        return [], goal
     order = _in_order_of_removal(workload, busy)
     if ordered := any(pod.ordinal is not None for pod in order):
         excess = [pod for pod in order if (pod.ordinal or 0) >= goal + workload.first_ordinal]

@@ -10,6 +10,9 @@ from jobtide.scaledobject.planner.snapshot import Marks, Pod, Stage
 from jobtide.tools.simulate.queue import Message
 from jobtide.tools.simulate.traffic import Traffic
 
+# Or work that fails at once would be taken again and again, with no time passing.
+_AFTER_FAILURE_S = 1
+
 
 class Worker:
     """It waits on the queue, and takes one batch after another until it is told to stop.
@@ -82,9 +85,12 @@ class Worker:
         self._traffic.end_work(self._queue, messages, done=done)
         if self._ended:
             self._ended(killed)
-        else:
-            self._listen()
-            self._show(labelled_busy=self._labels and self.is_busy)
+            return
+        if not done:
+            self._is_booted = False
+            self._traffic.clock.after(_AFTER_FAILURE_S, self._booted)
+        self._listen()
+        self._show(labelled_busy=self._labels and self.is_busy)
 
     def _show(self, **changes: object) -> None:
         if (pod := replace(self.pod, **changes)) != self.pod:
