@@ -17,7 +17,7 @@ from jobtide.cli.output import fail
 
 app = typer.Typer(
     name="jobtide",
-    help="Turn a queue's backlog into Jobs, on Kubernetes or on this machine.",
+    help="Scale Jobs and Deployments from a queue's backlog, or run Jobs on this machine.",
     no_args_is_help=True,
     # A traceback with local variables could show a credential.
     pretty_exceptions_enable=False,
