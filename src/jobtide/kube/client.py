@@ -24,6 +24,9 @@ STRATEGIC = "application/strategic-merge-patch+json"
 METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
+LATEST_WRITE_S = 60
+"""A write that got no answer may be stored until the API server gives up on it, after this long."""
+
 Lane = Literal["main", "status", "background", "search", "review", "token", "aggregation", "lease"]
 """Each has its own connections, so that a crowd in one never delays a request in another."""
 

@@ -14,6 +14,7 @@ from jobtide.api.scaledobject.model import ScaledObject
 from jobtide.api.status import Event, NotReady, seconds_of, stated
 from jobtide.controller.context import ControllerContext
 from jobtide.controller.reconciler import Reconciler
+from jobtide.kube.client import LATEST_WRITE_S
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import monotonic
 from jobtide.runtime.tasks import Cancellation
@@ -138,7 +139,8 @@ class ScaledObjectReconciler(Reconciler):
         # Under an HPA, what a pod does is no reason to read the queue.
         prompted = (self._changed and not scaled_object.like_keda) or now >= self._recheck_at
         self._changed = False
-        if desired.pause.whole or desired.leaving:
+        # Putting the first count back may be a scale-in, and the triggers say who holds work.
+        if desired.pause.whole and not desired.leaving:
             await observer.readings.aclose()
         else:
             await self._template_check.run(scaled_object, seen.template)
@@ -215,9 +217,13 @@ class ScaledObjectReconciler(Reconciler):
             decided = msgspec.structs.replace(decided, marks=())
         self._memory, workload = memory, seen.workload
         self._mark(None if desired.stands_aside else target)
-        scaled = not cancellation.requested and await updater.carry_out(
+        if cancellation.requested:
+            return decided, workload
+        scaled = await updater.carry_out(
             scaled_object, target, seen, decided, woken_at, cancellation
         )
+        if updater.unanswered and _scales_in(decided, seen):
+            self._memory = self._memory.may_be_lowered(self._context.clock() + LATEST_WRITE_S)
         if scaled and decided.replicas is not None:
             self._memory = self._memory.scaled(decided.replicas, self._context.clock())
             workload = msgspec.structs.replace(workload, replicas=decided.replicas)

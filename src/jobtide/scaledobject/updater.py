@@ -40,11 +40,13 @@ class _Failure(msgspec.Struct):
 class Updater:
     """Each kind of request has its own backoff, so one that fails holds up no other."""
 
-    __slots__ = ("_events", "_failures", "_observer", "_ref", "_totals")
+    __slots__ = ("_events", "_failures", "_observer", "_ref", "_totals", "unanswered")
 
     def __init__(self, ref: Ref, observer: Observer, events: EventRecorder, totals: Totals) -> None:
         self._ref, self._observer, self._events, self._totals = ref, observer, events, totals
         self._failures: dict[str, _Failure] = {}
+        self.unanswered = False
+        """The last plan's count was sent, and nothing says whether it was or will be stored."""
 
     @property
     def due_at(self) -> float:
@@ -101,7 +103,7 @@ class Updater:
     ) -> bool:
         """True if the plan's count was stored."""
         hpa_is_right = await self.keep_hpa(scaled_object, decided.hpa)
-        count, scaled = decided.replicas, False
+        count, scaled, self.unanswered = decided.replicas, False, False
         if count is None:
             self._failures.pop(_SCALE, None)
         elif not cancellation.requested and (hpa_is_right or count > seen.workload.replicas):
@@ -134,7 +136,8 @@ class Updater:
             if not await target.scale(seen, count):
                 return False
         except ApiError as error:
-            self._totals.refused += 400 <= error.status < 500
+            self.unanswered = not 400 <= error.status < 500
+            self._totals.refused += not self.unanswered
             if step and not (_SCALE in self._failures and self._failures[_SCALE].errors):
                 why = f"cannot scale {change}: {error}"
                 self._events.record(Event("Warning", f"KEDAScaleTarget{step}ionFailed", why))

@@ -17,7 +17,7 @@ Key = tuple[str, str, str, str]
 
 REPLICA_SET_LABEL = "pod-template-hash"
 STATEFUL_SET_LABEL = "statefulset.kubernetes.io/pod-name"
-DRAINING_COST, BUSY_COST = str(1 - 2**31), str(2**31 - 1)
+DRAINING_COST, OVERDUE_COST, BUSY_COST = str(1 - 2**31), str(2**31 - 2), str(2**31 - 1)
 
 
 class _Part(msgspec.Struct, rename="camel", gc=False, omit_defaults=True):
@@ -108,10 +108,12 @@ class PodObject(_Part):
         metadata = self.metadata
         labels, annotations = metadata.labels, metadata.annotations
         since = seconds_of(annotations.get(names.BUSY_SINCE_ANNOTATION))
-        marks = Marks(names.DRAINING_LABEL in labels, None if since is None else int(since))
         cost = stored = annotations.get(names.COST_ANNOTATION)
+        marks = Marks(names.DRAINING_LABEL in labels)
+        if since is not None:
+            marks = Marks(marks.draining, int(since), stored == OVERDUE_COST)
         marked_by = labels.get(names.MARKED_BY_LABEL, "")
-        if marked_by and stored in (DRAINING_COST, BUSY_COST):
+        if marked_by and stored in (DRAINING_COST, OVERDUE_COST, BUSY_COST):
             cost = annotations.get(names.OWN_COST_ANNOTATION)
         ordinal = metadata.name.rpartition("-")[2] if STATEFUL_SET_LABEL in labels else ""
         pod = Pod(
@@ -140,7 +142,9 @@ class PodObject(_Part):
 def cost_of(marks: Marks, own: str | None) -> str | None:
     if marks.draining:
         return DRAINING_COST
-    return own if marks.busy_since is None else BUSY_COST
+    if marks.busy_since is None:
+        return own
+    return OVERDUE_COST if marks.overdue else BUSY_COST
 
 
 class _Container(_Part):

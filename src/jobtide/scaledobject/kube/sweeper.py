@@ -6,11 +6,13 @@ A pod that stayed labelled as draining would never take work again.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Collection
 
 from jobtide.api.scaledobject.names import MARKED_BY_LABEL
-from jobtide.kube.client import ApiClient, ApiError, path_of
+from jobtide.kube.client import LATEST_WRITE_S, ApiClient, ApiError, path_of
 from jobtide.kube.reading import list_all
+from jobtide.runtime.clock import monotonic
 from jobtide.runtime.failures import FailureLog
 from jobtide.runtime.retry import Retry
 from jobtide.scaledobject.kube.marks import write_marks
@@ -26,24 +28,32 @@ class Sweeper:
         """`kept` gives the pods of a namespace that are looked after, or None if it cannot tell."""
         self._api, self._kept = api, kept
         self._scopes: set[str] = set()
+        self._again_at: dict[str, float] = {}
+        """A mark that was on its way may be stored after the first sweep, so there is a second."""
         self._wanted = asyncio.Event()
         self._failures = FailureLog("cannot take the marks off pods", "namespace")
 
     def sweep(self, namespace: str) -> None:
         """An empty one stands for all."""
         self._scopes.add(namespace)
+        self._again_at[namespace] = monotonic() + LATEST_WRITE_S
         self._wanted.set()
 
     async def run(self, groups: Collection[str]) -> None:
         """Marks made for other `groups` are another operator's."""
         retry = Retry(_GATHER_S)
-        while await self._wanted.wait():
+        while True:
+            if not self._scopes:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout_at(min(self._again_at.values(), default=None)):
+                        await self._wanted.wait()
             await retry.sleep(60)
             self._wanted.clear()
-            scopes, self._scopes = self._scopes, set()
+            due = {scope for scope, at in self._again_at.items() if at <= monotonic()}
+            self._again_at = {scope: at for scope, at in self._again_at.items() if scope not in due}
+            scopes, self._scopes = self._scopes | due, set()
             failed = [scope for scope in sorted(scopes) if not await self._sweep(scope, groups)]
-            for scope in failed:
-                self.sweep(scope)
+            self._scopes.update(failed)
             if not failed:
                 retry.reset()
 

@@ -70,3 +70,11 @@ def floor_of(busy: Busy, workload: Workload) -> tuple[int, Limit | None]:
         why = f"pod {min(unready)} is busy and not ready, so a scale-in would remove it first"
         return max(workload.replicas, len(pods)), Limit("BusyPodNotReady", why)
     return len(pods), Limit("BusyPods", "the pods that are left are busy")
+
+
+def costliest(busy: Busy, workload: Workload) -> int:
+    """The protected pods, and those that cost as much until their marks are changed."""
+    if not (protected := {pod.uid for pod in busy.protected}):
+        return 0
+    marked = (p for p in workload.pods if p.marks.busy_since is not None and not p.marks.overdue)
+    return len(protected.union(pod.uid for pod in marked if pod.ordinal is None))

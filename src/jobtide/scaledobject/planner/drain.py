@@ -40,11 +40,11 @@ def marks_for(
     pods: Sequence[Pod], draining: Collection[str], busy: Busy, busy_before: float
 ) -> tuple[tuple[Pod, Marks], ...]:
     """The marks that differ from those on the pods. Only pods `busy_before` are marked as busy."""
-    changes = []
+    changes, overdue = [], {pod.uid for pod in busy.overdue}.difference(draining)
     for pod in pods:
         since = busy.since.get(pod.uid)
         if since is not None and (since <= busy_before or pod.marks.busy_since is not None):
-            marks = Marks(pod.uid in draining, int(since))
+            marks = Marks(pod.uid in draining, int(since), pod.uid in overdue)
         else:
             marks = Marks(True) if pod.uid in draining else UNMARKED
         if marks != pod.marks or not pod.marks_hold:

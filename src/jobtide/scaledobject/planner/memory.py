@@ -31,11 +31,25 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """Since when the pods have had the marks that the pending scale-in needs."""
     marks_allowed_at: float = -math.inf
     lowered_at: float | None = None
-    """When a lower count was last asked for."""
+    """When a lower count was last stored, or the latest that one which was asked for may be."""
 
     def scaled(self, replicas: int, now: float) -> Memory:
         """The write of the last plan's count was confirmed."""
-        return replace(self, writes=self.writes and self.writes.seen(replicas, now))
+        return replace(
+            self.counted(replicas, now), writes=self.writes and self.writes.seen(replicas, now)
+        )
+
+    def counted(self, replicas: int, now: float) -> Memory:
+        """Once the count has changed, no earlier write can be stored: each names a version."""
+        if not self.writes or replicas == self.writes.replicas:
+            return self
+        if replicas < self.writes.replicas:
+            return replace(self, lowered_at=now)
+        return replace(self, lowered_at=self.lowered_at and min(self.lowered_at, now))
+
+    def may_be_lowered(self, until: float) -> Memory:
+        """The write of the last plan's lower count got no answer."""
+        return replace(self, lowered_at=until)
 
     def edited(self) -> Memory:
         """Whoever edits the ScaledObject may have dealt with another writer as well."""

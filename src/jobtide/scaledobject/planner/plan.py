@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from jobtide.api.scaledobject.model import ScaledObject
 from jobtide.scaledobject.planner.activity import is_active, works_unseen
-from jobtide.scaledobject.planner.busy import NONE_BUSY, Busy, busy_pods, floor_of
+from jobtide.scaledobject.planner.busy import NONE_BUSY, Busy, busy_pods, costliest, floor_of
 from jobtide.scaledobject.planner.decision import Bounds, Plan, soonest
 from jobtide.scaledobject.planner.demand import demand_of
 from jobtide.scaledobject.planner.goal import Goal, History, as_on_keda, from_demand, held_back
@@ -39,7 +39,7 @@ def plan(
     # An HPA never steps to or from zero.
     is_in_order = is_free or (has_hpa and current and writes.replicas)
     writes = writes.seen(current, now, None if is_in_order else workload.last_writer)
-    memory = replace(memory, at=now, writes=writes, busy=busy)
+    memory = replace(memory.counted(current, now), at=now, writes=writes, busy=busy)
     if leaving or pause.whole:
         goal, decided = _fixed(fixed, current, leaving), Plan()
         memory = replace(memory, history=None, activity=replace(memory.activity, began_at=now))
@@ -61,7 +61,8 @@ def plan(
     rechecks = [decided.recheck_at, goal.recheck_at, busy.expires_at]
     bounds, to_write = None, count
     if has_hpa:
-        memory = replace(memory, hpa_floor=memory.hpa_floor.add(floor, _HPA_FLOOR_S, now))
+        kept = max(floor, min(costliest(busy, workload), current))
+        memory = replace(memory, hpa_floor=memory.hpa_floor.add(kept, _HPA_FLOOR_S, now))
         rechecks.append(memory.hpa_floor.falls_at(0, _HPA_FLOOR_S))
         bounds = _hpa_bounds(scaled_object, goal, memory.hpa_floor.value)
         if current and count:

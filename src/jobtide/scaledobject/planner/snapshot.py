@@ -24,6 +24,8 @@ class Marks(msgspec.Struct, frozen=True, gc=False):
 
     draining: bool = False
     busy_since: int | None = None
+    overdue: bool = False
+    """It has been busy for too long, and costs a little less than one that is protected."""
 
 
 UNMARKED = Marks()

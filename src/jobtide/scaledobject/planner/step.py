@@ -68,7 +68,8 @@ def step(
         ready_at = marked_at + (SETTLE_S if drains or busy.protected else 0)
         stale = list(_reads_owed(snapshot, ready_at, bool(going))) if drains else []
         if now >= ready_at and not stale:
-            replicas, marked_at, memory = reachable, None, replace(memory, lowered_at=now)
+            replicas, marked_at = reachable, None
+            memory = replace(memory, lowered_at=max(lowered_at, now))
         else:
             rechecks.append(max(ready_at, now + _SOON_S, *stale))
     decided = replace(
