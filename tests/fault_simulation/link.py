@@ -2,13 +2,15 @@
 
 import asyncio
 import bisect
+import collections
 import math
 
 import msgspec
 
 from jobtide.kube.client import ApiError, Reply
+from jobtide.kube.reading import Page, decoded
 from tests.fault_simulation.server import Request
-from tests.fault_simulation.store import KINDS, NAMESPACE, matches
+from tests.fault_simulation.store import NAMESPACE, matches
 from tests.fault_simulation.virtual_time import elapsed, later
 
 FAULTS = ("429", "503", "500 after the write", "lost request", "lost reply", "slow", "late")
@@ -20,18 +22,23 @@ class Link:
     def __init__(self, store, server, rng):
         self._store, self._server, self._rng = store, server, rng
         self.latency = (0.005, 0.005)
+        self.lateness = (1, _LATEST_S)
+        """When a `late` request is carried out, though its sender has given up."""
         self.fault = lambda request: None
         """Picks one of FAULTS for a request, or None."""
-        self.lag_s = dict.fromkeys(KINDS, 0.002)
-        self.silent_until = dict.fromkeys(KINDS, 0.0)
+        self.lag_s = collections.defaultdict(lambda: 0.002)
+        self.silent_until = collections.defaultdict(float)
         """Watches stay open and deliver nothing."""
         self.frozen_until = 0.0
         """Nothing passes either way, and then all that was held back does."""
         self.closed = False
+        self.may_write = lambda: True
         self.requests = []
         self.on_send = lambda request: None
         self.shown = {}
         """When this operator first learnt of each Job, by the Job's name and uid."""
+        self.reached = collections.defaultdict(int)
+        """For each kind, the revision up to which lists and watches have informed this operator."""
         self.listed_at = []
         self.scaled_jobs_listed_at = []
         self.pods_read_at = []
@@ -47,6 +54,8 @@ class Link:
             raise ApiError(0, "the process has ended")
         body = msgspec.json.decode(msgspec.json.encode(body))
         request = Request(self, method, *_target(path), body, dict(query or {}), elapsed())
+        if method != "GET" and request.kind != "leases" and not self.may_write():
+            raise ApiError(0, "this operator does not hold the Lease")
         self.requests.append(request)
         self.on_send(request)
         fault = self.fault(request)
@@ -58,7 +67,7 @@ class Link:
         if fault == "slow":
             there_s, back_s = self._rng.uniform(0, 5), self._rng.uniform(0, 5)
         elif fault == "late":
-            there_s = self._rng.uniform(1, _LATEST_S)
+            there_s = self._rng.uniform(*self.lateness)
         answered = asyncio.get_running_loop().create_future()
         there_s += max(self.frozen_until - elapsed(), 0)
         self._on_the_way[request] = later(there_s, self._arrive, request, answered)
@@ -92,6 +101,7 @@ class Link:
                 next_at = log[place].at + self.lag_s[kind] if place < len(log) else math.inf
                 if max(next_at, held_until) <= elapsed():
                     change, place = log[place], place + 1
+                    self.reached[kind] = change.version
                     if matches(change.metadata, query.get("labelSelector", "")):
                         if kind == "jobs":
                             self._show(change.metadata)
@@ -144,6 +154,7 @@ class Link:
                 self._show(job["metadata"])
         if "limit" in request.query and request.action.startswith("GET"):
             self.listed_at.append(elapsed())
+            self.reached[request.kind] = int(decoded(answer, Page).metadata.version or 0)
 
     def _show(self, metadata):
         self.shown.setdefault((metadata["name"], metadata["uid"]), elapsed())
@@ -167,6 +178,7 @@ class _Watch:
 
 
 def _target(path):
-    """The kind, and the name if there is one."""
+    """The kind, the name and the subresource. ScaledObjects are a kind for each group."""
     rest = path.partition(f"/namespaces/{NAMESPACE}/")[2] or path.rpartition("/")[2]
-    return (*rest.split("/"), "")[:2]
+    kind, name, subresource = (*rest.split("/"), "", "")[:3]
+    return f"{kind}.{path.split('/')[2]}" if kind == "scaledobjects" else kind, name, subresource

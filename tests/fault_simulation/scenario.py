@@ -1,17 +1,10 @@
 """One seed's story: a while of trouble, then calm, in which all the work must get done."""
 
 import asyncio
-import collections
-import random
-from dataclasses import dataclass
-
-import structlog
 
 from jobtide.api.groups import ADOPTED_ANNOTATION, OPTIONS_ANNOTATION, PAUSED_ANNOTATION
 from jobtide.api.ref import ref_of
-from tests.fault_simulation import virtual_time
 from tests.fault_simulation.controllers import Pace
-from tests.fault_simulation.link import FAULTS
 from tests.fault_simulation.queues import TELLS
 from tests.fault_simulation.referee import Referee
 from tests.fault_simulation.store import (
@@ -23,7 +16,8 @@ from tests.fault_simulation.store import (
     owner_of,
     uid_of,
 )
-from tests.fault_simulation.virtual_time import elapsed, later
+from tests.fault_simulation.story import Story, kinds_of_step
+from tests.fault_simulation.virtual_time import elapsed
 from tests.fault_simulation.world import World
 from tests.support import manifests
 
@@ -36,30 +30,15 @@ _RECOVERY_S = 900
 _RECOVERY_PER_MESSAGE_S = 31
 
 
-@dataclass
-class Outcome:
-    seed: int
-    breaches: list
-    limits: collections.Counter
-    steps: collections.Counter
-    story: list
-    jobs: int
-    writes: int
-    seconds: float
-
-
 def play(seed, *, only=None, rivals=None):
     """`only` names the kinds of step to take, and `rivals` says if two operators write at once."""
-    with structlog.testing.capture_logs() as logs:
-        outcome = virtual_time.run(Scenario(seed, only, rivals).play(), seed)
-    outcome.breaches += [f"logged: {log}" for log in logs if log["log_level"] == "error"]
-    return outcome
+    return Scenario(seed, only, rivals).run()
 
 
-class Scenario:
+class Scenario(Story):
     def __init__(self, seed, only=None, rivals=None):
-        self._seed = seed
-        self._rng = rng = random.Random(f"story {seed}")
+        super().__init__(seed)
+        rng, self._watched = self._rng, KINDS
         self._pace = Pace(
             controller=(0.001, rng.choice([0.02, 0.3])),
             pending=(0.05, rng.choice([0.5, 5])),
@@ -75,12 +54,11 @@ class Scenario:
         self._queue.tells = rng.choice(TELLS)
         self._rivals = rng.random() < 0.4 if rivals is None else rivals
         # Leaving out half the kinds of step lets the others meet more often.
-        self._kinds = only or [kind for kind in KINDS_OF_STEP if rng.random() < 0.5]
-        self._story, self._steps = [], collections.Counter()
+        self._kinds = only or [kind for kind in kinds_of_step(self) if rng.random() < 0.5]
         self._scaled_job = None
         self._flag = rng.choice(_FLAGS)
 
-    async def play(self):
+    async def _play(self):
         rng, world = self._rng, self._world
         self._create()
         self._queue.push(rng.randint(0, 10))
@@ -95,17 +73,7 @@ class Scenario:
             await self._recover()
         for operator in list(world.operators):
             await world.kill(operator)
-        referee = self._referee
-        return Outcome(
-            seed=self._seed,
-            breaches=referee.breaches,
-            limits=referee.limits,
-            steps=self._steps,
-            story=self._story,
-            jobs=len(referee.jobs),
-            writes=world.store.version,
-            seconds=elapsed(),
-        )
+        return {"Jobs": len(self._referee.jobs)}
 
     async def push(self):
         self._queue.push(count := self._rng.choice([1, 1, 2, 5]))
@@ -170,44 +138,6 @@ class Scenario:
         self._world.server.quota = self._rng.choice([0, 1, 2, None, None])
         return self._world.server.quota
 
-    async def break_queue(self):
-        self._queue.state = state = self._rng.choice(["down", "hung"])
-        later(seconds := self._trouble(), setattr, self._queue, "state", "up")
-        return state, seconds
-
-    async def slow_queue(self):
-        self._queue.latency_s = self._rng.choice([0.001, 0.2, 3])
-        return self._queue.latency_s
-
-    async def break_requests(self):
-        faults, rate = self._rng.sample(FAULTS, 2), self._rng.choice([0.3, 0.6, 1])
-        seconds, chance = self._trouble(), self._world.rng
-        until = elapsed() + seconds
-        self._link().fault = lambda _: (
-            chance.choice(faults) if elapsed() < until and chance.random() < rate else None
-        )
-        return faults, rate, seconds
-
-    async def lag_watch(self):
-        link, kind, seconds = self._link(), self._rng.choice(KINDS), self._trouble()
-        link.lag_s[kind] = self._rng.choice([0.5, 3, 20])
-        later(seconds, link.lag_s.__setitem__, kind, 0.002)
-        return kind, link.lag_s[kind], seconds
-
-    async def silence_watch(self):
-        link, kinds, seconds = self._link(), self._rng.sample(KINDS, 2), self._trouble()
-        for kind in kinds[: self._rng.randint(1, 2)]:
-            link.silent_until[kind] = elapsed() + seconds
-        return link.silent_until.copy()
-
-    async def expire_watches(self):
-        self._world.store.compacted = self._world.store.version
-        self._link().cut_watches()
-
-    async def freeze_operator(self):
-        self._link().frozen_until = elapsed() + (seconds := self._trouble())
-        return seconds
-
     async def restart_operator(self):
         operator = self._rng.choice(self._world.operators)
         # Most interesting when a create is on its way.
@@ -225,16 +155,6 @@ class Scenario:
             self._flag = self._rng.choice([self._flag, *_FLAGS])
         self._start()
         return self._flag
-
-    def _tell(self, step, details):
-        self._steps[step] += 1
-        self._story.append(f"{elapsed():9.3f} {step} {'' if details is None else details}")
-
-    def _link(self):
-        return self._rng.choice(self._world.operators).link
-
-    def _trouble(self):
-        return self._rng.choice([2, 10, 60])
 
     def _start(self):
         operator = self._world.start_operator(default_rollout=self._flag)
@@ -320,10 +240,3 @@ class Scenario:
         if "Ready" not in true or {"Active", "Limited", "Stuck"} & set(true) or any(counts):
             return f"status is out of date: {status}"
         return None if current else f"status is for an earlier generation: {status}"
-
-
-KINDS_OF_STEP = [
-    name
-    for name, step in vars(Scenario).items()
-    if asyncio.iscoroutinefunction(step) and not name.startswith("_") and name != "play"
-]

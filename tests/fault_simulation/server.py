@@ -16,6 +16,7 @@ class Request(msgspec.Struct, eq=False):
     method: str
     kind: str
     name: str
+    subresource: str
     body: object
     query: dict
     sent_at: float
@@ -28,11 +29,11 @@ class Request(msgspec.Struct, eq=False):
         return f"{'TRY' if 'dryRun' in self.query else self.method} {self.kind}"
 
 
-class Server:
-    def __init__(self, store, controllers):
-        self._store, self._controllers = store, controllers
-        self.quota = None
-        """The most unfinished Jobs that admission allows."""
+class BaseServer:
+    """What is the same for every kind: reads, events and a custom resource's status."""
+
+    def __init__(self, store):
+        self._store = store
         self.status_fields = None
         """If set, all that the CRD keeps of a status."""
         self.events = []
@@ -46,23 +47,8 @@ class Server:
             self.serving = None
 
     def _answer(self, request):
-        match request.action:
-            case "TRY jobs":
-                return self._admit(request.body)
-            case "TRY pods":
-                return self._try_pod(request.body)
-            case "POST jobs":
-                return self._create(request.body)
-            case "POST events":
-                return self.events.append(request.body)
-            case "GET events":
-                return {"metadata": {}, "items": self._pod_refusals()}
-            case "PATCH jobs":
-                return self._annotate(self._find(request), request.body["metadata"])
-            case "PATCH scaledjobs":
-                return self._write_status(self._find(request), request.body)
-            case "DELETE jobs":
-                return self._delete(self._find(request), request.body)
+        if request.action == "POST events":
+            return self.events.append(request.body)
         assert request.method == "GET", request.action
         if request.action.startswith("ASK"):
             return {"metadata": {"resourceVersion": str(self._store.version)}}
@@ -79,6 +65,42 @@ class Server:
             "metadata": {"resourceVersion": str(self._store.version)},
             "items": [i for i in self._store.all(request.kind) if matches(i["metadata"], selector)],
         }
+
+    def _write_status(self, request):
+        item, (test, add) = self._find(request), request.body
+        if test["value"] != uid_of(item):
+            raise ApiError(422, "the server rejected our request due to an error in our request")
+        kept = self.status_fields or add["value"]
+        status = {key: value for key, value in add["value"].items() if key in kept}
+        if item["status"] != status:
+            item["status"] = status
+            self._store.save(request.kind, item)
+
+
+class Server(BaseServer):
+    def __init__(self, store, controllers):
+        super().__init__(store)
+        self._controllers = controllers
+        self.quota = None
+        """The most unfinished Jobs that admission allows."""
+
+    def _answer(self, request):
+        match request.action:
+            case "TRY jobs":
+                return self._admit(request.body)
+            case "TRY pods":
+                return self._try_pod(request.body)
+            case "POST jobs":
+                return self._create(request.body)
+            case "GET events":
+                return {"metadata": {}, "items": self._pod_refusals()}
+            case "PATCH jobs":
+                return self._annotate(self._find(request), request.body["metadata"])
+            case "PATCH scaledjobs":
+                return self._write_status(request)
+            case "DELETE jobs":
+                return self._delete(self._find(request), request.body)
+        return super()._answer(request)
 
     def _admit(self, job):
         if image_of(job["spec"]["template"]["spec"]) == "invalid":
@@ -120,16 +142,6 @@ class Server:
             owners = (*metadata.get("ownerReferences", ()), *patch["ownerReferences"])
             metadata["ownerReferences"] = list({owner["uid"]: owner for owner in owners}.values())
         self._store.save("jobs", job)
-
-    def _write_status(self, scaled_job, operations):
-        test, add = operations
-        if test["value"] != uid_of(scaled_job):
-            raise ApiError(422, "the server rejected our request due to an error in our request")
-        kept = self.status_fields or add["value"]
-        status = {key: value for key, value in add["value"].items() if key in kept}
-        if scaled_job["status"] != status:
-            scaled_job["status"] = status
-            self._store.save("scaledjobs", scaled_job)
 
     def _delete(self, job, options):
         for key, value in options.get("preconditions", {}).items():

@@ -1,5 +1,6 @@
 """The API server's storage, for one namespace: objects, and the log that watches follow."""
 
+import collections
 import copy
 import itertools
 from typing import NamedTuple
@@ -23,8 +24,8 @@ class Store:
     """Change an object in place, then `save` it."""
 
     def __init__(self):
-        self.objects = {kind: {} for kind in KINDS}
-        self.log = {kind: [] for kind in KINDS}
+        self.objects = collections.defaultdict(dict)
+        self.log = collections.defaultdict(list)
         self.version = 1
         self.compacted = 0
         self.listeners = []
@@ -51,7 +52,7 @@ class Store:
 
         def restore():
             self.objects, self.version = saved
-            self.log = {kind: [] for kind in KINDS}
+            self.log = collections.defaultdict(list)
 
         return restore
 
@@ -106,6 +107,9 @@ def is_live(pod):
 
 
 def matches(metadata, selector):
-    key, equals, value = selector.partition("=")
     labels = metadata.get("labels", {})
+    key, among, values = selector.partition(" in ")
+    if among:
+        return labels.get(key) in values.strip("()").split(",")
+    key, equals, value = selector.partition("=")
     return not key or (labels.get(key) == value if equals else key in labels)

@@ -1,0 +1,107 @@
+"""Races that only a few seeds in a hundred run into, each brought about on purpose."""
+
+from asyncio import sleep
+
+import pytest
+
+from jobtide.api.groups import OPTIONS_ANNOTATION
+from tests.fault_simulation.scaledobjects.bounds import PAUSED
+from tests.fault_simulation.scaledobjects.kit import case
+from tests.fault_simulation.virtual_time import virtual
+
+SEEDS = pytest.mark.parametrize("seed", range(3))
+
+
+@virtual
+async def test_pods_stay_draining_while_a_scale_in_without_an_answer_may_yet_be_stored():
+    async with case(4) as c:
+        c.break_writes("deployments", "late")
+        c.world.edit(minReplicaCount=1)
+        await sleep(5)
+        await c.give_work(4)
+        await sleep(20)
+        assert len(c.draining()) == 3
+        c.break_writes("deployments", None)
+        await sleep(20)
+        assert (c.replicas, c.draining()) == (4, [])
+        assert [each.count for each in c.world.server.scalings["uid-1"]] == [1, 4]
+        assert (c.referee.breaches, c.referee.limits) == ([], {})
+
+
+@pytest.mark.parametrize(("fault", "within_s"), [("429", 3), ("503", 65)])
+@virtual
+async def test_pods_take_work_again_once_a_scale_in_cannot_be_stored(fault, within_s):
+    async with case(4) as c:
+        c.break_writes("deployments", fault)
+        c.world.edit(minReplicaCount=1)
+        await sleep(5)
+        await c.give_work(4)
+        await sleep(within_s + 2)
+        assert (c.replicas, c.draining(), len(c.holders)) == (4, [], 4)
+
+
+@virtual
+async def test_a_mark_that_is_stored_long_after_its_scaled_object_went_is_taken_off():
+    async with case(4) as c:
+        c.break_writes("pods", "late", late_s=55)
+        c.world.edit(minReplicaCount=1)
+        await sleep(1)
+        c.break_writes("pods", None)
+        c.world.delete()
+        await sleep(55)
+        assert len(c.draining()) == 3
+        await sleep(15)
+        assert c.draining() == []
+
+
+@pytest.mark.parametrize("annotations", [{}, {PAUSED: "true"}])
+@pytest.mark.parametrize("group", ["jobtide.sh", "keda.sh"])
+@virtual
+async def test_putting_the_first_count_back_spares_holders_that_no_poll_has_seen(
+    group, annotations
+):
+    restore = {"restoreToOriginalReplicaCount": True}
+    async with case(1, group=group, habit="named", advanced=restore) as c:
+        c.world.edit(minReplicaCount=6, pollingInterval=300)
+        await sleep(30)
+        c.world.edit(annotations=annotations)
+        await sleep(1)
+        c.world.queue.signals = False
+        await c.give_work(3)
+        holders = c.holders
+        c.world.delete()
+        await sleep(40)
+        assert (c.world.scaled_object, c.replicas, c.holders) == (None, 3, holders)
+
+
+@SEEDS
+@virtual
+async def test_an_hpa_waits_until_pods_that_are_done_have_lost_their_cost(seed):
+    async with case(6, seed=seed, group="keda.sh") as c:
+        await c.give_work(6)
+        c.world.edit(minReplicaCount=1)
+        await sleep(10)
+        c.break_writes("pods", "503")
+        busy = c.holders[:2]
+        c.finish(*c.holders[2:])
+        await sleep(60)
+        assert (c.replicas, c.holders) == (6, busy)
+        c.break_writes("pods", None)
+        await sleep(40)
+        assert (c.replicas, c.holders) == (2, busy)
+
+
+@SEEDS
+@virtual
+async def test_an_hpa_removes_overdue_pods_before_those_that_are_protected(seed):
+    async with case(6, seed=seed, group="keda.sh") as c:
+        c.world.queue.tells = "waiting"
+        c.world.edit(annotations={OPTIONS_ANNOTATION: "advanced: {busyTimeout: 2m}"})
+        await c.give_work(3)
+        overdue = c.holders
+        await sleep(130)
+        await c.give_work(3)
+        protected = sorted({*c.holders} - {*overdue})
+        c.world.edit(minReplicaCount=1)
+        await sleep(20)
+        assert (c.replicas, c.holders) == (3, protected)
