@@ -559,7 +559,8 @@ spec:
                 minimum: 0
                 type: integer
               pollingInterval:
-                description: Seconds between reads of the triggers.
+                description: 'Seconds between reads of the triggers. Default: 15 under
+                  jobtide.sh, and 30 under keda.sh, where the HPA also reads them.'
                 maximum: 2147483647
                 minimum: 1
                 type: integer

@@ -365,10 +365,11 @@ spec:
                   required:
                   - type
               pollingInterval:
-                description: Seconds between reads of the triggers.
                 minimum: 1
                 maximum: 2147483647
                 type: integer
+                description: 'Seconds between reads of the triggers. Default: 15 under jobtide.sh, and
+                  30 under keda.sh, where the HPA also reads them.'
               cooldownPeriod:
                 description: Seconds with no active trigger before the step to zero or the idle count.
                 minimum: 0

@@ -193,3 +193,9 @@ def test_a_target_that_is_made_again_starts_afresh():
     world.overwrite(6).run(10)
     assert (world.counts, world.plan.other_writer) == ([], "")
     assert world.run(300).counts == [2]
+
+
+def test_a_busy_pod_counts_as_one_message_so_a_large_target_still_holds():
+    world = World(scaled_object(), 10, waiting(990, target=100)).busy(*range(10)).run(30)
+    assert world.replicas == 10
+    assert world.read(waiting(991, target=100)).run(5).busy(10).run(30).replicas == 11

@@ -173,7 +173,7 @@ def test_the_screen_shows_the_sum_and_the_pods(capsys):
     pods = [*BUSY, pod("c"), pod("d", stage=Stage.PENDING)]
     given = object_report(listed(3), manifest=manifest, pods=pods)
     assert screen(live.explain(given, NOW), capsys) == [
-        "default/work  jobtide.sh ScaledObject, scales Deployment/work, polls every 30 s",
+        "default/work  jobtide.sh ScaledObject, scales Deployment/work, polls every 15 s",
         "Draining  a scale-in is under way, and its pods have been told",
         "",
         "TRIGGER   COUNT  WAITING  HELD  TARGET  READ     WAKE-UP",

@@ -23,7 +23,7 @@ from tests.tools.migrate.kit import attempt, migrated, objects, said, source
 
 PAUSED = "autoscaling.keda.sh/paused"
 HELD = merged(QUEUE, {"metadata": {"includesHeld": "true"}})
-QUIET = {"triggers": [HELD], "minReplicaCount": 1, "pollingInterval": 15}
+QUIET = {"triggers": [HELD], "minReplicaCount": 1}
 """With these, only what holds for every ScaledObject is told."""
 
 
@@ -60,7 +60,7 @@ def test_each_is_told_who_sets_the_count_and_how_to_hand_over():
     [
         ({"triggers": [QUEUE]}, {("note", "spec.triggers[0]")}),
         ({"triggers": [QUEUE | {"metricType": "Value"}]}, set()),
-        ({"pollingInterval": None}, {("warning", "spec.pollingInterval")}),
+        ({"pollingInterval": 16}, {("warning", "spec.pollingInterval")}),
         (
             {"pollingInterval": 60, "triggers": [HELD | {"useCachedMetrics": True}]},
             {("note", "spec.triggers[0].useCachedMetrics")},

@@ -98,7 +98,7 @@ def check_scaled_object(manifest: Manifest, check: Checker) -> ScaledObject | No
         min_replicas=spec.min_replica_count or 0,
         max_replicas=spec.max_replica_count,
         idle_replicas=spec.idle_replica_count,
-        polling_interval_s=spec.polling_interval,
+        polling_interval_s=spec.polling_interval or (30 if group is KEDA else 15),
         cooldown_s=spec.cooldown_period,
         initial_cooldown_s=spec.initial_cooldown_period,
         busy_timeout_s=24 * 3600 if timeout_s is None else timeout_s,

@@ -128,7 +128,13 @@ class ScaledObjectFields(Fields, frozen=True, kw_only=True):
         Meta(min_length=1, max_length=100),
         doc("What to scale on. The one that asks for the most replicas decides."),
     ]
-    polling_interval: Annotated[Positive, doc("Seconds between reads of the triggers.")] = 30
+    polling_interval: Annotated[
+        Positive | None,
+        doc(
+            "Seconds between reads of the triggers. Default: 15 under jobtide.sh, and 30 under"
+            " keda.sh, where the HPA also reads them."
+        ),
+    ] = None
     cooldown_period: Annotated[
         Count, doc("Seconds with no active trigger before the step to zero or the idle count.")
     ] = 300

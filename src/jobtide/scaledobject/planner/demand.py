@@ -69,21 +69,21 @@ def _share(
 ) -> Demand:
     need, seen = _ceil(value / target), metric.observation
     reason = f"{metric.label}: {value:g} at {target:g} a replica is {need}"
-    least, most, recheck_at = need, need, None
+    load, least, recheck_at = value / target, need, None
     # With no work coming in, busy pods only hold the count up, and it falls as each one ends.
     if seen and seen.includes_held is False and busy.since and (need or busy.took_work):
-        # An overdue pod counts too, or a hung one would stand in for a worker that is needed.
-        taken_at = [since + _TAKING_S for since in busy.since.values()]
+        taken_at = [busy.since[pod.uid] + _TAKING_S for pod in busy.protected]
         unsure = [at for at in taken_at if at > seen.known_until]
-        most += len(taken_at)
-        least = most - len(unsure)
-        reason += f", and {len(taken_at)} busy pods make {most}"
+        # A pod that hangs takes no share of the work, so it must not stand in for a worker.
+        load = (value + len(taken_at)) / target + len(busy.overdue)
+        least = _ceil((value + len(taken_at) - len(unsure)) / target) + len(busy.overdue)
+        reason += f", and {len(busy.since)} busy pods make {_ceil(load)}"
         if unsure and need:
             recheck_at = max(min(unsure) + seen.stale_s, seen.next_read_at)
-    if is_tolerated((value / target + most - need) / (workload.replicas or math.nan), behavior, 0):
+    if is_tolerated(load / (workload.replicas or math.nan), behavior, 0):
         replicas = workload.replicas
         return Demand(replicas, replicas, f"{reason}, which is within the tolerance of {replicas}")
-    return Demand(least, most, reason, recheck_at)
+    return Demand(least, _ceil(load), reason, recheck_at)
 
 
 def _compound(

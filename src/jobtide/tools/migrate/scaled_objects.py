@@ -99,8 +99,8 @@ def _hazards(new: ScaledObject) -> Iterator[Problem]:
     if asked_often and new.polling_interval_s > HPA_PERIOD_S:
         yield Problem(
             "spec.pollingInterval",
-            f"the HPA read the triggers every {HPA_PERIOD_S} s, and now this sets the pace, with a"
-            f" default of 30; to notice work as soon as before, set {HPA_PERIOD_S} or less",
+            f"the HPA read the triggers every {HPA_PERIOD_S} s, and now this sets the pace; to"
+            " notice work as soon as before, remove it",
         )
     if new.restore:
         yield Problem(
