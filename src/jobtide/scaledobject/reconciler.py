@@ -133,7 +133,7 @@ class ScaledObjectReconciler(Reconciler):
             return self._polls.due_at
         if not_ready := self._obstacle(desired, scaled_object, seen):
             await self._hold(desired, not_ready, seen, cancellation)
-            return min(self._polls.due_at, self._updater.due_at)
+            return min(self._polls.due_at, self._updater.due_after(now))
         assert isinstance(seen, Seen)
 
         # Under an HPA, what a pod does is no reason to read the queue.
@@ -154,7 +154,7 @@ class ScaledObjectReconciler(Reconciler):
         self._reported = cancellation
         not_ready = None if desired.pause.whole else self._template_check.not_ready
         self._report(desired, decided, workload, self._updater.not_ready or not_ready)
-        self._recheck_at = self._next_recheck(decided)
+        self._recheck_at = self._next_recheck(decided, now)
         return min(self._polls.due_at, self._recheck_at, self._triggers.due_at)
 
     def _obstacle(
@@ -214,7 +214,7 @@ class ScaledObjectReconciler(Reconciler):
             else:
                 decided = msgspec.structs.replace(decided, replicas=None)
         if desired.stands_aside:
-            decided = msgspec.structs.replace(decided, marks=())
+            decided = msgspec.structs.replace(decided, marks=(), marking=False)
         self._memory, workload = memory, seen.workload
         self._mark(None if desired.stands_aside else target)
         if cancellation.requested:
@@ -227,7 +227,7 @@ class ScaledObjectReconciler(Reconciler):
         if scaled and decided.replicas is not None:
             self._memory = self._memory.scaled(decided.replicas, self._context.clock())
             workload = msgspec.structs.replace(workload, replicas=decided.replicas)
-        if desired.leaving and workload.replicas == self._original and updater.due_at == math.inf:
+        if desired.leaving and workload.replicas == self._original and not updater.failing:
             self._leave_at = -math.inf
         return decided, workload
 
@@ -255,8 +255,8 @@ class ScaledObjectReconciler(Reconciler):
             counts = {"replicas": workload.replicas, "to": decided.goal}
             log.info("would scale", **self.ref.log_fields, **counts, why=decided.reason)
 
-    def _next_recheck(self, decided: Plan) -> float:
-        now, at = monotonic(), self._updater.due_at
+    def _next_recheck(self, decided: Plan, began_at: float) -> float:
+        now, at = monotonic(), self._updater.due_after(began_at)
         failures = self.observer.readings.failures
         if (planned := soonest(-math.inf, decided.recheck_at, failures.due_at)) is not None:
             at = min(at, now + planned - self._context.clock())

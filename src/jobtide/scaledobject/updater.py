@@ -49,8 +49,13 @@ class Updater:
         """The last plan's count was sent, and nothing says whether it was or will be stored."""
 
     @property
-    def due_at(self) -> float:
-        return min([failure.retry.at for failure in self._failures.values()], default=math.inf)
+    def failing(self) -> bool:
+        return bool(self._failures)
+
+    def due_after(self, began_at: float) -> float:
+        """The next retry. One that was due when the pass began has been made, or is not wanted."""
+        times = [failure.retry.at for failure in self._failures.values()]
+        return min([at for at in times if at > began_at], default=math.inf)
 
     @property
     def not_ready(self) -> NotReady | None:
@@ -104,17 +109,20 @@ class Updater:
         """True if the plan's count was stored."""
         hpa_is_right = await self.keep_hpa(scaled_object, decided.hpa)
         count, scaled, self.unanswered = decided.replicas, False, False
-        if count is None:
-            self._failures.pop(_SCALE, None)
-        elif not cancellation.requested and (hpa_is_right or count > seen.workload.replicas):
+        # A request that only waits its turn keeps its backoff.
+        for what, wanted in (
+            (_CONFIRM, decided.lowering),
+            (_SCALE, decided.lowering or count is not None),
+            (_MARK, decided.marking),
+        ):
+            if not wanted:
+                self._failures.pop(what, None)
+        may_scale = not cancellation.requested and (hpa_is_right or not decided.lowering)
+        if count is not None and may_scale:
             scaled = await self._try(
                 _SCALE, lambda: self._scale(scaled_object, target, seen, count, decided, woken_at)
             )
-        if decided.goal is None or decided.goal >= seen.workload.replicas:
-            self._failures.pop(_CONFIRM, None)
-        if not decided.marks:
-            self._failures.pop(_MARK, None)
-        elif not cancellation.requested:
+        if decided.marks and not cancellation.requested:
             await self._try(_MARK, lambda: target.mark(seen, decided.marks, self._ref.group))
         return scaled
 

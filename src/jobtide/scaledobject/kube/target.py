@@ -126,7 +126,7 @@ class Followed(ABC):
 
     async def mark(self, seen: Seen, marks: Sequence[tuple[Pod, Marks]], by: str) -> bool:
         """False if a pod has changed since it was seen. Raises ApiError, after trying them all."""
-        errors: list[ApiError] = []
+        errors: dict[str, ApiError] = {}
         waiting = iter(marks)
 
         async def work() -> None:
@@ -134,13 +134,14 @@ class Followed(ABC):
                 try:
                     written = await write_marks(self.caches.api, seen.pods[pod.name], new, by)
                 except ApiError as error:
-                    errors.append(error)
+                    errors[pod.name] = error
                 else:
                     if (cache := self._pod_cache()) is not None:
                         cache.update(replace(written, key=self.key))
 
         await asyncio.gather(*(work() for _ in marks[:_MARKS_AT_ONCE]))
-        for error in errors:
+        # Always the same pod's, since a message that changes is told again.
+        for _, error in sorted(errors.items()):
             if error.status not in (404, 409):
                 raise error
         return not errors

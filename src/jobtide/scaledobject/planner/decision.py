@@ -21,7 +21,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """The arithmetic behind `goal`, in words."""
     replicas: int | None = None
     """The count to write now."""
+    lowering: bool = False
+    """A lower count is to be written, now or once the pods are ready for it."""
     marks: tuple[tuple[Pod, Marks], ...] = ()
+    marking: bool = False
+    """Marks are to be written, now or when their turn comes."""
     hpa: Bounds | None = None
     """None if there is to be no HPA."""
     recheck_at: float | None = None

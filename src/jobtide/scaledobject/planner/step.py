@@ -55,6 +55,7 @@ def step(
         urgent = tuple([(pod, new) for pod, new in marks if new.draining or pod.marks.draining])
     else:
         urgent = marks if count < current else ()
+    marking = bool(marks)
     if len(urgent) < len(marks) and now < memory.marks_allowed_at:
         marks = urgent
         rechecks.append(memory.marks_allowed_at)
@@ -75,7 +76,9 @@ def step(
     decided = replace(
         decided,
         replicas=replicas,
+        lowering=count < current,
         marks=marks,
+        marking=marking,
         draining=tuple([pod.name for pod in going]),
         recheck_at=soonest(now, decided.recheck_at, *rechecks),
     )
