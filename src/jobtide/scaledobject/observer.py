@@ -53,8 +53,10 @@ class Observer:
 
     def look(self) -> Seen | NotReady | None:
         """None while the watches have yet to fill."""
-        hpas = self._caches.hpas
-        return self.target.look() if self.target and (hpas.settled or hpas.refusal) else None
+        if not self.target:
+            return None
+        hpas = self._caches.hpas.watch(self.target.key[0])
+        return self.target.look() if hpas.settled or hpas.refusal else None
 
     async def open(self, scaled_object: ScaledObject, seen: Seen) -> bool:
         """Opens the triggers with the target's environment. False if they were open already."""

@@ -42,3 +42,22 @@ def test_a_refused_write_is_told_once_and_made_when_it_is_allowed(
     reasons = [event["reason"] for event in work.events()]
     assert reasons.count("ScaledObjectUpdateFailed") == 1
     assert reasons.count("KEDAScaleTargetDeactivationFailed") == (path == "/work/scale")
+
+
+def test_a_namespace_that_cannot_be_read_holds_up_no_other(
+    kube, other, deploy, queue, proxy, start_operator, operator_kubeconfig
+):
+    """As when it has been deleted, and the operator's Role with it."""
+    kinds = "deployments|horizontalpodautoscalers|pods.*template-hash"
+    proxy.refuse(403, path=f"/{other.namespace}/({kinds})")
+    start_operator(
+        kubeconfig=proxy.kubeconfig(operator_kubeconfig),
+        namespace=f"{kube.namespace},{other.namespace}",
+    )
+    target, held = deploy(), Applied(other, scaled_object(queue.trigger()))
+    Applied(kube, scaled_object(queue.trigger()))
+    held.wait_for("Ready", "False", saying="cannot read Deployment work")
+
+    queue.push(2)
+
+    target.wait_for(2)

@@ -47,8 +47,8 @@ class Autoscaler:
 
     def conflict(self, scaled_object: ScaledObject) -> NotReady | None:
         hpas, namespace = self._caches.hpas, scaled_object.ref.namespace
-        if hpas.refusal:
-            return NotReady("ScaledObjectCheckFailed", f"cannot read HPAs: {hpas.refusal}")
+        if refusal := hpas.watch(namespace).refusal:
+            return NotReady("ScaledObjectCheckFailed", f"cannot read HPAs: {refusal}")
         for cached in hpas.under((namespace, *scaled_object.target.key)).values():
             hpa: HpaState = cached.value
             if not (hpa.is_exempt or _is_own(hpa, scaled_object)):

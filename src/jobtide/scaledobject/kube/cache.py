@@ -33,8 +33,8 @@ class Cache(Generic[T]):
         self._by_name: dict[tuple[str, str], Cached] = {}
         self._by_key: dict[Key, dict[str, Cached]] = {}
         self._wanted = asyncio.Event()
-        self.informers: list[Informer[Any]] = [
-            Informer(
+        self._watches: dict[str, Informer[Any]] = {
+            scope: Informer(
                 api,
                 path_of(*kind, scope),
                 shape,
@@ -43,17 +43,14 @@ class Cache(Generic[T]):
                 on_settled=lambda: changed(None),
             )
             for scope in namespaces or ("",)
-        ]
+        }
+        self.informers = list(self._watches.values())
         for informer in self.informers:
             informer.on_refusal = lambda: changed(None)
 
-    @property
-    def settled(self) -> bool:
-        return all(informer.settled for informer in self.informers)
-
-    @property
-    def refusal(self) -> str:
-        return next((informer.refusal for informer in self.informers if informer.refusal), "")
+    def watch(self, namespace: str) -> Informer[Any]:
+        """The one that covers it. Trouble in one namespace must hold up no other."""
+        return self._watches.get(namespace) or self._watches[""]
 
     @property
     def wanted(self) -> bool:

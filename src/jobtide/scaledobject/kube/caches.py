@@ -55,8 +55,8 @@ class Caches:
     @property
     def awaited(self) -> list[Informer[Any]]:
         """Those that readiness waits for. A refusal is for the ScaledObjects' status to report."""
-        wanted = (cache for cache in self._all() if cache.wanted and not cache.refusal)
-        return [informer for cache in wanted for informer in cache.informers]
+        wanted = (cache for cache in self._all() if cache.wanted)
+        return [each for cache in wanted for each in cache.informers if not each.refusal]
 
     async def run(self) -> None:
         await run_all(*(cache.run() for cache in self._all()))

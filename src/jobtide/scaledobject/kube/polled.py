@@ -115,9 +115,9 @@ class Polled(Followed):
             return found
         if (pods := self._pods) is None:
             return found, {}
-        if pods.refusal:
-            return self._unreadable(pods.refusal)
-        return (found, pods.under(self.key)) if pods.settled else None
+        if (watch := pods.watch(self.key[0])).refusal:
+            return self._unreadable(watch.refusal)
+        return (found, pods.under(self.key)) if watch.settled else None
 
     def _is_own(self, pod: Cached) -> bool:
         return True

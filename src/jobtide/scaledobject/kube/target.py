@@ -178,13 +178,13 @@ class Watched(Followed):
                     self._store(found.cached(self.target.kind))
 
     def _find(self) -> tuple[Cached, Mapping[str, Cached]] | NotReady | None:
-        workloads, pods = self._workloads, self._pods
+        workloads, pods = self._workloads.watch(self.key[0]), self._pods.watch(self.key[0])
         if refusal := workloads.refusal or pods.refusal:
             return self._unreadable(refusal)
         if not (workloads.settled and pods.settled):
             return None
-        cached = workloads.named(self.key[0], self.target.name)
-        return (cached, pods.under(self.key)) if cached and cached.value else self._missing()
+        cached = self._workloads.named(self.key[0], self.target.name)
+        return (cached, self._pods.under(self.key)) if cached and cached.value else self._missing()
 
     def _is_own(self, pod: Cached) -> bool:
         return pod.key == self.key
