@@ -29,6 +29,8 @@ T_contra = TypeVar("T_contra", contravariant=True)
 _WATCH_S = (20, 30)
 _WATCH_SLACK_S = 3
 _LONGEST_RETRY_S = 4
+# An optional kind may be forbidden on purpose, and each refusal is a line in the audit log.
+_LONGEST_FORBIDDEN_RETRY_S = 60
 # A starting API server refuses everything for a moment.
 _REFUSALS_TO_BELIEVE = 3
 
@@ -110,7 +112,10 @@ class Informer(Generic[T]):
                 self._must_list = True
                 self._failed(ApiError(0, "the API server's reply cannot be read"), started)
             if clock() - started < _LONGEST_RETRY_S:
-                await self._retry.sleep(_LONGEST_RETRY_S)
+                withheld = self._optional and self.refusal and not self._version
+                await self._retry.sleep(
+                    _LONGEST_FORBIDDEN_RETRY_S if withheld else _LONGEST_RETRY_S
+                )
             else:
                 self._retry.reset()
 
