@@ -86,10 +86,9 @@ class Updater:
         async def write() -> bool:
             if bounds is None:
                 await autoscaler.remove(scaled_object)
-            else:
-                external = readings.external_metrics(autoscaler.stored_metrics(scaled_object))
-                await autoscaler.keep(scaled_object, external, bounds)
-            return True
+                return True
+            external = readings.external_metrics(autoscaler.stored_metrics(scaled_object))
+            return await autoscaler.keep(scaled_object, external, bounds)
 
         # Only a trigger that has been tried can say what its metric is called.
         if bounds and not (readings.triggers.complete or autoscaler.own(scaled_object)):

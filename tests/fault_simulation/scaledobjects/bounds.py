@@ -25,6 +25,8 @@ class Spec:
     is_pinned: bool = False
     falls_back: bool = False
     """It has a count for when the trigger cannot be read."""
+    may_fall: bool = True
+    may_rise: bool = True
 
     @classmethod
     def of(cls, scaled_object, had):
@@ -38,7 +40,20 @@ class Spec:
         if PAUSED in annotations:
             return cls()
         low, high = spec.get("idleReplicaCount", spec["minReplicaCount"]), spec["maxReplicaCount"]
-        return cls(low, high, high, timeout_s, is_scaling=True, falls_back="fallback" in spec)
+        return cls(
+            low, high, high, timeout_s, is_scaling=True, falls_back="fallback" in spec,
+            may_fall=NO_SCALE_IN not in annotations, may_rise=NO_SCALE_OUT not in annotations,
+        )  # fmt: skip
+
+    def allows(self, before, count):
+        """A count above the bounds must be a step down to them, which busy pods cut short."""
+        if count > before:
+            return self.may_rise and self.low <= count <= self.high
+        return self.low <= min(count, self.high) and (self.may_fall or count >= self.high)
+
+    def allows_hpa(self, low, high):
+        """While scale-out is paused, an HPA must not bring the count up to the minimum."""
+        return self.is_scaling and (self.low if self.may_rise else 1) <= low <= high <= self.high
 
 
 class Specs:
@@ -70,7 +85,7 @@ class Specs:
             body = request.body if request.method == "POST" else {"spec": request.body[-1]["value"]}
             low, high = body["spec"]["minReplicas"], body["spec"]["maxReplicas"]
             self._totals["counts checked"] += 1
-            if not (spec.is_scaling and spec.low <= low <= high <= spec.high):
+            if not spec.allows_hpa(low, high):
                 self._breach(f"bounds: an HPA was given {low} to {high} under {spec}")
 
     def _shown_to(self, link):
@@ -90,10 +105,7 @@ class Specs:
             self._counts.add(count)
 
     def _check_count(self, scaling):
-        """A count above the bounds must be a step down to them, which busy pods cut short."""
-        spec = self.behind(scaling)
-        is_on_the_way = spec.low <= spec.high < scaling.count < scaling.before
-        if not (spec.low <= scaling.count <= spec.high or is_on_the_way):
+        if not (spec := self.behind(scaling)).allows(scaling.before, scaling.count):
             self._breach(
                 f"bounds: the count went from {scaling.before} to {scaling.count} under {spec}"
             )

@@ -1,6 +1,6 @@
 """After the faults: the count must follow the work, nothing may be left behind, and writes stop.
 
-No operator is restarted, and nothing is edited but the pauses.
+No operator is restarted, and the only edit takes away the pauses and `busyTimeout`.
 """
 
 import asyncio
@@ -29,7 +29,6 @@ _OWN_LABELS = {"app", "pod-template-hash", "statefulset.kubernetes.io/pod-name",
 class Calm:
     def __init__(self, world, referee, tell):
         self._world, self._referee, self._tell = world, referee, tell
-        self._spec = world.scaled_object["spec"]
         scalings = [each for found in world.server.scalings.values() for each in found]
         writers = {each.by for each in scalings}
         self._patience_s = _PATIENCE_S + _STANDING_BACK_S * (PERSON in writers or len(writers) > 2)
@@ -37,7 +36,9 @@ class Calm:
     async def run(self, ending):
         """Returns what did not come right, if anything."""
         world = self._world
-        world.edit(annotations=dict.fromkeys((PAUSED, PAUSED_REPLICAS, NO_SCALE_IN, NO_SCALE_OUT)))
+        pauses = dict.fromkeys((PAUSED, PAUSED_REPLICAS, NO_SCALE_IN, NO_SCALE_OUT))
+        world.edit(annotations=pauses, advanced={"busyTimeout": None})
+        self._spec = world.scaled_object["spec"]
         for stage in (self._finish_work, self._hold_work, getattr(self, f"_{ending}")):
             self._tell(stage.__name__.strip("_"), None)
             if (left := await stage()) or self._referee.breaches:
@@ -53,7 +54,7 @@ class Calm:
     async def _hold_work(self):
         self._world.pods.all_hang = True
         self._world.queue.push(HELD)
-        return await self._until(self._count_for_held_work)
+        return await self._until(lambda: self._count_for_held_work() or self._writes(_STEADY_S))
 
     async def _drain(self):
         self._world.pods.all_hang = False
@@ -123,10 +124,10 @@ class Calm:
                 return f"marks are left on {name_of(pod)}: {sorted(marks)}"
         return None
 
-    def _writes(self):
+    def _writes(self, quiet_s=_QUIET_S):
         for operator in self._world.operators:
             for request in reversed(operator.link.requests):
-                if request.sent_at < elapsed() - _QUIET_S:
+                if request.sent_at < elapsed() - quiet_s:
                     break
                 if request.method != "GET" and request.kind != "leases":
                     return f"writes go on: {request.action} {request.body}"

@@ -7,7 +7,8 @@ import pytest
 from jobtide.api.groups import OPTIONS_ANNOTATION
 from tests.fault_simulation.scaledobjects.bounds import PAUSED
 from tests.fault_simulation.scaledobjects.kit import case
-from tests.fault_simulation.virtual_time import virtual
+from tests.fault_simulation.scaledobjects.server import HPAS
+from tests.fault_simulation.virtual_time import elapsed, virtual
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
 
@@ -105,3 +106,29 @@ async def test_an_hpa_removes_overdue_pods_before_those_that_are_protected(seed)
         c.world.edit(minReplicaCount=1)
         await sleep(20)
         assert (c.replicas, c.holders) == (3, protected)
+
+
+@virtual
+async def test_two_operators_agree_on_when_a_pod_turned_busy():
+    async with case(2, group="keda.sh") as c:
+        late = c.operator.link
+        c.start()
+        late.lag_s["pods"] = 3
+        await c.give_work(2)
+        await sleep(10)
+        late.lag_s["pods"], written = 0.002, len(c.world.store.log["pods"])
+        await sleep(60)
+        assert len(c.world.store.log["pods"]) == written
+
+
+@virtual
+async def test_another_writer_of_the_hpa_is_undone_once_a_second_at_most():
+    async with case(2, group="keda.sh") as c:
+        c.operator.link.silent_until[c.world.scaled_objects] = elapsed() + 20
+        c.world.edit(maxReplicaCount=5)
+        c.start()
+        written = len(c.world.store.log[HPAS])
+        await sleep(10)
+        assert 4 < len(c.world.store.log[HPAS]) - written <= 2 * 11
+        await sleep(40)
+        assert [hpa["spec"]["maxReplicas"] for hpa in c.world.store.all(HPAS)] == [5]

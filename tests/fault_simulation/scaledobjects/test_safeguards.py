@@ -48,7 +48,7 @@ def unsteered(scaled_object, aim, floor, hpa_bounds=plan._hpa_bounds):
 
 
 def all_marks(pods, *args):
-    return drain.marks_for([replace(pod, marks_hold=False) for pod in pods], *args)
+    return drain.marks_for([replace(pod, marks_hold=pod.marks.draining) for pod in pods], *args)
 
 
 SAFEGUARDS = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -12,6 +13,7 @@ from jobtide.api.scaledobject.names import TRANSFER_HPA_ANNOTATION
 from jobtide.api.status import NotReady
 from jobtide.kube.client import ApiError, path_of
 from jobtide.kube.reading import decoded
+from jobtide.runtime.clock import monotonic
 from jobtide.scaledobject.hpa import (
     ExternalMetric,
     external_metrics,
@@ -25,10 +27,12 @@ from jobtide.scaledobject.planner.decision import Bounds
 
 _JSON_PATCH = "application/json-patch+json"
 _NAME_FIELD = "spec.advanced.horizontalPodAutoscalerConfig.name"
+# Another operator that wants the HPA otherwise would answer each write at once.
+_UNDO_GAP_S = 1
 
 
 class Autoscaler:
-    __slots__ = ("_agreed", "_caches", "_names")
+    __slots__ = ("_agreed", "_caches", "_names", "_undone_at")
 
     def __init__(self, caches: Caches, stored_name: str) -> None:
         """`stored_name` is that in `status`, which finds an HPA on a target that was given up."""
@@ -36,6 +40,7 @@ class Autoscaler:
         self._names = (stored_name,) if stored_name else ()
         self._agreed: tuple[object, ...] = ()
         """The last inputs, and the stored HPA that was found or made to match them."""
+        self._undone_at = -math.inf
 
     def own(self, scaled_object: ScaledObject) -> HpaState | None:
         cached = self._caches.hpas.named(scaled_object.ref.namespace, scaled_object.hpa_name)
@@ -61,12 +66,12 @@ class Autoscaler:
 
     async def keep(
         self, scaled_object: ScaledObject, external: Sequence[ExternalMetric], bounds: Bounds
-    ) -> None:
-        """Creates or corrects it. Raises ApiError."""
+    ) -> bool:
+        """Creates or corrects it. False if that has to wait. Raises ApiError."""
         own = self.own(scaled_object)
         inputs = scaled_object, external, bounds
         if self._agreed == (*inputs, own and own.written):
-            return
+            return True
         await self.remove(scaled_object, but=scaled_object.hpa_name)
         wanted = with_bounds(hpa_of(scaled_object, external), bounds)
         api, namespace = self._caches.api, scaled_object.ref.namespace
@@ -77,9 +82,13 @@ class Autoscaler:
             except ApiError as error:
                 # The watch has yet to show it, and will ask for another pass.
                 if error.status == 409:
-                    return
+                    return True
                 raise
         elif not is_up_to_date(wanted, msgspec.json.decode(own.written)):
+            if self._agreed[:-1] == inputs:
+                if monotonic() < self._undone_at + _UNDO_GAP_S:
+                    return False
+                self._undone_at = monotonic()
             parts = {f"/metadata/{key}": value for key, value in wanted["metadata"].items()}
             patch = [{"op": "test", "path": "/metadata/uid", "value": own.uid}] + [
                 {"op": "add", "path": path, "value": value}
@@ -89,11 +98,12 @@ class Autoscaler:
             reply = await api.request("PATCH", path, patch, content_type=_JSON_PATCH)
         else:
             self._agreed = (*inputs, own.written)
-            return
+            return True
         # Whatever a webhook has made of it stands, or the two would take turns for ever.
         stored = decoded(reply.body, HpaObject).cached()
         self._caches.hpas.update(stored)
         self._agreed = (*inputs, stored.value.written)
+        return True
 
     async def remove(self, scaled_object: ScaledObject, but: str = "") -> None:
         """Deletes each HPA that is its own. Raises ApiError."""

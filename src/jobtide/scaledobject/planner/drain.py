@@ -44,7 +44,9 @@ def marks_for(
     for pod in pods:
         since = busy.since.get(pod.uid)
         if since is not None and (since <= busy_before or pod.marks.busy_since is not None):
-            marks = Marks(pod.uid in draining, int(since), pod.uid in overdue)
+            # The later time stands, or two operators would each keep writing their own.
+            stamped = max(int(since), pod.marks.busy_since or 0)
+            marks = Marks(pod.uid in draining, stamped, pod.uid in overdue)
         else:
             marks = Marks(True) if pod.uid in draining else UNMARKED
         if marks != pod.marks or not pod.marks_hold:
