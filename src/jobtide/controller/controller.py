@@ -40,7 +40,7 @@ class Controller(Generic[R]):
         if reconciler and reconciler.uid == metadata.get("uid", ""):
             if digest != self._digests[ref]:
                 reconciler.update(manifest, hold, watched=watched)
-            reconciler.status.stored(manifest.get("status") or {})
+            reconciler.stored(manifest.get("status") or {})
         else:
             self.remove(ref)
             self._reconcilers[ref] = reconciler = self._new(manifest, hold)

@@ -63,6 +63,10 @@ class Reconciler(ABC):
     def _events_between(self, before: Manifest, after: Manifest) -> Iterable[Event]:
         """The events that a change of status deserves."""
 
+    def stored(self, status: Manifest) -> None:
+        """Take in the status as the backend shows it."""
+        self.status.stored(status)
+
     def start(self) -> None:
         self._loop.start(self._run, f"loop {self.ref}")
 

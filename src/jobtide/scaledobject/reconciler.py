@@ -62,8 +62,10 @@ class ScaledObjectReconciler(Reconciler):
         self._reported = self._cancellation
         """Of the last pass that was reported. Once it is requested, the report is out of date."""
         self._memory = Memory(activity=_stored_activity(manifest, context.clock()))
-        original = stored.get("originalReplicaCount")
-        self._original = self._stored_original = original if isinstance(original, int) else None
+        self._original: int | None = None
+        self._stored_original: int | None = None
+        self._original_is_final = False
+        self._adopt_original(stored)
         self._marking: Followed | None = None
         """The target, while its pods' marks are this reconciler's to keep."""
         self._next_pass: asyncio.Event | None = None
@@ -84,6 +86,10 @@ class ScaledObjectReconciler(Reconciler):
             self._memory = self._memory.edited()
             self._polls.restart()
         self._call_off()
+
+    def stored(self, status: Manifest) -> None:
+        super().stored(status)
+        self._adopt_original(status)
 
     async def aclose(self) -> None:
         await self._loop.aclose()
@@ -127,7 +133,7 @@ class ScaledObjectReconciler(Reconciler):
             return math.inf
         poll = self._polls.begin(now, scaled_object.polling_interval_s, -math.inf)
         if observer.target and observer.target.target.key != scaled_object.target.key:
-            self._original = None
+            self._original, self._original_is_final = None, True
         target = await observer.follow(scaled_object, poll=poll)
         if (seen := observer.look()) is None:
             return self._polls.due_at
@@ -293,6 +299,15 @@ class ScaledObjectReconciler(Reconciler):
         if (original := after.get("originalReplicaCount")) != self._stored_original:
             self._stored_original = original
             self._alarm.ring()
+
+    def _adopt_original(self, status: Manifest) -> None:
+        """The first that was stored stands. An operator that came later may have seen our count."""
+        original = status.get("originalReplicaCount")
+        if isinstance(original, int) and not self._original_is_final:
+            if self._original not in (None, original):
+                self._alarm.ring()
+            self._original = self._stored_original = original
+            self._original_is_final = True
 
     def _on_target(self) -> None:
         self._changed = True

@@ -9,6 +9,7 @@ from tests.fault_simulation.scaledobjects.bounds import PAUSED
 from tests.fault_simulation.scaledobjects.kit import case
 from tests.fault_simulation.scaledobjects.server import HPAS
 from tests.fault_simulation.virtual_time import elapsed, virtual
+from tests.support.manifests import merged
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
 
@@ -132,3 +133,19 @@ async def test_another_writer_of_the_hpa_is_undone_once_a_second_at_most():
         assert 4 < len(c.world.store.log[HPAS]) - written <= 2 * 11
         await sleep(40)
         assert [hpa["spec"]["maxReplicas"] for hpa in c.world.store.all(HPAS)] == [5]
+
+
+@virtual
+async def test_the_first_count_that_was_stored_stands_against_an_operator_that_saw_a_later_one():
+    async with case(2) as c:
+        world, manifest = c.world, merged(c.world.scaled_object, {"status": None})
+        world.delete()
+        c.start()
+        await sleep(10)
+        c.operator.link.lag_s[world.scaled_objects] = 3
+        world.create(merged(manifest, {"spec": {"minReplicaCount": 5}}))
+        await sleep(30)
+        written = world.store.log[world.scaled_objects][-1].at
+        await sleep(60)
+        assert world.scaled_object["status"]["originalReplicaCount"] == 2
+        assert world.store.log[world.scaled_objects][-1].at == written
