@@ -149,3 +149,14 @@ async def test_the_first_count_that_was_stored_stands_against_an_operator_that_s
         await sleep(60)
         assert world.scaled_object["status"]["originalReplicaCount"] == 2
         assert world.store.log[world.scaled_objects][-1].at == written
+
+
+@virtual
+async def test_a_break_between_two_tasks_counts_though_it_is_over_before_the_trigger_answers():
+    async with case(2, maxReplicaCount=2, advanced={"busyTimeout": "60s"}) as c:
+        c.world.pace.work, c.world.queue.latency_s = (20, 25), 0.2
+        c.world.queue.push(100)
+        await sleep(300)
+        assert len(c.holders) == 2
+        conditions = c.world.scaled_object["status"]["conditions"]
+        assert [each["message"] for each in conditions if each["type"] == "Warning"] == [""]

@@ -12,7 +12,7 @@ from jobtide.kube.client import ApiClient, path_of
 from jobtide.kube.informer import Informer
 from jobtide.kube.reading import is_older
 from jobtide.runtime.tasks import run_all
-from jobtide.scaledobject.kube.objects import Cached, Key
+from jobtide.scaledobject.kube.objects import Cached, Key, following
 
 T = TypeVar("T")
 
@@ -81,6 +81,7 @@ class Cache(Generic[T]):
         old = self.named(new.key[0], new.name)
         if old and is_older(new.version, old.version):
             return
+        new = following(old, new)
         is_news = not old or old.value != new.value or old.key != new.key
         if old and not is_news:
             new = replace(old, version=new.version)

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from jobtide.api.scaledobject import names
 from jobtide.api.status import Condition, seconds_of
@@ -137,6 +138,16 @@ class PodObject(_Part):
             return Stage.UNKNOWN if self.status.phase == "Unknown" else Stage.PENDING
         is_ready = any(c.type == "Ready" and c.status == "True" for c in self.status.conditions)
         return Stage.READY if is_ready else Stage.NOT_READY
+
+
+def following(old: Cached | None, new: Cached) -> Cached:
+    """`new`, with what only a pod's earlier versions can tell."""
+    if not (old and isinstance(new.value, PodState) and old.value):
+        return new
+    was, pod = old.value.pod, new.value.pod
+    if not (breaks := was.breaks + (was.labelled_busy and not pod.labelled_busy)):
+        return new
+    return replace(new, value=replace(new.value, pod=replace(pod, breaks=breaks)))
 
 
 def cost_of(marks: Marks, own: str | None) -> str | None:

@@ -23,6 +23,7 @@ from jobtide.scaledobject.kube.objects import (
     PodState,
     WorkloadObject,
     WorkloadState,
+    following,
 )
 from jobtide.scaledobject.planner.snapshot import Marks, Pod, Workload
 
@@ -89,7 +90,10 @@ class Followed(ABC):
             return seen
         path, query = path_of("v1", "pods", self.key[0]), {"labelSelector": selector}
         listed = map(PodObject.cached, await list_all(api, path, PodObject, query))
-        pods = {pod.name: replace(pod, key=self.key) for pod in filter(self._is_own, listed)}
+        pods = {
+            pod.name: following(seen.pods.get(pod.name), replace(pod, key=self.key))
+            for pod in filter(self._is_own, listed)
+        }
         if (cache := self._pod_cache()) is not None:
             for pod in pods.values():
                 cache.update(pod)

@@ -41,8 +41,12 @@ def busy_pods(
         named.update(before.named if before else marked)
     if not (holding := [pod for pod in pods if pod.labelled_busy or pod.uid in named]):
         return NONE_BUSY
+    took_work = False
     if before:
-        since = {pod.uid: before.since.get(pod.uid, now) for pod in holding}
+        breaks = {pod.uid: pod.breaks for pod in (*before.protected, *before.overdue)}
+        going_on = {p.uid: before.since[p.uid] for p in holding if breaks.get(p.uid) == p.breaks}
+        since = {pod.uid: going_on.get(pod.uid, now) for pod in holding}
+        took_work = len(going_on) < len(since)
     else:
         since = {pod.uid: min(pod.marks.busy_since or now, now) for pod in holding}
     protected = tuple([pod for pod in holding if now < since[pod.uid] + timeout_s])
@@ -51,7 +55,7 @@ def busy_pods(
         named=frozenset(named & since.keys()),
         protected=protected,
         overdue=tuple([pod for pod in holding if now >= since[pod.uid] + timeout_s]),
-        took_work=before is not None and not since.keys() <= before.since.keys(),
+        took_work=took_work,
         expires_at=min((since[pod.uid] + timeout_s for pod in protected), default=None),
     )
 

@@ -42,6 +42,8 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     ordinal: int | None = None
     """Its place in a StatefulSet."""
     labelled_busy: bool = False
+    breaks: int = 0
+    """How often that label was seen to go. It may be back before the next plan."""
     own_cost: int = 0
     """The deletion cost that somebody else gave it."""
     marks: Marks = UNMARKED
