@@ -37,7 +37,9 @@ class Reconciler(ABC):
         self._triggers = TriggerSet(context.open_trigger, context.clock, self._on_trigger)
         self._events = EventRecorder(ref, self.uid, context.writer)
         stored = manifest.get("status") or {}
-        self.status = StatusWriter(ref, self.uid, stored, context, self._status, self._on_written)
+        self.status = StatusWriter(
+            ref, self.uid, stored, context, self._status, self._on_written, self._wavers
+        )
         self._size = 0
         """How many Jobs or pods a pass goes through."""
         self._cancellation = Cancellation()
@@ -91,6 +93,10 @@ class Reconciler(ABC):
         if poll:
             self._polls.ask()
         self._alarm.ring()
+
+    def _wavers(self, before: Manifest, after: Manifest) -> bool:
+        """Whether this change of status may wait when there are many like it."""
+        return False
 
     def _on_written(self, before: Manifest, after: Manifest) -> None:
         for event in self._events_between(before, after):

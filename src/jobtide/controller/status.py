@@ -24,6 +24,8 @@ _GAP_S = 0.5
 # These change all the time on a busy queue.
 _SLOW_FIELDS = ("backlog", "busy")
 _SLOW_GAP_S = 10
+# So many changes that only waver are written at once, and after those one in each slow gap.
+_WAVERING_BURST = 8
 _LONGEST_RETRY_S = 5
 
 
@@ -36,19 +38,21 @@ class StatusWriter:
         context: ControllerContext,
         status_after: Callable[[Manifest], Manifest | None],
         written: Callable[[Manifest, Manifest], None],
+        wavers: Callable[[Manifest, Manifest], bool],
     ) -> None:
         """`status_after` gives the status that follows the last, or None if it cannot tell yet.
 
-        `written` is given the old and the new one after each write.
+        `written` is given the old and the new one after each write. `wavers` says of the two
+        whether they differ only in what may go back and forth all day.
         """
         self._ref, self._uid, self._context = ref, uid, context
-        self._status_after, self._written = status_after, written
+        self._status_after, self._written, self._wavers = status_after, written, wavers
         # Bytes, because a fleet of decoded statuses is large.
         self._sent = msgspec.json.encode(stored)
         self._overwritten = self._again = False
         self._shown_meanwhile: list[Manifest] | None = None
         """The statuses that the backend has shown while a write awaits its answer."""
-        self._written_at = -math.inf
+        self._written_at = self._wavering_until = -math.inf
         self._writing = Background()
         self._timer: asyncio.TimerHandle | None = None
         self._retry = Retry(1)
@@ -94,10 +98,15 @@ class StatusWriter:
         if status == before and not self._overwritten:
             return False
         minor = status == before | {key: status[key] for key in _SLOW_FIELDS if key in status}
-        if minor and monotonic() < (due_at := self._written_at + _SLOW_GAP_S):
+        now, due_at = monotonic(), self._written_at + _SLOW_GAP_S if minor else -math.inf
+        if wavers := self._wavers(before, status):
+            due_at = max(due_at, self._wavering_until - (_WAVERING_BURST - 1) * _SLOW_GAP_S)
+        if now < due_at:
             # A little late, since a timer may fire within the clock's resolution of its time.
             self._timer = asyncio.get_running_loop().call_at(due_at + 0.001, self.changed)
             return False
+        if wavers:
+            self._wavering_until = max(self._wavering_until, now) + _SLOW_GAP_S
         return True
 
     async def _write(self, before: Manifest, status: Manifest) -> None:

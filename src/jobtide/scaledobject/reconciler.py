@@ -29,7 +29,7 @@ from jobtide.scaledobject.planner.memory import Memory
 from jobtide.scaledobject.planner.plan import plan
 from jobtide.scaledobject.planner.snapshot import Snapshot, Workload
 from jobtide.scaledobject.reporter import Reporter
-from jobtide.scaledobject.status import events_between, status_of
+from jobtide.scaledobject.status import events_between, status_of, wavers
 from jobtide.scaledobject.updater import Updater
 
 log = structlog.get_logger()
@@ -144,7 +144,7 @@ class ScaledObjectReconciler(Reconciler):
 
         # Under an HPA, what a pod does is no reason to read the queue.
         prompted = (self._changed and not scaled_object.like_keda) or now >= self._recheck_at
-        self._changed = False
+        self._changed, self._size = False, len(seen.pods)
         # Putting the first count back may be a scale-in, and the triggers say who holds work.
         if desired.pause.whole and not desired.leaving:
             await observer.readings.aclose()
@@ -289,6 +289,9 @@ class ScaledObjectReconciler(Reconciler):
         current = not self._reported.requested and self._triggers.complete
         report = self.reporter.report() if current else None
         return status_of(report, before, self._context.clock()) if report else None
+
+    def _wavers(self, before: Manifest, after: Manifest) -> bool:
+        return wavers(before, after)
 
     def _events_between(self, before: Manifest, after: Manifest) -> Iterator[Event]:
         scaled_object = self._desired.scaled_object

@@ -29,6 +29,8 @@ _UNANSWERED = (
     "jobtide can read the triggers, so if this lasts, check that it serves the external metrics API"
     " (the chart's externalMetrics.enabled) and that the APIService is available"
 )
+# The fields and conditions that follow a queue which keeps emptying.
+_WAVERING = ("backlog", "busy", "lastActiveTime", "triggersActivity", "Active", "Limited")
 _EVENTS = {
     ("Ready", "ScaledObjectReady"): ("Normal", "ScaledObjectReady"),
     ("Ready", CHECK_FAILED): ("Warning", CHECK_FAILED),
@@ -89,6 +91,11 @@ def status_of(report: Report, before: Manifest, now: float) -> Manifest:
     if active_at is not None and not plan.active and active_at > stored_at + UNSEEN_WORK_REFRESH_S:
         status["lastActiveTime"] = timestamp(active_at)
     return {key: value for key, value in status.items() if value is not None}
+
+
+def wavers(before: Manifest, after: Manifest) -> bool:
+    old, new = ({**each, "conditions": None, **stated(each)} for each in (before, after))
+    return all(old.get(key) == new.get(key) for key in {*old, *new}.difference(_WAVERING))
 
 
 def events_between(
