@@ -108,10 +108,10 @@ class Stage:
         return self.kube.within(namespace).path(kind, "-").removesuffix("/-")
 
     def _start_adapter(self, port: int) -> None:
-        """With the flags that every API server built on k8s.io/apiserver takes."""
+        """With the flags that adapters built on custom-metrics-apiserver take."""
         command = [*self.subject.adapter, "--bind-address=127.0.0.1", f"--secure-port={port}"]
-        command += [f"--authentication-kubeconfig={self.account}"]
-        command += [f"--authorization-kubeconfig={self.account}"]
+        for use in ("authentication", "authorization", "lister"):
+            command.append(f"--{use}-kubeconfig={self.account}")
         env = {"KUBECONFIG": str(self.account), "WATCH_NAMESPACE": "", "POD_NAMESPACE": "default"}
         self.adapters.append(Server(command, log=self.folder / "adapter.log", env=env).start())
 

@@ -152,3 +152,14 @@ def test_a_field_that_was_taken_out_needs_one_and_new_bounds_change_no_digest():
     assert not is_up_to_date(hpa(), before)
     moved = with_bounds(before, Bounds(5, 5))["metadata"]["annotations"]
     assert moved[DIGEST_ANNOTATION] == before["metadata"]["annotations"][DIGEST_ANNOTATION]
+
+
+def test_a_stored_metric_with_no_target_that_can_be_read_is_left_out():
+    metrics = [
+        {"external": {"metric": {"name": name}, "target": {"value": amount}}}
+        for name, amount in (("long", "1" * 200), ("usual", "2"))
+    ]
+
+    found = external_metrics({"metrics": [{"resource": {"name": "cpu"}}, *metrics]})
+
+    assert list(found) == [ExternalMetric("usual", 2)]

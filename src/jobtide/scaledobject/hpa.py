@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -72,8 +73,10 @@ def external_metrics(spec: Manifest) -> Iterator[ExternalMetric]:
     """Those that a stored HPA asks for."""
     for _, metric in entries(spec, "", "metrics"):
         target = mapping_at(metric, "external.target")
-        if amount := target.get("averageValue") or target.get("value"):
-            yield ExternalMetric(text_at(metric, "external.metric.name"), parse_quantity(amount))
+        # Any tenant's HPA comes here, and the API server allows longer quantities than jobtide.
+        with contextlib.suppress(ValueError):
+            amount = parse_quantity(target.get("averageValue") or target.get("value") or "")
+            yield ExternalMetric(text_at(metric, "external.metric.name"), amount)
 
 
 def metric_at(index: int, metrics: Iterable[ExternalMetric]) -> ExternalMetric | None:

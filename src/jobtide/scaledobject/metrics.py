@@ -69,7 +69,7 @@ async def value_of(observer: Observer, name: str, clock: Clock) -> float:
         why = seen.message if isinstance(seen, NotReady) else "the ScaledObject has just changed"
         raise NoMetric(why)
 
-    stored = list(observer.autoscaler.stored_metrics(scaled_object))
+    stored = observer.autoscaler.stored_metrics(scaled_object)
     readers = [readings.triggers.readers[place] for place in places]
     known = [each.name for each in stored] + [reader.trigger.metric_name for reader in readers]
     if not (is_formula or (places and name in map(str.lower, known))):

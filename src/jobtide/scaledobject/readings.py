@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from jobtide.api.scaledobject.model import ScaledObject
 from jobtide.api.triggers import Owner
@@ -73,11 +73,10 @@ class Readings:
             await (due[0] if len(due) == 1 else asyncio.gather(*due))
             self._count_failures(places)
 
-    def external_metrics(self, stored: Iterable[ExternalMetric]) -> tuple[ExternalMetric, ...]:
+    def external_metrics(self, stored: Sequence[ExternalMetric]) -> tuple[ExternalMetric, ...]:
         """For the HPA. While a trigger cannot be read, what is `stored` for it stays."""
         external = self.scaled_object.external if self.scaled_object else ()
-        # Decoding the stored ones is the dearest part of a pass, and is seldom needed.
-        stored, found = [] if all(self.observations) else list(stored), []
+        found = []
         for trigger, reader in zip(external, self.triggers.readers, strict=False):
             name, seen = reader.trigger.metric_name, reader.observation
             kept = None if seen else metric_at(trigger.spec.index, stored)

@@ -68,7 +68,8 @@ class ExternalMetrics:
                 if request.transport:
                     request.transport.abort()
                 raise asyncio.CancelledError
-            user = self._front_proxy.settings.user(connection.getpeercert(), request.headers)
+            peer = request.get_extra_info("peercert")
+            user = self._front_proxy.settings.user(peer, request.headers)
             if user:
                 return await handler(request, user)
             refusal = _failure(HTTPStatus.UNAUTHORIZED, "ask through the Kubernetes API server")

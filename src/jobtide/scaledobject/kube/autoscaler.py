@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
@@ -16,7 +16,6 @@ from jobtide.kube.reading import decoded
 from jobtide.runtime.clock import monotonic
 from jobtide.scaledobject.hpa import (
     ExternalMetric,
-    external_metrics,
     hpa_of,
     is_up_to_date,
     with_bounds,
@@ -46,9 +45,8 @@ class Autoscaler:
         cached = self._caches.hpas.named(scaled_object.ref.namespace, scaled_object.hpa_name)
         return cached.value if cached and _is_own(cached.value, scaled_object) else None
 
-    def stored_metrics(self, scaled_object: ScaledObject) -> Iterator[ExternalMetric]:
-        if own := self.own(scaled_object):
-            yield from external_metrics(msgspec.json.decode(own.written)["spec"])
+    def stored_metrics(self, scaled_object: ScaledObject) -> tuple[ExternalMetric, ...]:
+        return own.metrics if (own := self.own(scaled_object)) else ()
 
     def conflict(self, scaled_object: ScaledObject) -> NotReady | None:
         hpas, namespace = self._caches.hpas, scaled_object.ref.namespace

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from jobtide.api.scaledobject import names
 from jobtide.api.status import Condition, seconds_of
 from jobtide.manifests.values import Manifest, text_at, value_at
+from jobtide.scaledobject.hpa import ExternalMetric, external_metrics
 from jobtide.scaledobject.planner.snapshot import UNMARKED, Marks, Pod, Stage
 
 Key = tuple[str, str, str, str]
@@ -270,6 +271,7 @@ class HpaState(msgspec.Struct, frozen=True, gc=False):
     """Its annotation allows a ScaledObject beside it."""
     written: bytes
     """Its spec, and the metadata that jobtide sets."""
+    metrics: tuple[ExternalMetric, ...]
     scaling_active: Condition | None
 
 
@@ -305,6 +307,7 @@ class HpaObject(_Part):
             metadata.labels.get(names.NAME_LABEL, ""),
             metadata.annotations.get(names.HPA_OWNERSHIP_ANNOTATION) == "false",
             msgspec.json.encode({"metadata": parts, "spec": self.spec}),
+            tuple(external_metrics(self.spec)),
             next(
                 ((c.status, c.reason, "" if c.status == "True" else c.message) for c in active),
                 None,

@@ -64,4 +64,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
 def soonest(now: float, *times: float | None) -> float | None:
     """The first of those that are still to come."""
-    return min([at for at in times if at is not None and at > now], default=None)
+    first = None
+    for at in times:
+        if at is not None and at > now and (first is None or at < first):
+            first = at
+    return first
