@@ -145,7 +145,7 @@ class World:
 
     def snapshot(self):
         now, observations = self.now + self.skew_s, ()
-        if not self.scaled_object.pause.whole and self.restore_to is None:
+        if not self.scaled_object.pause.whole or self.restore_to is not None:
             pairs = zip(self.scaled_object.external, self.readings, strict=True)
             observations = tuple(r and observe(t.spec, r, now, 0.1) for t, r in pairs)
         failing = [seen is None for seen in observations]
@@ -158,6 +158,7 @@ class World:
         )
 
     def carry_out(self, decided):
+        assert not decided.hpa or 1 <= decided.hpa.low <= decided.hpa.high
         self.writes += len(decided.marks) + (decided.hpa != self.hpa)
         self.plan, self.hpa = decided, decided.hpa
         if decided.replicas is not None:

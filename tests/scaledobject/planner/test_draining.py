@@ -158,3 +158,10 @@ def test_pods_that_keep_turning_busy_and_idle_cost_five_writes_a_second():
         world.busy(*range(20)).run(0.25).idle(*range(20)).run(0.25)
     assert 5 * 40 < world.writes <= 5 * 50 + 20 + 2
     assert all(pod.marks == UNMARKED for pod in world.run(5).pods.values())
+
+
+def test_a_lower_maximum_keeps_labelled_pods_before_those_that_may_only_still_hold_work():
+    world = at_once(4, total(4)).busy(0, 1, 2, 3).run(20)
+    world.idle(2, 3).read(None).restart().run(1)
+    world.edit(scaled_object(down=NO_WINDOW, maxReplicaCount=2)).run(5)
+    assert set(world.pods) == {"w-0", "w-1"}

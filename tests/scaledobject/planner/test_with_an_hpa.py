@@ -1,9 +1,11 @@
 """What is left to jobtide beside an HPA: under keda.sh, and for cpu and memory."""
 
 import pytest
+from msgspec.structs import replace
 
 from jobtide.scaledobject.planner.decision import Bounds
-from jobtide.scaledobject.planner.snapshot import Stage
+from jobtide.scaledobject.planner.pace import Peak
+from jobtide.scaledobject.planner.snapshot import Marks, Stage
 from tests.scaledobject.planner.kit import CPU, GROUPS, World, policy, scaled_object, total, waiting
 
 
@@ -100,3 +102,11 @@ def test_with_cpu_alone_it_is_always_active(group):
 def test_with_cpu_alone_a_pod_that_finished_during_a_restart_is_not_busy():
     world = World(keda(names="", more=[CPU], minReplicaCount=1), 3).busy(0, 1).run(5)
     assert world.idle(0, 1).restart().run(5).plan.busy == ()
+
+
+def test_the_minimum_is_not_above_the_maximum_when_a_step_to_zero_is_cut_short():
+    world = World(scaled_object(more=[CPU], cooldownPeriod=0), 5, 0, ordered=True)
+    world.change(3, 4, marks=Marks(draining=True))
+    world.memory = replace(world.memory, target_uid="first", hpa_floor=Peak(4))
+    world.run(1)
+    assert (world.counts, world.hpa) == ([3], Bounds(3, 3))

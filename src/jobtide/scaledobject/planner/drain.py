@@ -62,6 +62,8 @@ def _in_order_of_removal(workload: Workload, busy: Busy) -> list[Pod]:
             -(pod.ordinal or 0),
             pod.uid in protected,
             pod.stage,
+            # While a trigger is unknown, the others are only presumed to hold work.
+            pod.uid in protected and pod.labelled_busy,
             not pod.marks.draining,
             pod.uid in busy.since,
             pod.own_cost,

@@ -64,7 +64,8 @@ def plan(
         kept = max(floor, min(costliest(busy, workload), current))
         memory = replace(memory, hpa_floor=memory.hpa_floor.add(kept, _HPA_FLOOR_S, now))
         rechecks.append(memory.hpa_floor.falls_at(0, _HPA_FLOOR_S))
-        bounds = _hpa_bounds(scaled_object, goal, memory.hpa_floor.value)
+        # A floor that is past may hold the count, and must not raise it.
+        bounds = _hpa_bounds(scaled_object, goal, max(floor, min(memory.hpa_floor.value, current)))
         if current and count:
             # Above zero the HPA would undo any count but its own, or one that its bounds demand.
             to_write = min(current, bounds.high)
@@ -90,7 +91,7 @@ def plan(
     if bounds and to_write is not None and decided.replicas != to_write and bounds.high < current:
         # The HPA may remove no pod sooner than jobtide would.
         high = min(decided.replicas or current, scaled_object.max_replicas)
-        decided = replace(decided, hpa=Bounds(bounds.low, high))
+        decided = replace(decided, hpa=Bounds(min(bounds.low, high), high))
     return decided, replace(memory, writes=writes.asking(decided.replicas))
 
 
