@@ -1,7 +1,5 @@
 """The operator's metrics, and the dashboard and alerts that read them, in a real Prometheus."""
 
-
-
 from tests.support.applied import Applied
 from tests.support.manifests import redis_trigger, scaled_job
 from tests.support.monitoring import Prometheus
