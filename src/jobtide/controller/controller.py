@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -12,6 +11,7 @@ from jobtide.api.ref import Ref, ref_of
 from jobtide.api.status import NotReady
 from jobtide.controller.reconciler import Reconciler
 from jobtide.manifests.values import Manifest
+from jobtide.runtime.tasks import Closing
 
 R = TypeVar("R", bound=Reconciler)
 
@@ -23,7 +23,7 @@ class Controller(Generic[R]):
         self._new = new
         self._reconcilers: dict[Ref, R] = {}
         self._digests: dict[Ref, int] = {}
-        self._closing: set[asyncio.Task[None]] = set()
+        self._closing = Closing()
 
     def apply(
         self, manifest: Manifest, *, hold: NotReady | None = None, watched: bool = False
@@ -52,11 +52,9 @@ class Controller(Generic[R]):
         if reconciler := self._reconcilers.pop(ref, None):
             del self._digests[ref]
             reconciler.stop()
-            task = asyncio.create_task(reconciler.aclose())
-            self._closing.add(task)
-            task.add_done_callback(self._closing.discard)
+            self._closing.add(reconciler.aclose())
 
     async def aclose(self) -> None:
         for ref in list(self._reconcilers):
             self.remove(ref)
-        await asyncio.gather(*self._closing)
+        await self._closing.wait()

@@ -23,6 +23,12 @@ from jobtide.triggers.trigger_set import TriggerSet
 log = structlog.get_logger()
 
 _AFTER_FAULT_S = 5
+_OVERDUE_S = 0.25
+
+
+def after_a_pause(at: float, now: float) -> float:
+    """For what is still due after a pass, such as a recheck that waits on a slow trigger."""
+    return at if at > now else now + _OVERDUE_S
 
 
 class Reconciler(ABC):
@@ -43,6 +49,8 @@ class Reconciler(ABC):
         self._size = 0
         """How many Jobs or pods a pass goes through."""
         self._cancellation = Cancellation()
+        self._reported = self._cancellation
+        """Of the last pass that was reported. Once it is requested, the report is out of date."""
         self._loop = Background()
 
     @abstractmethod
@@ -82,6 +90,10 @@ class Reconciler(ABC):
         await self.status.aclose()
         await self._events.aclose()
         await self._triggers.aclose()
+
+    @property
+    def _report_is_current(self) -> bool:
+        return not self._reported.requested and self._triggers.complete
 
     def _call_off(self) -> None:
         """Stop carrying out the plans made so far, and make a new one."""

@@ -21,6 +21,7 @@ from jobtide.kube.informer import Informer
 from jobtide.kube.resources import Name, Resource, Resources
 from jobtide.operator.served import Served
 from jobtide.operator.write_queue import WriteQueue
+from jobtide.runtime.tasks import Closing
 
 _KEDAS = EVENTING_GROUPS[KEDA.name].name
 
@@ -54,7 +55,7 @@ class EventSources:
         self._by_namespace: dict[str, dict[Ref, _Source]] = {}
         self._unlisted: deque[CloudEvent] = deque(maxlen=MOST_WAITING)
         """Events from before the sources were first listed."""
-        self._closing: set[asyncio.Task[None]] = set()
+        self._closing = Closing()
 
     async def send(self, context: EventingContext, writes: WriteQueue) -> None:
         """Nothing is sent or written unless this runs. When it is cancelled, what waits is lost."""
@@ -67,7 +68,7 @@ class EventSources:
             self._unlisted.clear()
             for ref in [ref for sources in self._by_namespace.values() for ref in sources]:
                 self._remove(ref)
-            await asyncio.gather(*self._closing)
+            await self._closing.wait()
 
     def reports(self) -> list[SourceReport]:
         return [s.sender.report() for some in self._by_namespace.values() for s in some.values()]
@@ -121,9 +122,7 @@ class EventSources:
         if source := self._by_namespace.get(ref.namespace, {}).pop(ref, None):
             if not self._by_namespace[ref.namespace]:
                 del self._by_namespace[ref.namespace]
-            task = asyncio.create_task(source.sender.aclose())
-            self._closing.add(task)
-            task.add_done_callback(self._closing.discard)
+            self._closing.add(source.sender.aclose())
 
 
 def _write_status(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Hashable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from jobtide.runtime.tasks import Background
+from jobtide.runtime.tasks import Background, Closing
 
 
 class SingleFlight(Background):
@@ -51,7 +51,7 @@ class Cache(Generic[E]):
 
     def __init__(self) -> None:
         self.entries: dict[Hashable, E] = {}
-        self._closing: set[asyncio.Task[None]] = set()
+        self._closing = Closing()
 
     def hold(self, key: Hashable, holder: Hashable, new: Callable[[], E]) -> E:
         if (entry := self.entries.get(key)) is None:
@@ -72,10 +72,8 @@ class Cache(Generic[E]):
             entry.holders.remove(holder)
             if not entry.holders:
                 self.evict(entry)
-                closing.append(task := asyncio.create_task(entry.aclose()))
-                task.add_done_callback(self._closing.discard)
+                closing.append(self._closing.add(entry.aclose()))
         if closing:
-            self._closing.update(closing)
             await asyncio.wait(closing)
 
     def holders(self) -> set[Any]:
@@ -83,4 +81,4 @@ class Cache(Generic[E]):
 
     async def wait_closed(self) -> None:
         """Waits for the entries that are being closed."""
-        await asyncio.gather(*self._closing)
+        await self._closing.wait()

@@ -62,6 +62,23 @@ class Background:
             task.result()
 
 
+class Closing:
+    """Closes things in the background, for an owner that cannot wait at the time."""
+
+    __slots__ = ("_tasks",)
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def add(self, closing: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := asyncio.create_task(closing))
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def wait(self) -> None:
+        await asyncio.gather(*self._tasks)
+
+
 class Cancellation:
     """Tells work to stop at its next safe point, where cancelling its task could lose a reply."""
 

@@ -10,7 +10,7 @@ import structlog
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.status import Event, NotReady, stated
 from jobtide.controller.context import ControllerContext
-from jobtide.controller.reconciler import Reconciler
+from jobtide.controller.reconciler import Reconciler, after_a_pause
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import monotonic
@@ -32,9 +32,6 @@ from jobtide.scaledjob.usage import usage_of
 
 log = structlog.get_logger()
 
-# For what is still due after a pass, such as a recheck that waits on a slow trigger.
-_OVERDUE_S = 0.25
-
 
 class ScaledJobReconciler(Reconciler):
     def __init__(
@@ -49,8 +46,6 @@ class ScaledJobReconciler(Reconciler):
         self._desired = desired
         self._edited = self._jobs_changed = True
         self._recheck_at = math.inf
-        self._reported = self._cancellation
-        """Of the last pass that was reported. Once it is requested, the report is out of date."""
         self._job_set = job_set = backend.follow(manifest, self._on_jobs)
         self._creator = JobCreator(job_set, context.clock, batches)
         self._updater = JobUpdater(self.ref, job_set, self._events, self._alarm.ring)
@@ -208,7 +203,7 @@ class ScaledJobReconciler(Reconciler):
                 at = min(at, self._creator.due_at)
             if decided.rollout_due:
                 at = min(at, dry_runs.as_pod.due_at)
-        return at if at > now else now + _OVERDUE_S
+        return after_a_pause(at, now)
 
     def _report(
         self,
@@ -231,8 +226,7 @@ class ScaledJobReconciler(Reconciler):
         self._report(self._desired, nothing, last.jobs if last else (), why)
 
     def _status(self, before: Manifest) -> Manifest | None:
-        current = not self._reported.requested and self._triggers.complete
-        if not (current and (report := self.reporter.report())):
+        if not (self._report_is_current and (report := self.reporter.report())):
             return None
         status = status_of(report, before, self._context.clock())
         # A GitOps tool prunes the namesake, and its Jobs, as soon as this object looks healthy.

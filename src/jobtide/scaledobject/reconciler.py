@@ -13,7 +13,7 @@ from jobtide.api.ref import Ref
 from jobtide.api.scaledobject.model import ScaledObject
 from jobtide.api.status import Event, NotReady, seconds_of, stated
 from jobtide.controller.context import ControllerContext
-from jobtide.controller.reconciler import Reconciler
+from jobtide.controller.reconciler import Reconciler, after_a_pause
 from jobtide.kube.client import LATEST_WRITE_S
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import monotonic
@@ -34,8 +34,6 @@ from jobtide.scaledobject.updater import Updater
 
 log = structlog.get_logger()
 
-# For what is still due after a pass, such as a recheck that waits on a slow trigger.
-_OVERDUE_S = 0.25
 # How long a deletion waits for the first count to be back.
 _LEAVING_S = 30
 _SHARED = ("OtherWriter", "WaitingForNamesake")
@@ -59,8 +57,6 @@ class ScaledObjectReconciler(Reconciler):
         stored = manifest.get("status") or {}
         self._shared, self._desired = shared, desired_state(manifest, hold)
         self._changed, self._recheck_at, self._leave_at = True, math.inf, math.inf
-        self._reported = self._cancellation
-        """Of the last pass that was reported. Once it is requested, the report is out of date."""
         self._memory = Memory(activity=_stored_activity(manifest, context.clock()))
         self._original: int | None = None
         self._stored_original: int | None = None
@@ -266,7 +262,7 @@ class ScaledObjectReconciler(Reconciler):
         failures = self.observer.readings.failures
         if (planned := soonest(-math.inf, decided.recheck_at, failures.due_at)) is not None:
             at = min(at, now + planned - self._context.clock())
-        return at if at > now else now + _OVERDUE_S
+        return after_a_pause(at, now)
 
     def _report(
         self,
@@ -286,8 +282,7 @@ class ScaledObjectReconciler(Reconciler):
         self._report(self._desired, Plan(reason=why.message), None, why)
 
     def _status(self, before: Manifest) -> Manifest | None:
-        current = not self._reported.requested and self._triggers.complete
-        report = self.reporter.report() if current else None
+        report = self.reporter.report() if self._report_is_current else None
         return status_of(report, before, self._context.clock()) if report else None
 
     def _wavers(self, before: Manifest, after: Manifest) -> bool:
