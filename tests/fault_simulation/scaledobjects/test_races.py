@@ -160,3 +160,15 @@ async def test_a_break_between_two_tasks_counts_though_it_is_over_before_the_tri
         assert len(c.holders) == 2
         conditions = c.world.scaled_object["status"]["conditions"]
         assert [each["message"] for each in conditions if each["type"] == "Warning"] == [""]
+
+
+@virtual
+async def test_slow_writes_to_many_pods_do_not_put_off_a_scale_out():
+    """As when a webhook for pods hangs until its time is up."""
+    async with case(80, habit="named", maxReplicaCount=100) as c:
+        c.break_writes("pods", "slow")
+        c.world.edit(minReplicaCount=1)
+        await sleep(1)
+        await c.give_work(90)
+        await sleep(13)
+        assert c.replicas == 90

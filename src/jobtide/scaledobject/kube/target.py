@@ -14,6 +14,7 @@ from jobtide.api.scaledobject.model import Target
 from jobtide.api.status import NotReady
 from jobtide.kube.client import MERGE, ApiError, path_of
 from jobtide.kube.reading import decoded, get, list_all
+from jobtide.runtime.clock import monotonic
 from jobtide.scaledobject.kube.cache import Cache
 from jobtide.scaledobject.kube.caches import Caches
 from jobtide.scaledobject.kube.marks import write_marks
@@ -28,6 +29,8 @@ from jobtide.scaledobject.kube.objects import (
 from jobtide.scaledobject.planner.snapshot import Marks, Pod, Workload
 
 _MARKS_AT_ONCE = 8
+# After this long, the next pass decides whether the other pods are still to be drained.
+_DRAINING_S = 2
 
 
 class Seen(msgspec.Struct, frozen=True, gc=False):
@@ -129,9 +132,10 @@ class Followed(ABC):
         return True
 
     async def mark(self, seen: Seen, marks: Sequence[tuple[Pod, Marks]], by: str) -> bool:
-        """False if a pod has changed since it was seen. Raises ApiError, after trying them all."""
+        """False if a pod has changed since it was seen. Raises ApiError, after trying the rest."""
         errors: dict[str, ApiError] = {}
-        waiting = iter(marks)
+        until = monotonic() + _DRAINING_S
+        waiting = ((pod, new) for pod, new in marks if not new.draining or monotonic() < until)
 
         async def work() -> None:
             for pod, new in waiting:
@@ -145,7 +149,7 @@ class Followed(ABC):
 
         await asyncio.gather(*(work() for _ in marks[:_MARKS_AT_ONCE]))
         # Always the same pod's, since a message that changes is told again.
-        for _, error in sorted(errors.items()):
+        for error in [errors[pod.name] for pod, _ in marks if pod.name in errors]:
             if error.status not in (404, 409):
                 raise error
         return not errors
