@@ -165,3 +165,14 @@ def test_a_lower_maximum_keeps_labelled_pods_before_those_that_may_only_still_ho
     world.idle(2, 3).read(None).restart().run(1)
     world.edit(scaled_object(down=NO_WINDOW, maxReplicaCount=2)).run(5)
     assert set(world.pods) == {"w-0", "w-1"}
+
+
+def test_the_next_pods_are_not_drained_until_the_last_step_has_removed_its_own():
+    world = World(scaled_object(down=NO_WINDOW), 4, 4).busy(0, 1, 2).run(20)
+    world.read(3).run(0.5)
+    assert world.draining == {"w-3"}
+
+    world.edit(scaled_object(down=NO_WINDOW, maxReplicaCount=2)).run(10)
+
+    assert world.counts == [3, 2]
+    assert [pod.labelled_busy for pod in world.removed] == [False, True]

@@ -38,11 +38,16 @@ def step(
         count = current
     if not workload.pods and count == current and memory.marked_at is None:
         return decided, memory
-    going, reachable = victims(workload, count, busy) if drains else ([], count)
     rechecks = []
     # With no record, any pod that is draining may be owed to a count that was just written.
     spared_at = (lowered_at := memory.lowered_at or now) + 2 * SETTLE_S
     memory = replace(memory, lowered_at=lowered_at)
+    is_removing = len(workload.pods) > current and any(p.marks.draining for p in workload.pods)
+    if is_removing and count < current and now < spared_at:
+        # A ReplicaSet could take the next step's pods, which have had no notice, for this one's.
+        count = current
+        rechecks.append(spared_at)
+    going, reachable = victims(workload, count, busy) if drains else ([], count)
     if now < spared_at:
         # A ReplicaSet may yet act on that count, and pick any pod that it has seen draining.
         idle = [p for p in workload.pods if p.marks.draining and p.uid not in busy.since]
