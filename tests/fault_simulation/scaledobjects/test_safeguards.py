@@ -114,7 +114,7 @@ SAFEGUARDS = {
     ),
     "an edit calls off the pass that is under way": (
         (reconciler.Reconciler, "_call_off", lambda self: self._alarm.ring()),
-        {"only": ["slow_queue", "pause", "edit", "fault_during_scale_in"]},
+        {"only": ["slow_queue", "pause", "edit", "fault_during_scale_in"], "kind": "StatefulSet"},
         "bounds",
     ),
     "stray marks are swept": (
