@@ -10,9 +10,8 @@ from jobtide.scaledjob.creator import JobCreator
 from jobtide.scaledjob.kube import backend, cache, dry_run
 from jobtide.scaledjob.names import JobNames
 from jobtide.scaledjob.planner import jobs, rollout
+from tests.fault_simulation.safeguards import check_fails_without
 from tests.fault_simulation.scenario import play
-
-_MOST_SEEDS = 40
 
 
 def returning(value):
@@ -117,10 +116,4 @@ SAFEGUARDS = {
 @pytest.mark.parametrize("safeguard", SAFEGUARDS)
 def test_the_simulation_fails_without(safeguard, monkeypatch):
     removal, setting, breach = SAFEGUARDS[safeguard]
-    with monkeypatch.context() as patch:
-        patch.setattr(*removal)
-        outcomes = (play(seed, **setting) for seed in range(_MOST_SEEDS))
-        failed = next((outcome for outcome in outcomes if outcome.breaches), None)
-    assert failed, f"{_MOST_SEEDS} seeds passed"
-    assert failed.breaches[0].startswith(breach)
-    assert play(failed.seed, **setting).breaches == []
+    check_fails_without(removal, lambda seed: play(seed, **setting), breach, monkeypatch)

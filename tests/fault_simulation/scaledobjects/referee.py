@@ -42,6 +42,8 @@ class _Pod:
     first_busy_at: float = math.inf
     draining_at: float = math.inf
     unready_at: float = math.inf
+    done_at: float | None = None
+    """When it last stopped being busy."""
     had_notice: bool = False
     """It had been draining for NOTICE_S when it last turned busy."""
 
@@ -92,6 +94,8 @@ class Referee:
             self._undrained_at[self._world.server.serving.sender] = elapsed()
         if known.busy_at == math.inf:
             known.had_notice = elapsed() >= known.draining_at + NOTICE_S
+        elif not self._is_busy(pod):
+            known.done_at = elapsed()
         known.busy_at = _since(known.busy_at, self._is_busy(pod))
         known.first_busy_at = min(known.first_busy_at, known.busy_at)
         known.draining_at = _since(known.draining_at, is_draining)
@@ -117,7 +121,7 @@ class Referee:
         images = {image_of(each["spec"]) for each in self._world.pods.live()}
         is_rolling = not is_ordered and images != {self._image}
         is_unready = not is_ordered and not is_ready(cached)
-        is_forced = is_ordered or is_rolling or is_unready or len(others) >= scaling.count
+        is_forced = is_ordered or is_rolling or is_unready or self._had_no_room(pod, scaling)
         late = [each for each in others if not self._is_in_time(self._pods[uid_of(each)], scaling)]
 
         def is_news(since):
@@ -133,6 +137,16 @@ class Referee:
             UNREAD: self._was_unread(known, spec, scaling),
         }
         return next(filter(excuses.get, excuses), None) or self._undone_by_another(scaling)
+
+    def _had_no_room(self, pod, scaling):
+        """Whether the count was filled by other pods that were busy, as far as could be known."""
+
+        def seemed_busy(known):
+            is_news = known.done_at and not self._was_knowable(known.done_at, scaling)
+            return known.busy_at < math.inf or bool(is_news)
+
+        others = (self._pods[uid_of(each)] for each in self._world.pods.live() if each is not pod)
+        return sum(map(seemed_busy, others)) >= scaling.count
 
     def _is_in_time(self, known, scaling):
         if self._gives_notice(scaling):

@@ -7,9 +7,9 @@ from jobtide.controller import reconciler
 from jobtide.operator.scaled_objects import ScaledObjectFeed
 from jobtide.scaledobject.kube import objects, sweeper, target
 from jobtide.scaledobject.planner import busy, drain, goal, memory, plan, step
+from tests.fault_simulation.safeguards import check_fails_without
 from tests.fault_simulation.scaledobjects.scenario import play
 
-_MOST_SEEDS = 40
 _PLAIN = {
     "group": "jobtide.sh",
     "kind": "Deployment",
@@ -138,10 +138,4 @@ SAFEGUARDS = {
 @pytest.mark.parametrize("safeguard", SAFEGUARDS)
 def test_the_simulation_fails_without(safeguard, monkeypatch):
     removal, setting, breach = SAFEGUARDS[safeguard]
-    with monkeypatch.context() as patch:
-        patch.setattr(*removal)
-        outcomes = (play(seed, **_PLAIN | setting) for seed in range(_MOST_SEEDS))
-        failed = next((outcome for outcome in outcomes if outcome.breaches), None)
-    assert failed, f"{_MOST_SEEDS} seeds passed"
-    assert failed.breaches[0].startswith(breach)
-    assert play(failed.seed, **_PLAIN | setting).breaches == []
+    check_fails_without(removal, lambda seed: play(seed, **_PLAIN | setting), breach, monkeypatch)
