@@ -82,7 +82,7 @@ def _parse() -> argparse.Namespace:
     add("--polling-interval", type=positive, default=30, metavar="S", help="not for a fleet; 30")
     add("--fleet-size", type=positive, default=1000, metavar="N", help="1000")
     add("--window", type=positive, default=30, metavar="S", help="how long to watch a fleet; 30")
-    add("--bare-pods", action="store_true", help="write the fleet's pods, with no Job controller")
+    add("--bare-pods", action="store_true", help="write a fleet's pods in the controllers' place")
     options = parser.parse_args()
     if unknown := [name for name in options.measures if name not in MEASURES]:
         parser.error(f"no measure is called {unknown[0]!r}; choose from {', '.join(MEASURES)}")

@@ -9,6 +9,7 @@ from bench.cost import IDLE_S, POLL_S, settle, watch
 from bench.figures import Figure
 from bench.stage import Manifest, Stage, Subject, staged
 from bench.wire import wired
+from tests.support.control_plane import CONTROLLERS
 from tests.support.manifests import redis_trigger
 from tests.support.operator import Operator
 from tests.support.waiting import eventually
@@ -21,7 +22,8 @@ def fleet(subject: Subject) -> list[Figure]:
     """ScaledJobs that poll one Redis every 5 s, each with 5 pending Jobs."""
     size = subject.fleet_size
     jobs, scale = size * _JOBS_EACH, max(size / 1000, 1)
-    with staged(subject, audited=True, controllers=not subject.bare_pods) as stage:
+    controllers = () if subject.bare_pods else CONTROLLERS
+    with staged(subject, audited=True, controllers=controllers) as stage:
         operator = stage.start_operator()
         time.sleep(2)
         idle = watch(stage, operator, IDLE_S)

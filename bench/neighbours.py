@@ -26,7 +26,7 @@ def neighbours(subject: Subject) -> list[Figure]:
     figures = []
     for quota, where in ((True, "under a quota of 5"), (False, "with no quota")):
         with (
-            staged(subject, controllers=quota) as stage,
+            staged(subject, controllers=CONTROLLERS if quota else ()) as stage,
             RedisQueue(stage.redis) as queue,
             RedisQueue(stage.redis) as flood,
         ):

@@ -9,6 +9,7 @@ from collections import defaultdict
 from bench.figures import Figure
 from bench.stage import Stage, Subject, staged
 from bench.wire import Counts, Wire, wired
+from tests.support.control_plane import WORKLOAD_CONTROLLERS
 from tests.support.manifests import redis_trigger
 from tests.support.waiting import eventually
 from tests.support.workloads import scaled_object, workload
@@ -21,7 +22,7 @@ _PATIENCE_S = 300
 def replicas(subject: Subject) -> list[Figure]:
     """ScaledObjects from 0 to 1 replica, in turn with a bare write of /scale, and from 1 to 20."""
     names = [f"work-{number}" for number in range(_SAMPLES)]
-    with staged(subject, workloads=True) as stage:
+    with staged(subject, controllers=WORKLOAD_CONTROLLERS) as stage:
         stage.start_with_metrics_api()
         for name in names:
             stage.kube.create(workload(name=f"bare-{name}"))

@@ -24,7 +24,7 @@ def replies(subject: Subject) -> list[Figure]:
     figures = []
     for triggers, page, format, location in crowds:
         with (
-            staged(subject, controllers=False) as stage,
+            staged(subject, controllers=()) as stage,
             _serving(page) as large,
             _serving('{"n": 0}') as small,
         ):

@@ -8,6 +8,7 @@ import time
 from bench.figures import Figure
 from bench.stage import Stage, Subject, staged
 from bench.wire import WRITERS, nth, wired
+from tests.support.control_plane import CONTROLLERS
 from tests.support.kubelet import Kubelet, Pod
 from tests.support.manifests import job
 from tests.support.redis_queue import RedisQueue
@@ -55,7 +56,7 @@ async def _push_and_create_in_turn(
 def burst(subject: Subject) -> list[Figure]:
     """1,000 messages at once, against 32 bare writers."""
     figures = []
-    for controllers, where in ((False, "API server alone"), (True, "with the Job controller")):
+    for controllers, where in (((), "API server alone"), (CONTROLLERS, "with the Job controller")):
         with staged(subject, controllers=controllers) as stage:
             floor_s = asyncio.run(_write_bare(stage))
         with staged(subject, controllers=controllers) as stage, RedisQueue(stage.redis) as queue:

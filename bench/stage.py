@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from tests.support import aggregation
-from tests.support.control_plane import CONTROLLERS, WORKLOAD_CONTROLLERS, ControlPlane, Kubeconfig
+from tests.support.control_plane import CONTROLLERS, ControlPlane, Kubeconfig
 from tests.support.manifests import scaled_job
 from tests.support.operator import Operator
 from tests.support.operator_rights import may
@@ -135,10 +135,9 @@ class Stage:
 
 @contextlib.contextmanager
 def staged(
-    subject: Subject, *, audited: bool = False, controllers: bool = True, workloads: bool = False
+    subject: Subject, *, audited: bool = False, controllers: Sequence[str] = CONTROLLERS
 ) -> Iterator[Stage]:
     """An audit log slows the API server, so only measures that count requests ask for one."""
-    running = CONTROLLERS + WORKLOAD_CONTROLLERS * workloads if controllers else ()
     with (
         tempfile.TemporaryDirectory(prefix="jobtide-bench-") as folder,
         RedisServer(folder) as redis,
@@ -146,7 +145,7 @@ def staged(
             folder,
             crds=subject.crds,
             audited=audited,
-            controllers=running,
+            controllers=controllers,
             hpa_sync_s=HPA_SYNC_S,
         ) as control_plane,
     ):
