@@ -7,6 +7,7 @@ import time
 from bench.figures import Figure
 from bench.stage import Stage, Subject, memory_mib, staged
 from bench.wire import nth, wired
+from tests.support.control_plane import CONTROLLERS
 from tests.support.redis_queue import RedisQueue
 from tests.support.waiting import eventually
 

@@ -53,7 +53,9 @@ class WriteQueue:
         retry = Retry()
         while await self._waiting.wait():
             self._waiting.clear()
-            for path, changes in list(self._patches.items()):
+            for path in list(self._patches):
+                # As it is by its turn: in a long queue, most objects have had a new status since.
+                changes = self._patches[path]
                 if await self._send(path, changes) and self._patches[path] is changes:
                     del self._patches[path]
             while self._events:
