@@ -22,7 +22,7 @@ def test_a_custom_kind_is_scaled_once_its_crd_and_the_object_exist(kube, queue):
 
     queue.push(3)
     eventually(lambda: kube.get(octopus)["spec"]["size"], 3)
-    eventually(lambda: work.status["scaleTargetGVKR"]["resource"], "octopi")
+    eventually(lambda: work.status.get("scaleTargetGVKR", {}).get("resource"), "octopi")
     queue.client.delete(queue.name)
     eventually(lambda: kube.get(octopus)["spec"]["size"], 0)
 
