@@ -22,6 +22,11 @@ def pruning_crds():
     ]
 
 
+def source_status():
+    """All that a CloudEventSource's status may hold."""
+    return _fields("", conditions=_list_of(_fields("type status reason message")))
+
+
 def add_finalizer(kube, manifest, *others):
     kube.patch(manifest, {"metadata": {"finalizers": [KEDA_FINALIZER, *others]}})
 
