@@ -44,11 +44,12 @@ async def value_beside(reconciler: ScaledObjectReconciler, name: str, clock: Clo
     try:
         return await value_of(reconciler.observer, name, clock)
     finally:
-        if (after := gist()) != before:
-            passed = reconciler.plan_again()
-            if after[1] != before[1]:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(passed.wait(), _MARKING_S)
+        after, last = gist(), reconciler.reporter.last
+        if after[1] != before[1] or (last and last.plan.marking):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(reconciler.mark_now(), _MARKING_S)
+        elif after != before:
+            reconciler.plan_again()
 
 
 async def value_of(observer: Observer, name: str, clock: Clock) -> float:

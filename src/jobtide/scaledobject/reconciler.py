@@ -100,14 +100,20 @@ class ScaledObjectReconciler(Reconciler):
         seen = self._marking.look() if self._marking else ()
         return seen.pods if isinstance(seen, Seen) else None if seen is None else ()
 
-    def plan_again(self) -> asyncio.Event:
-        """For a reading that was made outside a pass. The event is set once one has acted on it."""
+    def plan_again(self) -> None:
+        """For a reading that was made outside a pass."""
+        self._alarm.ring()
+
+    async def mark_now(self) -> None:
+        """Returns after a pass that has put off no mark to spare the API server."""
         self._alarm.ring()
         self._next_pass = self._next_pass or asyncio.Event()
-        return self._next_pass
+        await self._next_pass.wait()
 
     async def _reconcile(self, woken_at: float, cancellation: Cancellation) -> float:
         desired, passed, self._next_pass = self._desired, self._next_pass, None
+        if passed:
+            self._memory = self._memory.marks_due()
         if desired.leaving:
             self._leave_at = min(self._leave_at, monotonic() + _LEAVING_S)
         try:

@@ -5,6 +5,7 @@ from asyncio import sleep
 import pytest
 
 from jobtide.api.groups import OPTIONS_ANNOTATION
+from jobtide.api.scaledobject.names import COST_ANNOTATION
 from tests.fault_simulation.scaledobjects.bounds import PAUSED
 from tests.fault_simulation.scaledobjects.kit import case
 from tests.fault_simulation.scaledobjects.server import HPAS
@@ -120,6 +121,25 @@ async def test_two_operators_agree_on_when_a_pod_turned_busy():
         late.lag_s["pods"], written = 0.002, len(c.world.store.log["pods"])
         await sleep(60)
         assert len(c.world.store.log["pods"]) == written
+
+
+@virtual
+async def test_an_hpa_is_answered_only_once_the_marks_that_were_put_off_are_written():
+    async with case(80, group="keda.sh", habit="named", maxReplicaCount=80) as c:
+
+        def marked():
+            return sum(COST_ANNOTATION in p["metadata"].get("annotations", ()) for p in pods.live())
+
+        pods, (hpa,) = c.world.pods, c.world.store.all(HPAS)
+        await c.give_work(60)
+        await sleep(1)
+        await c.give_work(10)
+        assert marked() < len(c.holders) == 70
+
+        name = hpa["spec"]["metrics"][0]["external"]["metric"]["name"]
+        await c.operator.process.external_metric(hpa["metadata"]["namespace"], "work", name)
+
+        assert marked() == 70
 
 
 @virtual

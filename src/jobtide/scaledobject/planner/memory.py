@@ -55,6 +55,10 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         """Whoever edits the ScaledObject may have dealt with another writer as well."""
         return replace(self, writes=self.writes and replace(self.writes, overwrites=0))
 
+    def marks_due(self) -> Memory:
+        """An HPA is about to act, so no mark may wait."""
+        return replace(self, marks_allowed_at=-math.inf)
+
     def set_back(self, now: float) -> Memory:
         """The clock went back. What was to last for seconds must not last until it catches up."""
         activity, last_active_at = self.activity, self.activity.last_active_at

@@ -37,6 +37,7 @@ class Operator(Loop):
         self._memory = Memory(activity=Activity(created_at=-math.inf, began_at=-math.inf))
         self._hpa = Hpa(scaled_object.behavior)
         self._bounds: Bounds | None = None
+        self._marking = False
         specs = [trigger.spec for trigger in scaled_object.external]
         super().__init__(clock, specs, queues, scaled_object.polling_interval_s, continuous=True)
         deployment.changed = self.wake
@@ -48,7 +49,7 @@ class Operator(Loop):
         snapshot = Snapshot(workload=deployment.workload(), observations=observations)
         decided, self._memory = plan(self._scaled_object, snapshot, self._memory, now)
         self.writes += len(decided.marks) + (self._bounds not in (None, decided.hpa))
-        self._bounds = decided.hpa
+        self._bounds, self._marking = decided.hpa, decided.marking
         for pod, marks in decided.marks:
             deployment.workers[pod.name].mark(marks)
         if decided.replicas is not None:
@@ -64,6 +65,10 @@ class Operator(Loop):
 
     def _sync_hpa(self) -> None:
         self._clock.after(HPA_PERIOD_S, self._sync_hpa)
+        if self._marking:
+            self._memory = self._memory.marks_due()
+            self._act(tuple(filter(None, self._seen)), poll=False)
+            self.wake()
         if not self._bounds:
             return
         workload, now = self._deployment.workload(), self._clock.now
