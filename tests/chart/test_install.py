@@ -169,8 +169,8 @@ def test_the_manuals_commands_do_what_it_says(cluster):
     settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "argocd-cm"}}
     argo.create(settings | {"data": {"kept": "yes"}})
     manual.next("Argo CD and Flux")
-    key = "resource.customizations.health.jobtide.sh_ScaledJob"
-    assert set(argo.get(settings)["data"]) == {"kept", key}
+    keys = {f"resource.customizations.health.jobtide.sh_Scaled{kind}" for kind in ("Job", "Object")}
+    assert set(argo.get(settings)["data"]) == {"kept", *keys}
 
     left = [heading for heading, blocks in manual.left.items() if blocks]
     assert left == ["The command line", "Build the image", "From kubectl to Helm"]

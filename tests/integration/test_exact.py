@@ -40,6 +40,8 @@ def test_a_push_and_a_jobs_end_are_acted_on_with_no_poll(kube, kubelet, queue, o
         queue.push()
         eventually(work.slots, (0, count, 0))
         queue.pop()
+        # A pop and a push between two reads would look like a message that nobody has taken.
+        eventually(lambda: operator.metric("keda_scaler_metrics_value"), 0)
     queue.push()
     work.wait_for("Limited")
     kubelet.finish(kubelet.running()[0])

@@ -27,8 +27,12 @@ async def test_four_requests_get_two_nodes_of_two_slots_and_a_fifth_gets_a_third
         """Waits until the Grid answers as the stand-in would, and then asks each strategy."""
         await aeventually(lambda: grid.ask(_QUERY), reply([nested(CHROME)] * queued, nodes))
         jobs = kit.running(len(nodes), age=1) + kit.pending(pending, age=1)
-        created = {name: await new_jobs(triggers, name, metadata, jobs) for name in STRATEGIES}
-        assert created == dict.fromkeys(STRATEGIES, create)
+
+        async def created():
+            return {name: await new_jobs(triggers, name, metadata, jobs) for name in STRATEGIES}
+
+        # The Grid takes a request off its queue for a moment whenever it tries to place it.
+        await aeventually(created, dict.fromkeys(STRATEGIES, create))
 
     full = node(slots=2, busy=2)
     await expect(0, [])
