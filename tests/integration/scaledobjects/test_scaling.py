@@ -6,7 +6,7 @@ from tests.support.applied import Applied
 from tests.support.manifests import redis_trigger
 from tests.support.process import free_port
 from tests.support.waiting import eventually
-from tests.support.workloads import NO_WINDOW, scaled_object
+from tests.support.workloads import NO_WINDOW, Workload, scaled_object, workload
 
 pytestmark = pytest.mark.usefixtures("operator")
 
@@ -142,11 +142,11 @@ def test_a_trigger_reads_the_environment_of_the_target_as_it_changes(
     target.wait_for(2)
 
 
-def test_a_target_may_come_late_and_be_made_anew(kube, deploy, queue):
+def test_a_target_may_come_late_and_be_made_anew(kube, kubelet, queue):
     work = Applied(kube, scaled_object(queue.trigger()))
     queue.push(2)
     work.wait_for("Ready", "False", saying="there is no Deployment work")
-    first = deploy()
+    first = Workload(kube, workload())
     first.wait_for(2)
 
     kube.delete(first.manifest)
