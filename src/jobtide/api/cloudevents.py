@@ -10,7 +10,6 @@ from yarl import URL
 from jobtide.api.groups import GROUPS, Group
 from jobtide.api.triggers import AuthRef
 from jobtide.manifests.fields import REQUIRED, Checker
-from jobtide.manifests.problems import SpecError
 from jobtide.manifests.shapes import Fields, doc
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.redaction import Redacted
@@ -120,10 +119,7 @@ class CloudEventSource(Redacted, frozen=True, kw_only=True):
 def parse_cloud_event_source(manifest: Manifest) -> CloudEventSource:
     """For either kind. Raises SpecError."""
     check = Checker()
-    source = check_cloud_event_source(manifest, check)
-    if source is None or check.errors:
-        raise SpecError(check.errors)
-    return source
+    return check.accepted(check_cloud_event_source(manifest, check))
 
 
 def check_cloud_event_source(manifest: Manifest, check: Checker) -> CloudEventSource | None:

@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from jobtide.manifests.problems import Problem
+from jobtide.manifests.problems import Problem, SpecError
 from jobtide.manifests.shapes import ANY, Shape, shape_of
 
 S = TypeVar("S", bound=msgspec.Struct)
+T = TypeVar("T")
 Steps = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""
 
@@ -58,6 +59,12 @@ class Checker:
 
     def error(self, field: str, message: str) -> None:
         self.errors.append(Problem(field, message))
+
+    def accepted(self, checked: T | None) -> T:
+        """What a check made, if it found no error. Raises SpecError."""
+        if checked is None or self.errors:
+            raise SpecError(self.errors)
+        return checked
 
     def warn(self, field: str, message: str) -> None:
         self.warnings.append(Problem(field, message))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import msgspec
 
+from jobtide.api.common import MAX_NAME_LENGTH
 from jobtide.api.groups import GROUPS, KEDA
 from jobtide.api.ref import Ref
 from jobtide.api.scaledobject.names import NAME_LABEL
@@ -19,7 +20,6 @@ from jobtide.scaledobject.kube.rivals import Rivals
 from jobtide.scaledobject.kube.sweeper import Sweeper
 
 _FINALIZERS = {name: f"finalizer.{name}" for name in GROUPS}
-_LONGEST_LABEL = 63
 
 
 class _Advanced(msgspec.Struct, rename="camel"):
@@ -91,7 +91,7 @@ class ScaledObjectFeed(Feed):
             changes["finalizers"] = finalizers
         # Selectors written for KEDA count on this label.
         is_named = (metadata.labels or {}).get(NAME_LABEL) == ref.name
-        if ref.group == KEDA.name and not (is_named or deleting or len(ref.name) > _LONGEST_LABEL):
+        if ref.group == KEDA.name and not (is_named or deleting or len(ref.name) > MAX_NAME_LENGTH):
             changes["labels"] = {NAME_LABEL: ref.name}
         if changes and self._writes:
             path = self.resources[ref.group].path(resource.name)

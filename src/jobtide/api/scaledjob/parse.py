@@ -27,7 +27,6 @@ from jobtide.api.scaledjob.schema import (
     VersionFields,
 )
 from jobtide.manifests.fields import REQUIRED, Checker, nearest, shown
-from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -47,10 +46,7 @@ def parse_scaled_job(
 ) -> ScaledJob:
     """`default_rollout` is for `keda.sh` objects that name no strategy. Raises SpecError."""
     check = Checker()
-    scaled_job = check_scaled_job(manifest, check, default_rollout)
-    if scaled_job is None or check.errors:
-        raise SpecError(check.errors)
-    return scaled_job
+    return check.accepted(check_scaled_job(manifest, check, default_rollout))
 
 
 def check_scaled_job(

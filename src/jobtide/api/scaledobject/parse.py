@@ -40,7 +40,7 @@ from jobtide.api.scaledobject.schema import (
 )
 from jobtide.api.scaledobject.triggers import check_metric_triggers
 from jobtide.manifests.fields import REQUIRED, Checker, shown
-from jobtide.manifests.problems import Problem, SpecError
+from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
 
 _HPA = "spec.advanced.horizontalPodAutoscalerConfig"
@@ -55,10 +55,7 @@ _PAUSE = Pause()
 def parse_scaled_object(manifest: Manifest) -> ScaledObject:
     """Raises SpecError."""
     check = Checker()
-    scaled_object = check_scaled_object(manifest, check)
-    if scaled_object is None or check.errors:
-        raise SpecError(check.errors)
-    return scaled_object
+    return check.accepted(check_scaled_object(manifest, check))
 
 
 def check_scaled_object(manifest: Manifest, check: Checker) -> ScaledObject | None:
