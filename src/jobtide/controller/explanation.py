@@ -6,7 +6,7 @@ never changed. None is unknown. Times are ages, so that the reader's clock does 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 import msgspec
@@ -27,6 +27,8 @@ TRIGGER_ADVICE = (
     " credentials are right. It is retried by itself."
 )
 BUG_ADVICE = "Read the operator's log, and report the traceback as a bug."
+
+MOST_FAILURES = 5
 
 _POLLING = "polling only"
 
@@ -53,6 +55,27 @@ class Finding(Shape, frozen=True):
     reason: str
     message: str
     advice: str = ""
+
+
+class Failure(Shape, frozen=True, kw_only=True):
+    """The last run that failed in one Job, or in one pod of a ScaledObject."""
+
+    job: str = ""
+    pod: str = ""
+    revision: str = ""
+    container: str = ""
+    exit_code: int | None = None
+    reason: str = ""
+    """Why the run ended, such as `Error`, `OOMKilled` or `Evicted`."""
+    job_reason: str = ""
+    """Why the Job gave up, if it has: `BackoffLimitExceeded` or `DeadlineExceeded`, for example."""
+    detail: str = ""
+    """What Kubernetes says of it."""
+    message: str = ""
+    """The termination message. It may hold anything, so the operator never reads it."""
+    time: str
+    """In RFC 3339, in UTC."""
+    age_seconds: float
 
 
 class Item(Shape, frozen=True, kw_only=True):
@@ -165,6 +188,12 @@ def hints(trigger: TriggerStatus, polling_interval_s: float, starts: str) -> Ite
     if seen.blind_spot:
         message, _, advice = seen.blind_spot.partition(". ")
         yield Finding("BlindSpot", f"{name}: {message}", advice)
+
+
+def last_failures(failures: Iterable[Failure]) -> tuple[Failure, ...]:
+    """The few that are shown, the latest first."""
+    ordered = sorted(failures, key=lambda each: (each.time, each.job, each.pod), reverse=True)
+    return tuple(ordered[:MOST_FAILURES])
 
 
 def age(at: float, now: float) -> float:

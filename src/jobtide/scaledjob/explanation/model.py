@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jobtide.controller.explanation import Finding, Item, Shape, Trigger
+from jobtide.controller.explanation import Failure, Finding, Item, Shape, Trigger
 from jobtide.scaledjob.planner.decision import Slots
 
 
@@ -47,5 +47,7 @@ class Explanation(Summary, frozen=True, kw_only=True):
     """The Jobs that a trigger names as holding work. None if no trigger gives names."""
     decision: Decision | None = None
     counts: Counts | None = None
+    failures: tuple[Failure, ...] | None = None
+    """The latest first."""
     findings: tuple[Finding, ...]
     """The most pressing first."""
