@@ -1,0 +1,124 @@
+"""How a command finds its objects: by kubectl's flags and names."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from jobtide.cli.options import RECURSION_LIMIT
+from jobtide.cli.output import fail
+
+if TYPE_CHECKING:
+    from jobtide.tools.explain.kinds import Kind
+    from jobtide.tools.explain.survey import Survey
+
+T = TypeVar("T")
+
+_COMPLETION_S = 5
+_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+
+Namespace = Annotated[
+    str, typer.Option("--namespace", "-n", help="The namespace, if not that of the context.")
+]
+AllNamespaces = Annotated[
+    bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")
+]
+Context = Annotated[str, typer.Option("--context", help="The kubeconfig context to use.")]
+Kubeconfig = Annotated[
+    str, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig file to use.")
+]
+
+
+def on_cluster(flags: Mapping[str, Any], work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Check a command's flags and run `work` under its `--kubeconfig`, or fail with the reason."""
+    import asyncio
+
+    from jobtide.tools.explain.survey import FAILURES
+
+    for flag in ("namespace", "operator_namespace"):
+        if flags.get(flag):
+            _checked_name(flags[flag], f"--{flag.replace('_', '-')}")
+    if flags.get("kubeconfig"):
+        os.environ["KUBECONFIG"] = flags["kubeconfig"]
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(RECURSION_LIMIT)
+    try:
+        return asyncio.run(work())
+    except FAILURES as error:
+        fail(error)
+    finally:
+        sys.setrecursionlimit(usual)
+
+
+def query(
+    flags: Mapping[str, Any], kinds: Sequence[Kind], work: Callable[[Survey], Awaitable[T]]
+) -> T:
+    """Run `work` on the survey that a command's flags name, or fail with the reason."""
+    from jobtide.tools.explain.survey import open_survey
+
+    async def run() -> T:
+        async with open_survey(
+            "" if flags.get("all_namespaces") else flags.get("namespace") or None,
+            context=flags.get("context") or None,
+            operator_namespace=flags.get("operator_namespace") or "",
+            operator_url=flags.get("operator_url") or "",
+            kinds=kinds,
+        ) as survey:
+            return await work(survey)
+
+    return on_cluster(flags, run)
+
+
+def complete_name(ctx: typer.Context, incomplete: str) -> list[str]:
+    import asyncio
+
+    # A shell has no place for an error in the middle of a line.
+    with contextlib.suppress(typer.Exit, TimeoutError), contextlib.redirect_stderr(io.StringIO()):
+        resource, slash, start = incomplete.rpartition("/")
+        kinds = kinds_named(resource.partition(".")[0])
+        names = query(ctx.params, kinds, lambda s: asyncio.wait_for(s.names(), _COMPLETION_S))
+        return sorted({resource + slash + name for name in names if name.startswith(start)})
+    return []
+
+
+Name = Annotated[
+    str,
+    typer.Argument(
+        metavar="NAME",
+        help="The name of a ScaledJob or a ScaledObject. For one kind only, write sj/NAME or"
+        " so/NAME, and for one API group, so.keda.sh/NAME.",
+        autocompletion=complete_name,
+    ),
+]
+
+
+def parse_name(given: str) -> tuple[str, list[Kind], tuple[str, ...]]:
+    """`NAME`, or `KIND[.GROUP]/NAME` as `kubectl get -o name` prints it."""
+    from jobtide.api.groups import GROUPS
+
+    resource, _, name = given.rpartition("/")
+    kind, _, group = resource.lower().partition(".")
+    if not (kinds := kinds_named(kind)) or group not in ("", *GROUPS):
+        forms = "NAME, sj/NAME, so/NAME or so.GROUP/NAME"
+        fail(f"got {given[:80]!r}; write {forms}, and give the namespace with -n")
+    return _checked_name(name, "NAME"), kinds, (group,) if group else tuple(GROUPS)
+
+
+def kinds_named(word: str) -> list[Kind]:
+    """Those that it names in any of kubectl's spellings. No word names all."""
+    from jobtide.tools.explain.kinds import KINDS
+
+    return [k for k in KINDS if word.lower() in ("", k.short, k.name.lower(), k.plural)]
+
+
+def _checked_name(name: str, what: str) -> str:
+    if not _NAME.fullmatch(name):
+        fail(f"{what}: {name[:80]!r} is not a Kubernetes name; use a-z, 0-9, - and .")
+    return name
