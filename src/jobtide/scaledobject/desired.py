@@ -5,12 +5,12 @@ from __future__ import annotations
 import msgspec
 
 from jobtide.api.scaledobject.model import Pause, ScaledObject
+from jobtide.api.scaledobject.names import CHECK_FAILED
 from jobtide.api.scaledobject.parse import check_pause, parse_scaled_object
 from jobtide.api.status import NotReady
 from jobtide.manifests.fields import Checker
 from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
-from jobtide.scaledobject.status import CHECK_FAILED
 
 
 class DesiredState(msgspec.Struct, frozen=True, kw_only=True):

@@ -19,6 +19,7 @@ from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import monotonic
 from jobtide.runtime.tasks import Cancellation
 from jobtide.scaledobject.desired import DesiredState, desired_state
+from jobtide.scaledobject.first_count import FirstCount
 from jobtide.scaledobject.kube.caches import Caches
 from jobtide.scaledobject.kube.target import Followed, Seen
 from jobtide.scaledobject.kube.template_check import TemplateCheck
@@ -58,10 +59,7 @@ class ScaledObjectReconciler(Reconciler):
         self._shared, self._desired = shared, desired_state(manifest, hold)
         self._changed, self._recheck_at, self._leave_at = True, math.inf, math.inf
         self._memory = Memory(activity=_stored_activity(manifest, context.clock()))
-        self._original: int | None = None
-        self._stored_original: int | None = None
-        self._original_is_final = False
-        self._adopt_original(stored)
+        self._first_count = FirstCount(stored)
         self._marking: Followed | None = None
         """The target, while its pods' marks are this reconciler's to keep."""
         self._next_pass: asyncio.Event | None = None
@@ -85,7 +83,8 @@ class ScaledObjectReconciler(Reconciler):
 
     def stored(self, status: Manifest) -> None:
         super().stored(status)
-        self._adopt_original(status)
+        if self._first_count.adopt(status):
+            self._alarm.ring()
 
     async def aclose(self) -> None:
         await self._loop.aclose()
@@ -135,7 +134,7 @@ class ScaledObjectReconciler(Reconciler):
             return math.inf
         poll = self._polls.begin(now, scaled_object.polling_interval_s, -math.inf)
         if observer.target and observer.target.target.key != scaled_object.target.key:
-            self._original, self._original_is_final = None, True
+            self._first_count.forget()
         target = await observer.follow(scaled_object, poll=poll)
         if (seen := observer.look()) is None:
             return self._polls.due_at
@@ -205,14 +204,13 @@ class ScaledObjectReconciler(Reconciler):
         """Returns the plan, and the target as it has left it."""
         scaled_object, updater = desired.scaled_object, self._updater
         assert scaled_object
-        if self._original is None:
-            self._original = seen.workload.replicas
+        self._first_count.see(seen.workload.replicas)
         decided, memory = self._plan(scaled_object, seen, leaving=desired.leaving)
         if self._context.dry_run:
             self._memory = memory
             self._log(decided, seen.workload)
             return decided, seen.workload
-        if scaled_object.restore and self._stored_original != self._original:
+        if scaled_object.restore and not self._first_count.is_stored:
             # A restart must not take a count of jobtide's for the first.
             return decided, seen.workload
         if _scales_in(decided, seen):
@@ -235,7 +233,7 @@ class ScaledObjectReconciler(Reconciler):
         if scaled and decided.replicas is not None:
             self._memory = self._memory.scaled(decided.replicas, self._context.clock())
             workload = msgspec.structs.replace(workload, replicas=decided.replicas)
-        if desired.leaving and workload.replicas == self._original and not updater.failing:
+        if desired.leaving and workload.replicas == self._first_count.value and not updater.failing:
             self._leave_at = -math.inf
         return decided, workload
 
@@ -247,7 +245,7 @@ class ScaledObjectReconciler(Reconciler):
             workload=seen.workload,
             observations=readings.observations,
             failures=readings.failures.counts,
-            restore_to=self._original if leaving else None,
+            restore_to=self._first_count.value if leaving else None,
         )
         return plan(scaled_object, snapshot, self._memory, self._context.clock())
 
@@ -277,8 +275,8 @@ class ScaledObjectReconciler(Reconciler):
         workload: Workload | None,
         not_ready: NotReady | None,
     ) -> None:
-        now = self._context.clock()
-        news = self.reporter.record(desired, decided, workload, self._original, not_ready, now)
+        now, first = self._context.clock(), self._first_count.value
+        news = self.reporter.record(desired, decided, workload, first, not_ready, now)
         if news or self.status.put_off:
             self.status.changed()
 
@@ -300,18 +298,8 @@ class ScaledObjectReconciler(Reconciler):
 
     def _on_written(self, before: Manifest, after: Manifest) -> None:
         super()._on_written(before, after)
-        if (original := after.get("originalReplicaCount")) != self._stored_original:
-            self._stored_original = original
+        if self._first_count.written(after):
             self._alarm.ring()
-
-    def _adopt_original(self, status: Manifest) -> None:
-        """The first that was stored stands. An operator that came later may have seen our count."""
-        original = status.get("originalReplicaCount")
-        if isinstance(original, int) and not self._original_is_final:
-            if self._original not in (None, original):
-                self._alarm.ring()
-            self._original = self._stored_original = original
-            self._original_is_final = True
 
     def _on_target(self) -> None:
         self._changed = True

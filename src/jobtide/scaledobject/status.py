@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from jobtide.api.groups import KEDA
-from jobtide.api.scaledobject.names import COMPOSITE_METRIC
+from jobtide.api.scaledobject.names import CHECK_FAILED, COMPOSITE_METRIC
 from jobtide.api.status import Condition, Event, listed, seconds_of, stated, timestamp
 from jobtide.controller.conditions import (
     events_for,
@@ -20,7 +20,6 @@ from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
 from jobtide.scaledobject.report import Report
 
-CHECK_FAILED = "ScaledObjectCheckFailed"
 UNSEEN_WORK_REFRESH_S = 60
 """How far `lastActiveTime` may lag behind work that was too brief for `Active` to show."""
 

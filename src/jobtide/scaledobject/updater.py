@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import msgspec
 import structlog
@@ -22,6 +23,8 @@ from jobtide.scaledobject.planner.decision import Bounds, Plan
 from jobtide.scaledobject.report import Totals
 
 log = structlog.get_logger()
+
+T = TypeVar("T")
 
 _HPA, _CONFIRM = "update the HPA", "read the target's pods"
 _SCALE, _MARK = "scale the target", "mark the target's pods"
@@ -71,13 +74,7 @@ class Updater:
 
     async def confirm(self, target: Followed, seen: Seen) -> Seen | None:
         """The target with its pods as they are this moment. None if that is not to be had."""
-        found: list[Seen] = []
-
-        async def read() -> bool:
-            found.extend(filter(None, [await target.confirm(seen)]))
-            return bool(found)
-
-        return found[0] if await self._try(_CONFIRM, read) else None
+        return await self._try(_CONFIRM, lambda: target.confirm(seen))
 
     async def keep_hpa(self, scaled_object: ScaledObject, bounds: Bounds | None) -> bool:
         """With no `bounds`, there is to be none. True once it is as it should be."""
@@ -94,7 +91,7 @@ class Updater:
         if bounds and not (readings.triggers.complete or autoscaler.own(scaled_object)):
             self._failures.pop(_HPA, None)
             return False
-        return await self._try(_HPA, write)
+        return bool(await self._try(_HPA, write))
 
     async def carry_out(
         self,
@@ -107,7 +104,7 @@ class Updater:
     ) -> bool:
         """True if the plan's count was stored."""
         hpa_is_right = await self.keep_hpa(scaled_object, decided.hpa)
-        count, scaled, self.unanswered = decided.replicas, False, False
+        count, scaled, self.unanswered = decided.replicas, None, False
         # A request that only waits its turn keeps its backoff.
         for what, wanted in (
             (_CONFIRM, decided.lowering),
@@ -123,7 +120,7 @@ class Updater:
             )
         if decided.marks and not cancellation.requested:
             await self._try(_MARK, lambda: target.mark(seen, decided.marks, self._ref.group))
-        return scaled
+        return bool(scaled)
 
     async def _scale(
         self,
@@ -161,15 +158,15 @@ class Updater:
             self._events.record_latest(Event("Normal", "ScaledObjectScaled", message))
         return True
 
-    async def _try(self, what: str, request: Callable[[], Awaitable[bool]]) -> bool:
-        """`request` gives False if it was based on something that has changed."""
+    async def _try(self, what: str, request: Callable[[], Awaitable[T]]) -> T | None:
+        """What `request` gives, which is false if it was based on something that has changed."""
         failure = self._failures.get(what)
         if failure and not failure.retry.due:
-            return False
+            return None
         try:
-            if await request():
+            if result := await request():
                 self._failures.pop(what, None)
-                return True
+                return result
             message = ""
         except ApiError as error:
             message = f"cannot {what}: {error}"
@@ -178,4 +175,4 @@ class Updater:
             log.warning(f"cannot {what}", **self._ref.log_fields, error=message)
         failure.errors, failure.message = failure.errors + 1 if message else 0, message
         failure.retry.failed(_LONGEST_RETRY_S if message else _LONGEST_CONFLICT_RETRY_S)
-        return False
+        return None

@@ -1,4 +1,4 @@
-"""The labels and annotations of a ScaledObject, its HPA and its pods. None may ever change."""
+"""The names that are stored on a ScaledObject, its HPA and its pods. None may ever change."""
 
 NAME_LABEL = "scaledobject.keda.sh/name"
 DIGEST_ANNOTATION = "scaledobject.jobtide.sh/digest"
@@ -22,3 +22,6 @@ MARKED_BY_LABEL = "scaledobject.jobtide.sh/marked-by"
 BUSY_SINCE_ANNOTATION = "scaledobject.jobtide.sh/busy-since"
 
 COMPOSITE_METRIC = "composite-metric"
+
+CHECK_FAILED = "ScaledObjectCheckFailed"
+"""The reason of `Ready` when the spec, or something that it names, is at fault."""

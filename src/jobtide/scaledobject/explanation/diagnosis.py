@@ -15,7 +15,7 @@ from jobtide.scaledobject.explanation.model import Explanation
 
 _NO_NEED = "Nothing, unless the pods should be done by now. A lower maxReplicaCount overrules them."
 _REASONS = {
-    "ScaledObjectCheckFailed": (
+    names.CHECK_FAILED: (
         "NotReady",
         "Put right what the message names; `jobtide validate` finds most such faults before they"
         " are applied.",

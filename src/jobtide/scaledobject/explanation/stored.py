@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from jobtide.api.ref import ref_of
 from jobtide.api.scaledobject.model import ScaledObject
+from jobtide.api.scaledobject.names import CHECK_FAILED
 from jobtide.api.scaledobject.parse import check_pause, parse_scaled_object
 from jobtide.api.status import stated
 from jobtide.controller.explanation import Finding, StoredStatus, caveats, stored_status
@@ -19,7 +20,6 @@ from jobtide.scaledobject.explanation.diagnosis import diagnosed
 from jobtide.scaledobject.explanation.facts import from_spec
 from jobtide.scaledobject.explanation.model import Explanation, Hpa
 from jobtide.scaledobject.planner.snapshot import Pod
-from jobtide.scaledobject.status import CHECK_FAILED
 
 _NOT_SPARED = Finding(
     "NotSpared",

@@ -9,7 +9,7 @@ import msgspec
 
 from jobtide.api.groups import KEDA
 from jobtide.api.scaledobject.model import ScaledObject
-from jobtide.api.scaledobject.names import TRANSFER_HPA_ANNOTATION
+from jobtide.api.scaledobject.names import CHECK_FAILED, TRANSFER_HPA_ANNOTATION
 from jobtide.api.status import NotReady
 from jobtide.kube.client import ApiError, path_of
 from jobtide.kube.reading import decoded
@@ -51,7 +51,7 @@ class Autoscaler:
     def conflict(self, scaled_object: ScaledObject) -> NotReady | None:
         hpas, namespace = self._caches.hpas, scaled_object.ref.namespace
         if refusal := hpas.watch(namespace).refusal:
-            return NotReady("ScaledObjectCheckFailed", f"cannot read HPAs: {refusal}")
+            return NotReady(CHECK_FAILED, f"cannot read HPAs: {refusal}")
         for cached in hpas.under((namespace, *scaled_object.target.key)).values():
             hpa: HpaState = cached.value
             if not (hpa.is_exempt or _is_own(hpa, scaled_object)):
@@ -59,7 +59,7 @@ class Autoscaler:
         name = scaled_object.hpa_name
         if scaled_object.has_hpa and hpas.named(namespace, name) and not self.own(scaled_object):
             why = f"the HPA {name} is not this ScaledObject's; set another name in {_NAME_FIELD}"
-            return NotReady("ScaledObjectCheckFailed", why)
+            return NotReady(CHECK_FAILED, why)
         return None
 
     async def keep(

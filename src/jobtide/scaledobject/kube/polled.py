@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from jobtide.api.scaledobject.model import Target
+from jobtide.api.scaledobject.names import CHECK_FAILED
 from jobtide.api.status import NotReady
 from jobtide.kube.client import ApiError
 from jobtide.kube.reading import get, is_older
@@ -87,7 +88,7 @@ class Polled(Followed):
     async def _discover(self) -> NotReady | None:
         found = await scalable_resource(self.caches.api, self.target)
         if not isinstance(found, str):
-            return NotReady("ScaledObjectCheckFailed", str(found))
+            return NotReady(CHECK_FAILED, str(found))
         self.resource = found
         return None
 

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.scaledobject.model import Target
+from jobtide.api.scaledobject.names import CHECK_FAILED
 from jobtide.api.status import NotReady
 from jobtide.kube.client import MERGE, ApiError, path_of
 from jobtide.kube.reading import decoded, get, list_all
@@ -159,7 +160,7 @@ class Followed(ABC):
 
     def _missing(self) -> NotReady:
         fix = "create it, or correct spec.scaleTargetRef"
-        return NotReady("ScaledObjectCheckFailed", f"there is no {self.target}; {fix}")
+        return NotReady(CHECK_FAILED, f"there is no {self.target}; {fix}")
 
     def _unreadable(self, why: object) -> NotReady:
         return NotReady("ErrorGettingCurrentReplicas", f"cannot read {self.target}: {why}")

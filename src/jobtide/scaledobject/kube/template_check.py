@@ -7,6 +7,7 @@ import math
 import msgspec
 
 from jobtide.api.scaledobject.model import ScaledObject
+from jobtide.api.scaledobject.names import CHECK_FAILED
 from jobtide.api.scaledobject.triggers import RESOURCES, defaulted_by, template_problems
 from jobtide.api.status import NotReady
 from jobtide.kube.client import ApiClient, ApiError, path_of
@@ -37,7 +38,7 @@ class TemplateCheck:
             problems = list(template_problems(scaled_object, decoded, defaulted))
             self._due_at = monotonic() + _RECHECK_S
         message = "; ".join(map(str, problems))
-        self.not_ready = NotReady("ScaledObjectCheckFailed", message) if message else None
+        self.not_ready = NotReady(CHECK_FAILED, message) if message else None
         self._checked = scaled_object, template
 
     async def _defaulted(self, namespace: str) -> list[str]:
