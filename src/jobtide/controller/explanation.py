@@ -73,6 +73,8 @@ class Failure(Shape, frozen=True, kw_only=True):
     """What Kubernetes says of it."""
     message: str = ""
     """The termination message. It may hold anything, so the operator never reads it."""
+    pod_gone: bool = False
+    """Its pod was looked for, and has been deleted."""
     time: str
     """In RFC 3339, in UTC."""
     age_seconds: float
