@@ -44,6 +44,9 @@ def facts(item: Explanation) -> Iterator[tuple[str, str]]:
         names = some_names(item.busy_jobs)
         yield "Busy", names or "no Job is named by a trigger as holding work"
     if counts := item.counts:
-        refused = f", {counts.refused} refused by Kubernetes" if counts.refused else ""
+        is_local = item.source == "runner"
+        by = "" if is_local else " by Kubernetes"
+        refused = f", {counts.refused} refused{by}" if counts.refused else ""
+        since = "the runner started" if is_local else "this operator took over"
         ended = f"{counts.succeeded} succeeded, {counts.failed} failed"
-        yield "Jobs", f"{counts.created} created, {ended}{refused} since this operator took over"
+        yield "Jobs", f"{counts.created} created, {ended}{refused} since {since}"

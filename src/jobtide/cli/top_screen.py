@@ -31,11 +31,11 @@ async def watch(
 
     def draw() -> None:
         width, height = terminal.size
-        where = f"namespace {survey.namespace}" if survey.namespace else "all namespaces"
+        where = f"in namespace {survey.namespace}" if survey.namespace else "in all namespaces"
         kinds = Counter(item.kind for item in listing.items)
         shown = [counted(kinds[kind], kind) for kind in sorted(kinds) or survey.kinds]
         head = [
-            text(f"{' and '.join(shown)} in {where}", "bold")
+            text(f"{' and '.join(shown)} {survey.place or where}", "bold")
             + text(f"  {read_at}, q quits", "dim not bold"),
             *(
                 line

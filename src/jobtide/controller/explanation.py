@@ -18,7 +18,7 @@ from jobtide.manifests.values import Manifest
 from jobtide.triggers.reader import TriggerStatus
 
 HEALTHY = ("Active", "Running", "Finishing", "Draining", "Cooldown", "Idle")
-EXPECTED = ("AtMaximum", "Held", "Paused", "Waiting", "Unknown")
+EXPECTED = ("AtMaximum", "Held", "Paused", "Waiting", "NoRunner", "Unknown")
 """States that hold scaling back with nothing known to be broken. Any other state is a fault."""
 
 ABSENT: Condition = ("", "", "")
@@ -86,7 +86,10 @@ class Item(Shape, frozen=True, kw_only=True):
     namespace: str
     name: str
     source: str
-    """`operator`, or `status` when only the stored objects could be read."""
+    """`operator`, or `status` when only the stored objects could be read.
+
+    Under `jobtide run` it is `runner`, or `folder` when only the state folder could be read.
+    """
     state: str
     why: str
     backlog: float | None

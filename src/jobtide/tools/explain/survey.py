@@ -6,6 +6,7 @@ import contextlib
 import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Protocol
 
 import msgspec
 
@@ -42,7 +43,7 @@ async def open_survey(
     async with connect(context=context) as api:
         namespace = api.namespace if namespace is None else namespace
         operators = Operators(api, operator_namespace)
-        sources = [
+        sources: list[Source] = [
             _Direct(kind, namespace, operator_url)
             if operator_url
             else _ThroughCluster(kind, namespace, api, operators)
@@ -51,11 +52,24 @@ async def open_survey(
         yield Survey(namespace, sources)
 
 
+class Source(Protocol):
+    """Tells of one kind."""
+
+    kind: Kind
+
+    async def explain(self, name: str, groups: Sequence[str]) -> Listing[Explanation]: ...
+
+    async def summaries(self) -> Listing[Item]: ...
+
+    async def names(self) -> list[str]: ...
+
+
 class Survey:
     """Its methods raise one of FAILURES. Its `namespace` is empty for all of them."""
 
-    def __init__(self, namespace: str, sources: Sequence[_Source]) -> None:
-        self.namespace, self._sources = namespace, sources
+    def __init__(self, namespace: str, sources: Sequence[Source], *, place: str = "") -> None:
+        """`place` says where the objects are, if that is no cluster."""
+        self.namespace, self._sources, self.place = namespace, sources, place
         self.kinds = [source.kind.name for source in sources]
 
     async def explain(self, name: str, groups: Sequence[str]) -> Listing[Explanation]:
@@ -77,7 +91,7 @@ class Survey:
         return names
 
     async def _merged(
-        self, ask: Callable[[_Source], Awaitable[Listing[S]]]
+        self, ask: Callable[[Source], Awaitable[Listing[S]]]
     ) -> tuple[Listing[S], list[str]]:
         """Of the kinds that are installed and allowed, with a note on each that is not allowed."""
         items: list[S] = []
@@ -177,9 +191,6 @@ class _ThroughCluster:
         note = f"showing what status and {self.kind.witnesses} tell, with no live reading: {cause}"
         told = await self.kind.stored(self._api, self._namespace, rest, time.time())
         return Listing(told.items, [note, *told.notes])
-
-
-_Source = _Direct | _ThroughCluster
 
 
 def _some(refs: Sequence[Ref]) -> str:
