@@ -10,6 +10,7 @@ from jobtide.api.ref import Ref
 from jobtide.eventing.sender import SourceReport
 from jobtide.operator.otlp.instruments import BUILD_INFO, INSTRUMENTS
 from jobtide.operator.scrape import Scraper
+from jobtide.scaledjob.report import Totals
 from tests.support.manifests import scaled_job
 from tests.tools.explain.object_reports import SCALING, object_report, scaled_object
 from tests.tools.explain.reports import listed, operator_with, report
@@ -59,6 +60,21 @@ labels above, with KEDA's changes: `resource` is `name`, and `cloudeventsource` 
 `cloudEventSource`. A trigger's metrics have no `type`. For a ScaledJob they have `scaledJob` in
 place of `scaledObject`, and for a ScaledObject `scalerIndex` in place of `triggerIndex`.
 """
+TIMES = """### The times of Jobs
+
+A Job is observed once in each of the two histograms, to within a second or two. The time to start
+includes any wait for a node or for Kueue, but not for a pool, which comes before the Job is created.
+The duration includes retries. If no worker was seen to run, it counts from the Job's `startTime`.
+A start or an end from before an operator began to lead is left out, and so is a namesake's Job.
+
+A histogram has series only from its first observation, which `rate` and `increase` therefore miss.
+Where Jobs are few, add the series that are new, as the dashboard does:
+
+```promql
+(jobtide_job_duration_seconds_count unless jobtide_job_duration_seconds_count offset 1h)
+  or increase(jobtide_job_duration_seconds_count[1h])
+```
+"""
 
 
 def blocks():
@@ -81,8 +97,17 @@ def blocks():
     for heading, rows in sections.items():
         yield heading
         yield table(["Metric", "Type", "Labels", "Meaning"], rows)
+        if heading is EACH_SCALED_JOB:
+            yield TIMES
+            yield table(["Histogram", "Upper bounds, in seconds"], bounds())
     yield OPENTELEMETRY
     yield table(["Metric", "Type", "Has the value of"], instruments())
+
+
+def bounds():
+    totals = Totals()
+    for name, times in {"start": totals.waits, "duration": totals.successes}.items():
+        yield [code(f"jobtide_job_{name}_seconds"), ", ".join(map(str, times.bounds_s))]
 
 
 def instruments():
@@ -95,6 +120,8 @@ def instruments():
 
 def scraped():
     at_maximum = report(listed(5, held=1), manifest=scaled_job(maxReplicaCount=1))
+    totals = at_maximum.totals
+    totals.waits, totals.successes = totals.waits.including(1), totals.successes.including(1)
     capped = object_report(
         listed(5, held=1), manifest=scaled_object(maxReplicaCount=1), hpa=SCALING
     )

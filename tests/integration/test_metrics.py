@@ -37,6 +37,8 @@ def test_series_follow_a_scaled_job_and_go_with_it(kube, kubelet, queue, operato
         kubelet.finish(pod)
     eventually(lambda: operator.metric("jobtide_jobs_finished_total", outcome="succeeded"), 2)
     assert operator.metric("jobtide_jobs_created_total") == 2
+    assert operator.metric("jobtide_job_start_seconds_count", scaledjob="work") == 2
+    assert operator.metric("jobtide_job_duration_seconds_count", outcome="succeeded") == 2
 
     kube.delete(work)
     eventually(lambda: [s for s in operator.metrics() if "work" in s.labels.values()], [])

@@ -18,6 +18,8 @@ from jobtide.operator.otlp.exporter import Exporter
 from jobtide.operator.otlp.instruments import INSTRUMENTS
 from jobtide.operator.series import families
 from jobtide.scaledjob.report import Totals
+from tests.operator.test_job_times import DAY, timed
+from tests.operator.test_scrape import OWN
 from tests.support.manifests import scaled_job
 from tests.support.otlp import Collector, plain
 from tests.support.receiver import Receiver
@@ -102,7 +104,7 @@ async def test_both_kinds_have_kedas_names_and_attributes(collector):
 
 def test_every_prometheus_series_of_kedas_is_pushed_too():
     names = {family.name for family, _ in families(operator_with())}
-    assert {name for name in names if name.startswith("keda_")} == set(INSTRUMENTS)
+    assert {name for name in names if name.startswith("keda_")} <= set(INSTRUMENTS) <= names
 
 
 @both_protocols
@@ -152,6 +154,38 @@ async def test_a_counter_begins_anew_with_a_new_object_of_its_name(
         assert sums[0].aggregation_temporality == AGGREGATION_TEMPORALITY_CUMULATIVE
         began = {point.as_int: point.start_time_unix_nano for point in points}
         assert began[3] == began[5] < began[1]
+
+
+@both_protocols
+async def test_a_histogram_is_pushed_with_its_bounds(collector):
+    async with exporting(timed(failures=[10, 12, 30 * DAY])):
+        await two_more(collector)
+    metric = collector.metrics()["jobtide.job.duration"]
+    (point,) = metric.histogram.data_points
+    assert (metric.unit, plain(point.attributes)) == ("s", OWN | {"outcome": "failed"})
+    assert (point.count, point.sum) == (3, 22 + 30 * DAY)
+    buckets = zip([*point.explicit_bounds, None], point.bucket_counts, strict=True)
+    assert {bound: count for bound, count in buckets if count} == {15: 2, None: 1}
+    assert not point.HasField("min")
+    assert "jobtide.job.start" not in collector.metrics()
+
+
+@pytest.mark.parametrize("preference", ["cumulative", "delta"])
+async def test_a_histogram_begins_anew_with_a_new_object_of_its_name(
+    collector, monkeypatch, preference
+):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", preference)
+    async with exporting(timed(waits=[1])) as reports:
+        for waits in ([1, 10], [100, 100, 100], [100, 100, 100]):
+            await two_more(collector)
+            reports[0] = timed(waits=waits)
+    pushed = (collector.metrics(index) for index in range(len(collector.requests)))
+    points = [each["jobtide.job.start"].histogram.data_points[0] for each in pushed]
+    if preference == "delta":
+        assert [(p.count, p.sum) for p in points if p.count] == [(1, 1), (1, 10), (3, 300)]
+    else:
+        began = {point.sum: point.start_time_unix_nano for point in points}
+        assert began[1] == began[11] < began[300]
 
 
 @both_protocols

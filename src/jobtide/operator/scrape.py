@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import itertools
 import re
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from prometheus_client import Metric, ProcessCollector, generate_latest
-from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, InfoMetricFamily
+from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from jobtide import __version__
-from jobtide.controller.totals import LATENCY_BOUNDS_S, CommonTotals
+from jobtide.controller.totals import NO_LATENCIES, CommonTotals, Histogram
 from jobtide.operator.process import Operator
 from jobtide.operator.series import families
 from jobtide.operator.series.family import Labels, MetricFamily
@@ -78,22 +79,16 @@ class _Latency:
     def __init__(self, name: str, meaning: str) -> None:
         self._name, self._meaning = name, meaning
         self._totals: dict[int, CommonTotals] = {}
-        self._departed = CommonTotals()
+        self._departed = NO_LATENCIES
 
     def histogram(self, current: Iterable[CommonTotals]) -> Metric:
         present = {id(totals): totals for totals in current}
-        gone = [totals for key, totals in self._totals.items() if key not in present]
-        self._totals, self._departed = present, _added([self._departed, *gone])
-        total = _added([self._departed, *present.values()])
-        bounds = [*map(floatToGoString, LATENCY_BOUNDS_S), "+Inf"]
-        buckets = list(zip(bounds, itertools.accumulate(total.latency_counts), strict=True))
-        return HistogramMetricFamily(self._name, self._meaning, buckets, total.latency_sum_s)
-
-
-def _added(many: Sequence[CommonTotals]) -> CommonTotals:
-    counts = zip(*(totals.latency_counts for totals in many), strict=True)
-    sum_s = sum(totals.latency_sum_s for totals in many)
-    return CommonTotals(latency_counts=list(map(sum, counts)), latency_sum_s=sum_s)
+        gone = (totals.latencies for key, totals in self._totals.items() if key not in present)
+        self._totals, self._departed = present, sum(gone, self._departed)
+        total = sum((totals.latencies for totals in present.values()), self._departed)
+        metric = Metric(self._name, self._meaning, "histogram")
+        _add_histogram(metric, {}, total)
+        return metric
 
 
 def _metric(family: MetricFamily[T], reports: Iterable[T]) -> Metric:
@@ -101,9 +96,24 @@ def _metric(family: MetricFamily[T], reports: Iterable[T]) -> Metric:
     name = f"{family.name}_total" if family.kind == "counter" else family.name
     for report in reports:
         for labels, value in family.samples(report):
-            if value is not None:
+            if isinstance(value, Histogram):
+                _add_histogram(metric, _spelled(labels), value)
+            elif value is not None:
                 metric.add_sample(name, _spelled(labels), value)
     return metric
+
+
+def _add_histogram(metric: Metric, labels: Labels, times: Histogram) -> None:
+    bucket = f"{metric.name}_bucket"
+    for bound, count in zip(_les(times.bounds_s), itertools.accumulate(times.counts), strict=True):
+        metric.add_sample(bucket, labels | {"le": bound}, count)
+    metric.add_sample(f"{metric.name}_count", labels, times.count)
+    metric.add_sample(f"{metric.name}_sum", labels, times.sum_s)
+
+
+@functools.cache
+def _les(bounds_s: tuple[float, ...]) -> tuple[str, ...]:
+    return *map(floatToGoString, bounds_s), "+Inf"
 
 
 def _spelled(labels: Labels) -> Labels:

@@ -14,6 +14,7 @@ from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.rollout import count_outdated
 from jobtide.scaledjob.report import Report, Totals
 from jobtide.scaledjob.status import last_refresh
+from jobtide.scaledjob.tally import Tally
 from jobtide.scaledjob.updater import JobUpdater
 from jobtide.triggers.trigger_set import TriggerSet
 
@@ -23,10 +24,10 @@ class Reporter:
         self._ref, self._phase = ref, spread(str(ref))
         self._triggers = triggers
         self._updater = updater
-        self._counted: tuple[Job, ...] | None = None
         self._gist: object = None
         self._desired: DesiredState | None = None
         self.totals = Totals()
+        self._tally = Tally(self.totals)
         self.last: Report | None = None
         """As of the last pass, without what `report` takes from the triggers as they are now."""
 
@@ -89,16 +90,7 @@ class Reporter:
         return news
 
     def count_outcomes(self, jobs: tuple[Job, ...]) -> None:
-        """Jobs that had ended by the first call are not counted: another operator may have."""
-        before, self._counted = self._counted, jobs
-        if before is None or before is jobs:
-            return
-        outcomes = {job.uid: job.outcome for job in before}
-        for job in jobs:
-            # A quick Job can come and go between two calls, but a namesake's history is not news.
-            if job.outcome and not outcomes.get(job.uid, job.inherited):
-                self.totals.succeeded += job.outcome == "succeeded"
-                self.totals.failed += job.outcome == "failed"
+        self._tally.count(jobs)
 
     def report(self) -> Report | None:
         """None until the first pass."""

@@ -1,1 +1,1 @@
-"""Push KEDA's metrics to an OpenTelemetry collector."""
+"""Push metrics to an OpenTelemetry collector."""

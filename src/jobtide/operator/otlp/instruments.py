@@ -1,4 +1,4 @@
-"""The names and attributes that KEDA's Prometheus series have in OpenTelemetry."""
+"""The names and attributes that Prometheus series have in OpenTelemetry."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ SCOPE = "keda-open-telemetry-metrics"
 
 class Instrument(NamedTuple):
     name: str
-    kind: Literal["gauge", "counter", "up-down counter"] = "gauge"
+    kind: Literal["gauge", "counter", "up-down counter", "histogram"] = "gauge"
     unit: str = ""
     factor: int = 1
     """KEDA still sends its older latencies, in milliseconds."""
@@ -45,6 +45,8 @@ INSTRUMENTS: dict[str, tuple[Instrument, ...]] = {
         Instrument("keda.cloudeventsource.events.emitted.count", "counter"),
     ),
     "keda_cloudeventsource_events_queued": (Instrument("keda.cloudeventsource.events.queued"),),
+    "jobtide_job_start_seconds": (Instrument("jobtide.job.start", "histogram", "s"),),
+    "jobtide_job_duration_seconds": (Instrument("jobtide.job.duration", "histogram", "s"),),
 }
 """By the name of the Prometheus family."""
 

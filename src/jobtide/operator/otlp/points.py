@@ -8,29 +8,36 @@ from __future__ import annotations
 
 import time
 from collections.abc import AsyncIterator
+from typing import Any, TypeVar
 
 from opentelemetry.sdk.metrics.export import (
     AggregationTemporality,
     Gauge,
+    HistogramDataPoint,
     Metric,
     NumberDataPoint,
     Sum,
 )
+from opentelemetry.sdk.metrics.export import Histogram as HistogramData
 
 from jobtide import __version__
+from jobtide.controller.totals import Histogram
 from jobtide.operator.otlp.instruments import BUILD_INFO, INSTRUMENTS, Instrument, attributes
 from jobtide.operator.process import Operator
 from jobtide.operator.scrape import slices
 from jobtide.operator.series import families
 from jobtide.operator.series.family import Labels
 
+T = TypeVar("T", int, Histogram)
+
 _POINTS_PER_BATCH = 2000
-_Sums = dict[tuple[str, ...], tuple[int, int]]
+_Point = NumberDataPoint | HistogramDataPoint
+_Sums = dict[tuple[str, ...], tuple[int, Any]]
 """When each series began, and its last value."""
 
 
 class Collector:
-    """With `delta`, a counter gives its rise since the last collection."""
+    """With `delta`, a counter or a histogram gives its rise since the last collection."""
 
     def __init__(self, operator: Operator, *, delta: bool) -> None:
         self._operator, self._delta = operator, delta
@@ -46,7 +53,7 @@ class Collector:
         batch, size = [self._metric(BUILD_INFO, "The version.", [build])], 1
         for family, sources in families(self._operator):
             for instrument in INSTRUMENTS.get(family.name, ()):
-                points: list[NumberDataPoint] = []
+                points: list[_Point] = []
                 async for some in slices(sources):
                     points += (
                         self._point(instrument, attributes(labels), value)
@@ -63,31 +70,52 @@ class Collector:
         if batch:
             yield batch
 
-    def _point(self, instrument: Instrument, labels: Labels, value: float) -> NumberDataPoint:
+    def _point(self, instrument: Instrument, labels: Labels, value: float | Histogram) -> _Point:
+        now = self._now
+        if isinstance(value, Histogram):
+            began, times = self._since(instrument, labels, value)
+            # The encoder leaves out a least and a greatest time that are None.
+            unknown: Any = None
+            counts, bounds = times.counts, times.bounds_s
+            return HistogramDataPoint(
+                labels, began, now, times.count, times.sum_s, counts, bounds, unknown, unknown
+            )
         if instrument.kind == "gauge":
-            return NumberDataPoint(labels, 0, self._now, float(value) * instrument.factor)
-        key, total = (instrument.name, *labels, *labels.values()), int(value)
-        began, last = self._before.get(key, (self._before_at, 0))
-        if instrument.kind == "counter" and total < last:
+            return NumberDataPoint(labels, 0, now, float(value) * instrument.factor)
+        began, total = self._since(instrument, labels, int(value))
+        return NumberDataPoint(labels, began, now, total)
+
+    def _since(self, instrument: Instrument, labels: Labels, total: T) -> tuple[int, T]:
+        """When a point begins, and what has been counted since then."""
+        key = (instrument.name, *labels, *labels.values())
+        began, last = self._before.get(key, (self._before_at, None))
+        if last is not None and instrument.kind != "up-down counter" and _fell(last, total):
             # The object was made again under its name.
-            began, last = self._before_at, 0
+            began, last = self._before_at, None
         self._sums[key] = began, total
         if self._is_delta(instrument):
-            return NumberDataPoint(labels, self._before_at, self._now, total - last)
-        return NumberDataPoint(labels, began, self._now, total)
+            return self._before_at, total if last is None else total - last
+        return began, total
 
-    def _metric(
-        self, instrument: Instrument, meaning: str, points: list[NumberDataPoint]
-    ) -> Metric:
+    def _metric(self, instrument: Instrument, meaning: str, points: list[Any]) -> Metric:
         temporality = AggregationTemporality[
             "DELTA" if self._is_delta(instrument) else "CUMULATIVE"
         ]
-        data = (
-            Gauge(points)
-            if instrument.kind == "gauge"
-            else Sum(points, temporality, is_monotonic=instrument.kind == "counter")
-        )
+        data: Gauge | Sum | HistogramData
+        if instrument.kind == "gauge":
+            data = Gauge(points)
+        elif instrument.kind == "histogram":
+            data = HistogramData(points, temporality)
+        else:
+            data = Sum(points, temporality, is_monotonic=instrument.kind == "counter")
         return Metric(instrument.name, meaning, instrument.unit, data)
 
     def _is_delta(self, instrument: Instrument) -> bool:
-        return self._delta and instrument.kind == "counter"
+        return self._delta and instrument.kind in ("counter", "histogram")
+
+
+def _fell(last: T, total: T) -> bool:
+    if isinstance(total, Histogram):
+        rise = total - last
+        return min(rise.counts) < 0 or rise.sum_s < 0
+    return total < last

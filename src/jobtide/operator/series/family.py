@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from jobtide.api.ref import Ref
+from jobtide.controller.totals import Histogram
 from jobtide.scaledjob import report as scaledjob
 from jobtide.scaledobject import report as scaledobject
 from jobtide.triggers.observation import Observation
@@ -18,8 +19,9 @@ R = TypeVar("R", bound=Report)
 S_contra = TypeVar("S_contra", contravariant=True)
 
 Labels = dict[str, str]
-Samples = Iterable[tuple[Labels, float | None]]
-Kind = Literal["gauge", "counter"]
+Value = float | Histogram | None
+Samples = Iterable[tuple[Labels, Value]]
+Kind = Literal["gauge", "counter", "histogram"]
 Total = tuple[tuple[str, ...], int]
 """The values of its labels, and a sum over several objects."""
 
@@ -32,11 +34,11 @@ class MetricFamily(NamedTuple, Generic[S_contra]):
     samples: Callable[[S_contra], Samples]
 
 
-def one(value: Callable[[R], float | None]) -> Callable[[R], Samples]:
+def one(value: Callable[[R], Value]) -> Callable[[R], Samples]:
     return lambda report: [(_labels(report.ref), value(report))]
 
 
-def by(label: str, values: Callable[[R], Mapping[str, int]]) -> Callable[[R], Samples]:
+def by(label: str, values: Callable[[R], Mapping[str, Value]]) -> Callable[[R], Samples]:
     return lambda r: [(_labels(r.ref, **{label: k}), v) for k, v in values(r).items()]
 
 

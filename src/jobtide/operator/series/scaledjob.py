@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from jobtide.controller.totals import Histogram
 from jobtide.operator.series.family import MetricFamily, by, of_triggers, one
 from jobtide.scaledjob.report import Report
 from jobtide.scaledjob.status import conditions
@@ -10,6 +11,11 @@ from jobtide.scaledjob.status import conditions
 def _slots(report: Report) -> dict[str, int]:
     slots = report.plan.slots
     return {"starting": slots.starting, "running": slots.running, "terminating": slots.terminating}
+
+
+def _durations(report: Report) -> dict[str, Histogram]:
+    both = {"succeeded": report.totals.successes, "failed": report.totals.failures}
+    return {outcome: times for outcome, times in both.items() if times.count}
 
 
 FAMILIES: tuple[MetricFamily[Report], ...] = (
@@ -55,6 +61,18 @@ FAMILIES: tuple[MetricFamily[Report], ...] = (
         "counter",
         "Jobs seen to finish, by outcome.",
         by("outcome", lambda r: {"succeeded": r.totals.succeeded, "failed": r.totals.failed}),
+    ),
+    MetricFamily(
+        "jobtide_job_start_seconds",
+        "histogram",
+        "From a Job's creation until its worker first ran.",
+        one(lambda r: r.totals.waits if r.totals.waits.count else None),
+    ),
+    MetricFamily(
+        "jobtide_job_duration_seconds",
+        "histogram",
+        "From a worker's first run until its Job ended, by outcome.",
+        by("outcome", _durations),
     ),
     MetricFamily(
         "jobtide_scaledjob_ready",
