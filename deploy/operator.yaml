@@ -93,6 +93,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # A ScaledJob's last proven template and its used-up cron windows are kept in one of these.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [list, create, delete]
   # Only an event says why a Job has no pod.
   - apiGroups: [""]
     resources: [events]
@@ -131,6 +135,12 @@ rules:
     verbs: [patch]
   - apiGroups: ["eventing.jobtide.sh","eventing.keda.sh"]
     resources: [clustercloudeventsources, clustercloudeventsources/status]
+    verbs: [patch]
+  - apiGroups: [jobtide.sh]
+    resources: [jobpools]
+    verbs: [list, watch]
+  - apiGroups: [jobtide.sh]
+    resources: [jobpools/status]
     verbs: [patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -199,6 +209,20 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "jobtide-log-viewer"
+  labels:
+    app.kubernetes.io/name: jobtide
+    app.kubernetes.io/instance: "jobtide"
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/part-of: jobtide
+rules:
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -75,13 +75,13 @@ policy: {}
 rbac:
   create: true
   # With `watchNamespaces`, turning this off leaves the operator no right at the cluster's scope.
-  # ClusterTriggerAuthentications and ClusterCloudEventSources stop working, and /metrics refuses every
-  # token until an administrator lets the operator review them: see docs/guides/install.md.
+  # ClusterTriggerAuthentications, ClusterCloudEventSources and JobPools stop working, and /metrics
+  # refuses every token until an administrator lets the operator review them: see docs/guides/install.md.
   clusterAuthentications: true
   # The ServiceAccounts for which the operator may request tokens, for boundServiceAccountToken,
   # Vault and pod identities. For example: [{namespace: media, names: [queue-reader]}]
   serviceAccountTokens: []
-  # Roles, bound to nobody, for people who run `jobtide explain` and `jobtide top`.
+  # Roles, bound to nobody, for people who run `jobtide explain`, `jobtide top` and `jobtide logs`.
   viewer: true
 
 serviceAccount:

@@ -43,8 +43,13 @@ def with_names(values, served):
                 (OTHER, "patch rollouts/scale.argoproj.io"),
                 (OTHER, "patch pods"),
                 (OTHER, "delete horizontalpodautoscalers.autoscaling"),
+                (OTHER, "create controllerrevisions.apps"),
+                (CLUSTER, "watch jobpools.jobtide.sh"),
+                (CLUSTER, "patch jobpools/status.jobtide.sh"),
             ],
             [
+                (CLUSTER, "patch jobpools.jobtide.sh"),
+                (OTHER, "get pods/log"),
                 (OTHER, "patch deployments.apps"),
                 (OTHER, "get rollouts.argoproj.io"),
                 (OTHER, "delete scaledobjects.jobtide.sh"),
@@ -96,6 +101,7 @@ def with_names(values, served):
             [
                 (HOME, "get secrets"),
                 (CLUSTER, "list clustertriggerauthentications.jobtide.sh"),
+                (CLUSTER, "list jobpools.jobtide.sh"),
                 (CLUSTER, "create tokenreviews.authentication.k8s.io"),
             ],
             id="with nothing at the cluster's scope",

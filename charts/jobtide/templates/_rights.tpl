@@ -37,6 +37,10 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
+# A ScaledJob's last proven template and its used-up cron windows are kept in one of these.
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [list{{ if not .Values.dryRun }}, create, delete{{ end }}]
 # Only an event says why a Job has no pod.
 - apiGroups: [""]
   resources: [events]
@@ -135,6 +139,16 @@
   verbs: [patch]
 - apiGroups: {{ $eventing }}
   resources: [clustercloudeventsources, clustercloudeventsources/status]
+  verbs: [patch]
+{{- end }}
+{{- end }}
+{{- if and (include "jobtide.rights.clusterScope" .) (contains "jobtide.sh" $groups) }}
+- apiGroups: [jobtide.sh]
+  resources: [jobpools]
+  verbs: [list, watch]
+{{- if not .Values.dryRun }}
+- apiGroups: [jobtide.sh]
+  resources: [jobpools/status]
   verbs: [patch]
 {{- end }}
 {{- end }}

@@ -20,6 +20,13 @@
   verbs: [list]
 {{- end }}
 
+{{/* Apart from the viewer's, since RBAC cannot limit this to the pods of ScaledJobs. */}}
+{{- define "jobtide.rights.logs" -}}
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+{{- end }}
+
 {{- define "jobtide.rights.live" -}}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -39,6 +46,7 @@
 {{- $rules := include "jobtide.rights.viewer" . }}
 {{- range .Values.watchNamespaces | default (list "") }}
 {{- include "jobtide.role" (dict "root" $ "name" (print $name "-viewer") "namespace" . "rules" $rules "unbound" true) }}
+{{- include "jobtide.role" (dict "root" $ "name" (print $name "-log-viewer") "namespace" . "rules" (include "jobtide.rights.logs" $) "unbound" true) }}
 {{- end }}
 {{- $rules = include "jobtide.rights.live" . }}
 {{- include "jobtide.role" (dict "root" $ "name" (print $name "-live-viewer") "namespace" .Release.Namespace "rules" $rules "unbound" true) }}
