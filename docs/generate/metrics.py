@@ -63,7 +63,7 @@ place of `scaledObject`, and for a ScaledObject `scalerIndex` in place of `trigg
 TIMES = """### The times of Jobs
 
 A Job is observed once in each of the two histograms, to within a second or two. The time to start
-includes any wait for a node or for Kueue, but not for a pool, which comes before the Job is created.
+includes any wait for a node or for Kueue, but not for a pool, since that comes before the Job.
 The duration includes retries. If no worker was seen to run, it counts from the Job's `startTime`.
 A start or an end from before an operator began to lead is left out, and so is a namesake's Job.
 
