@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jobtide.controller.explanation import Finding, Item, Shape, Trigger
+from jobtide.controller.explanation import Failure, Finding, Item, Shape, Trigger
 
 
 class Resource(Shape, frozen=True, kw_only=True):
@@ -101,5 +101,7 @@ class Explanation(Summary, frozen=True, kw_only=True):
     overdue_pods: tuple[str, ...] = ()
     draining_pods: tuple[str, ...] = ()
     counts: Counts | None = None
+    failures: tuple[Failure, ...] | None = None
+    """Of the pods that exist, the latest first. They are read from the cluster."""
     findings: tuple[Finding, ...] = ()
     """The most pressing first."""
