@@ -9,12 +9,12 @@ from jobtide.api.status import NotReady
 from jobtide.controller.polls import spread
 from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.desired import DesiredState
+from jobtide.scaledjob.job_counter import JobCounter
 from jobtide.scaledjob.planner.decision import Limit, Plan
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.rollout import count_outdated
 from jobtide.scaledjob.report import Report, Totals
 from jobtide.scaledjob.status import last_refresh
-from jobtide.scaledjob.tally import Tally
 from jobtide.scaledjob.updater import JobUpdater
 from jobtide.triggers.trigger_set import TriggerSet
 
@@ -27,7 +27,7 @@ class Reporter:
         self._gist: object = None
         self._desired: DesiredState | None = None
         self.totals = Totals()
-        self._tally = Tally(self.totals)
+        self._counter = JobCounter(self.totals)
         self.last: Report | None = None
         """As of the last pass, without what `report` takes from the triggers as they are now."""
 
@@ -90,7 +90,7 @@ class Reporter:
         return news
 
     def count_outcomes(self, jobs: tuple[Job, ...]) -> None:
-        self._tally.count(jobs)
+        self._counter.count(jobs)
 
     def report(self) -> Report | None:
         """None until the first pass."""

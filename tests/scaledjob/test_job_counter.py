@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
+from jobtide.scaledjob.job_counter import JobCounter
 from jobtide.scaledjob.planner.jobs import Job, Pod
 from jobtide.scaledjob.report import Totals
-from jobtide.scaledjob.tally import Tally
 
 NEW = Job(name="work-1", uid="1", created_at=1000, revision="a")
 
@@ -30,11 +30,11 @@ RESTARTED = ran(1050, restarts=1, conditions=(("Initialized", 1008),))
 ONLY_PODS = ran(1010, Job(name="work-1", uid="1", created_at=1010, deleted=True))
 
 
-def tallied(*views):
+def counted(*views):
     """Each view is one Job, or None for none."""
-    tally = Tally(totals := Totals())
+    counter = JobCounter(totals := Totals())
     for job in views:
-        tally.count((job,) if job else ())
+        counter.count((job,) if job else ())
     return totals
 
 
@@ -75,19 +75,19 @@ def times(histogram):
     ],
 )
 def test_a_job_is_timed_once(views, wait, duration):
-    totals = tallied(*views)
+    totals = counted(*views)
     assert (times(totals.waits), times(totals.successes)) == (wait, duration)
     assert totals.failures.count == 0
 
 
 def test_a_failure_is_timed_apart():
-    totals = tallied(None, RUNNING, ended(RUNNING, "failed"))
+    totals = counted(None, RUNNING, ended(RUNNING, "failed"))
     assert (totals.failed, times(totals.failures)) == (1, 90)
     assert (totals.succeeded, times(totals.successes)) == (0, None)
 
 
 def test_objects_that_have_timed_nothing_share_their_histograms():
-    one, other = tallied(None, NEW), tallied(DONE)
+    one, other = counted(None, NEW), counted(DONE)
     assert one.waits is other.waits
     assert one.successes is one.failures is other.successes
     assert one.latencies is other.latencies

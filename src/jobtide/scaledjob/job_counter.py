@@ -6,7 +6,7 @@ from jobtide.scaledjob.planner.jobs import Job, Pod
 from jobtide.scaledjob.report import Totals
 
 
-class Tally:
+class JobCounter:
     """What had happened by the first view is not counted: another operator may have."""
 
     __slots__ = ("_jobs", "_starts", "_totals")
