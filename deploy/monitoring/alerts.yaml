@@ -25,38 +25,50 @@ groups:
           summary: jobtide takes seconds to turn work into Jobs.
           description: Check the operator's CPU, the triggers' latency and the API server's.
 
+  # A paused ScaledJob fires none of these, since its queue may be down for maintenance.
   - name: jobtide-scaledjobs
     rules:
       - alert: JobtideScaledJobNotReady
-        expr: jobtide_scaledjob_ready == 0 unless on (namespace, scaledjob, group) jobtide_trigger_up == 0
+        expr: |
+          jobtide_scaledjob_ready == 0
+            unless on (namespace, scaledjob, group) jobtide_trigger_up == 0
+            unless on (namespace, scaledjob, group) jobtide_scaledjob_paused == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: ScaledJob {{ $labels.namespace }}/{{ $labels.scaledjob }} is not ready.
           description: &explain Run `jobtide explain {{ $labels.scaledjob }} -n {{ $labels.namespace }}`.
       - alert: JobtideTriggerFailing
-        expr: jobtide_trigger_up == 0
+        expr: |
+          jobtide_trigger_up == 0
+            unless on (namespace, scaledjob, group) jobtide_scaledjob_paused == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: Trigger {{ $labels.trigger }} of {{ $labels.namespace }}/{{ $labels.scaledjob }} cannot be read.
           description: *explain
       - alert: JobtideCreatesFailing
-        expr: jobtide_scaledjob_limited{reason=~"CreateRefused|CreateUnconfirmed"} == 1
+        expr: |
+          jobtide_scaledjob_limited{reason=~"CreateRefused|CreateUnconfirmed"} == 1
+            unless on (namespace, scaledjob, group) jobtide_scaledjob_paused == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: The API server does not store the Jobs of {{ $labels.namespace }}/{{ $labels.scaledjob }}.
           description: *explain
       - alert: JobtideJobsStuck
-        expr: jobtide_jobs_stuck > 0
+        expr: |
+          jobtide_jobs_stuck > 0
+            unless on (namespace, scaledjob, group) jobtide_scaledjob_paused == 1
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Jobs of {{ $labels.namespace }}/{{ $labels.scaledjob }} cannot start, or take no work.
           description: *explain
       - alert: JobtideBackingOff
-        expr: jobtide_scaledjob_backoff == 1
+        expr: |
+          jobtide_scaledjob_backoff == 1
+            unless on (namespace, scaledjob, group) jobtide_scaledjob_paused == 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -66,6 +78,7 @@ groups:
         expr: |
           sum by (namespace, scaledjob, group) (rate(jobtide_jobs_finished_total{outcome="failed"}[15m]))
             / sum by (namespace, scaledjob, group) (rate(jobtide_jobs_finished_total[15m])) > 0.5
+            unless on (namespace, scaledjob, group) jobtide_scaledjob_paused == 1
         # Longer than the range, so that one failure alone does not fire it.
         for: 20m
         labels: {severity: warning}
@@ -73,7 +86,9 @@ groups:
           summary: Most Jobs of {{ $labels.namespace }}/{{ $labels.scaledjob }} fail.
           description: Read the logs of their pods.
       - alert: JobtideAtMaximum
-        expr: jobtide_scaledjob_limited{reason="MaxReplicaCount"} == 1
+        expr: |
+          jobtide_scaledjob_limited{reason="MaxReplicaCount"} == 1
+            unless on (namespace, scaledjob, group) jobtide_scaledjob_paused == 1
         for: 1h
         labels: {severity: info}
         annotations:
@@ -93,9 +108,11 @@ groups:
           summary: ScaledObject {{ $labels.namespace }}/{{ $labels.scaledobject }} is not ready.
           description: &explain-so Run `jobtide explain so/{{ $labels.scaledobject }} -n {{ $labels.namespace }}`.
       - alert: JobtideScaledObjectTriggerFailing
+        # Only a whole pause keeps it ready while a trigger fails.
         expr: |
           jobtide_scaledobject_trigger_up == 0
             unless on (namespace, scaledobject, group) jobtide_scaledobject_fallback == 1
+            unless on (namespace, scaledobject, group) (jobtide_scaledobject_paused == 1 and jobtide_scaledobject_ready == 1)
         for: 5m
         labels: {severity: warning}
         annotations:
