@@ -103,6 +103,22 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
+              pool:
+                description: A JobPool whose maximum the Jobs count toward.
+                properties:
+                  name:
+                    description: The JobPool's name.
+                    minLength: 1
+                    type: string
+                  weight:
+                    description: This ScaledJob's share, beside the other members'
+                      weights.
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                required:
+                - name
+                type: object
               rollout:
                 description: What a new template does to Jobs.
                 properties:
@@ -114,12 +130,19 @@ spec:
                     - foreground
                     - ""
                     type: string
+                  provenAfter:
+                    description: 'Under canary: how long a Job must run with its work
+                      to prove it. Default: 60s.'
+                    x-kubernetes-int-or-string: true
                   strategy:
                     description: 'On a change of jobTargetRef, gradual lets running
-                      Jobs finish, and immediate (or default) ends them. If unset:
-                      gradual, but under keda.sh the operator''s --default-rollout,
-                      or else immediate if propagationPolicy is set.'
+                      Jobs finish, and immediate (or default) ends them. canary is
+                      gradual, and tries the new template in one Job at a time until
+                      it is proven. If unset: gradual, but under keda.sh the operator''s
+                      --default-rollout, or else immediate if propagationPolicy is
+                      set.'
                     enum:
+                    - canary
                     - default
                     - gradual
                     - immediate
@@ -129,6 +152,7 @@ spec:
               rolloutStrategy:
                 description: The old spelling of rollout.strategy, which it outranks.
                 enum:
+                - canary
                 - default
                 - gradual
                 - immediate

@@ -42,14 +42,16 @@ spec:
                 properties:
                   strategy:
                     enum:
+                    - canary
                     - default
                     - gradual
                     - immediate
                     - ''
                     type: string
                     description: 'On a change of jobTargetRef, gradual lets running Jobs finish, and immediate
-                      (or default) ends them. If unset: gradual, but under keda.sh the operator''s --default-rollout,
-                      or else immediate if propagationPolicy is set.'
+                      (or default) ends them. canary is gradual, and tries the new template in one Job
+                      at a time until it is proven. If unset: gradual, but under keda.sh the operator''s
+                      --default-rollout, or else immediate if propagationPolicy is set.'
                   propagationPolicy:
                     enum:
                     - background
@@ -57,6 +59,10 @@ spec:
                     - ''
                     type: string
                     description: 'How an immediate rollout deletes Jobs. Default: background.'
+                  provenAfter:
+                    x-kubernetes-int-or-string: true
+                    description: 'Under canary: how long a Job must run with its work to prove it. Default:
+                      60s.'
                 description: What a new template does to Jobs.
               scalingStrategy:
                 type: object
@@ -111,12 +117,28 @@ spec:
                     description: minReplicaCount is spare workers on top of demand (the default), or a
                       floor.
                 description: How Jobs are counted.
+              pool:
+                type: object
+                properties:
+                  name:
+                    description: The JobPool's name.
+                    minLength: 1
+                    type: string
+                  weight:
+                    description: This ScaledJob's share, beside the other members' weights.
+                    minimum: 1
+                    maximum: 1000
+                    type: integer
+                required:
+                - name
+                description: A JobPool whose maximum the Jobs count toward.
               jobTargetRef:
                 description: A batch/v1 JobSpec, passed on whole.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               rolloutStrategy:
                 enum:
+                - canary
                 - default
                 - gradual
                 - immediate

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-RolloutStrategy = Literal["immediate", "gradual"]
+RolloutStrategy = Literal["immediate", "gradual", "canary"]
 Strategy = Literal["default", "accurate", "custom", "eager", "exact"]
 
 VERSION = "v1alpha1"
@@ -21,6 +21,10 @@ ENDED_ANNOTATION = "scaledjob.jobtide.sh/ended-by"
 IMMEDIATE_ANNOTATION = "scaledjob.jobtide.sh/immediate-at"
 ADOPTED_ANNOTATION = "scaledjob.jobtide.sh/adopted-by"
 SILENT_ANNOTATION = "scaledjob.jobtide.sh/silent"
+MANUAL_ANNOTATION = "scaledjob.jobtide.sh/manual"
+POOL_LABEL = "scaledjob.jobtide.sh/pool"
+RECORD_LABEL = "scaledjob.jobtide.sh/record-of"
+RETRY_ANNOTATION = "jobtide.sh/retry"
 TRIGGER_LABEL = "scaledjob.jobtide.sh/trigger"
 OPTIONS_ANNOTATION = "jobtide.sh/options"
 PAUSED_ANNOTATION = "autoscaling.keda.sh/paused"

@@ -61,6 +61,12 @@ class JobSet(Protocol):
     async def co_own(self, jobs: Sequence[Job]) -> None:
         """Make the ScaledJob a second owner of each of these Jobs that is still there."""
 
+    async def load_record(self) -> bytes | None:
+        """The JSON that was last saved, read afresh. None if there is none."""
+
+    async def save_record(self, data: bytes) -> None:
+        """Replace the record that was last loaded or saved. It lasts as long as the ScaledJob."""
+
     async def aclose(self) -> None:
         """Stop following the Jobs. They go on running."""
 

@@ -11,6 +11,7 @@ from jobtide.manifests.values import Manifest
 from jobtide.runtime.limits import BatchLimiter
 from jobtide.scaledjob.backend import Backend
 from jobtide.scaledjob.desired import desired_state
+from jobtide.scaledjob.pools.members import Pools
 from jobtide.scaledjob.reconciler import ScaledJobReconciler
 from jobtide.scaledjob.report import Report
 
@@ -22,11 +23,11 @@ class ScaledJobController(Controller[ScaledJobReconciler]):
         context: ControllerContext,
         default_rollout: RolloutStrategy | None = None,
     ) -> None:
-        batches = BatchLimiter()
+        batches, pools = BatchLimiter(), Pools()
 
         def new(manifest: Manifest, hold: NotReady | None) -> ScaledJobReconciler:
             desired = desired_state(manifest, hold, default_rollout)
-            return ScaledJobReconciler(manifest, desired, context, backend, batches)
+            return ScaledJobReconciler(manifest, desired, context, backend, batches, pools)
 
         super().__init__(new)
 

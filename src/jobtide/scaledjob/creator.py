@@ -82,18 +82,23 @@ class JobCreator:
             return 0
         taken = {*self._unconfirmed, *self._reusable}
         fresh = itertools.chain(tuple(self._reusable), (n for n in names if n not in taken))
-        again = [(job.trigger, job.name) for job in self._unconfirmed.values()]
-        queue = itertools.chain(again, zip(triggers, fresh, strict=False))
+        usual = triggers.proven or scaled_job
+        again = [
+            (scaled_job if job.revision == scaled_job.revision else usual, job.trigger, job.name)
+            for job in self._unconfirmed.values()
+        ]
+        sources = itertools.chain([scaled_job] * triggers.canary, itertools.repeat(usual))
+        queue = itertools.chain(again, zip(sources, triggers, fresh, strict=False))
         ends_at = monotonic() + max(scaled_job.scaling.polling_interval_s, _SHORTEST_BATCH_S)
         self.limit = None
         stored, senders, total = 0, 1, len(again) + len(triggers)
 
         async def send(group: asyncio.TaskGroup) -> None:
             nonlocal stored, senders
-            for trigger, name in queue:
+            for source, trigger, name in queue:
                 if self.limit or cancellation.requested or monotonic() > ends_at:
                     return
-                created = await self._send(scaled_job, name, trigger)
+                created = await self._send(source, name, trigger)
                 stored += created
                 if senders > self._batches.width:
                     senders -= 1

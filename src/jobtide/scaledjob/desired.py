@@ -12,6 +12,8 @@ from jobtide.api.scaledjob.parse import parse_scaled_job, version_of
 from jobtide.api.status import NotReady
 from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
+from jobtide.scaledjob.planner.canary import template_of
+from jobtide.scaledjob.planner.record import Template
 from jobtide.scaledjob.planner.rollout import Rollout
 
 
@@ -23,11 +25,20 @@ class DesiredState(msgspec.Struct, frozen=True, kw_only=True):
     scaled_job: ScaledJob | None
     not_ready: NotReady | None
     """Set when the spec is invalid or the ScaledJob is held back."""
+    previous: Template | None = None
+    """If the last edit switched to canary rollouts, the template before it."""
+
+    @property
+    def retry(self) -> str:
+        return self.scaled_job.retry if self.scaled_job else ""
 
     def edited(self, manifest: Manifest, hold: NotReady | None, *, watched: bool) -> DesiredState:
         new = desired_state(manifest, hold, self.default_rollout)
         rollout = self.rollout.after_edit(self.version, new.version, watched=watched)
-        return replace(new, rollout=rollout)
+        old, previous = self.scaled_job, None
+        if old and old.rollout != "canary" and new.version.rollout == "canary":
+            previous = template_of(old)
+        return replace(new, rollout=rollout, previous=previous)
 
 
 def desired_state(

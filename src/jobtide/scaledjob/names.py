@@ -20,14 +20,18 @@ def stem_of(name: str) -> str:
     return name[:_STEM_LENGTH].replace(".", "-").rstrip("-")
 
 
+def prefix_of(name: str, uid: str) -> str:
+    """How the names of one ScaledJob's objects begin."""
+    return f"{stem_of(name)}-{hashlib.sha256(uid.encode()).hexdigest()[:6]}-"
+
+
 class JobNames:
     """The lowest numbers not yet seen, above the highest at the last listing."""
 
     __slots__ = ("_next", "_prefix", "_seen")
 
     def __init__(self, name: str, uid: str) -> None:
-        owner = hashlib.sha256(uid.encode()).hexdigest()[:6]
-        self._prefix = f"{stem_of(name)}-{owner}-"
+        self._prefix = prefix_of(name, uid)
         self._next = 1
         self._seen: set[int] = set()
 

@@ -24,7 +24,10 @@ from jobtide.scaledjob.dry_run import TemplateDryRuns
 from jobtide.scaledjob.planner.decision import Limit, Plan, Slots
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.plan import Memory, plan, plan_on_hold
+from jobtide.scaledjob.planner.record import EMPTY, Record
 from jobtide.scaledjob.planner.snapshot import Snapshot
+from jobtide.scaledjob.pools.members import Pools
+from jobtide.scaledjob.record_keeper import RecordKeeper
 from jobtide.scaledjob.reporter import Reporter
 from jobtide.scaledjob.status import events_between, status_of
 from jobtide.scaledjob.updater import JobUpdater
@@ -41,6 +44,7 @@ class ScaledJobReconciler(Reconciler):
         context: ControllerContext,
         backend: Backend,
         batches: BatchLimiter,
+        pools: Pools,
     ) -> None:
         super().__init__(manifest, context)
         self._desired = desired
@@ -50,6 +54,9 @@ class ScaledJobReconciler(Reconciler):
         self._creator = JobCreator(job_set, context.clock, batches)
         self._updater = JobUpdater(self.ref, job_set, self._events, self._alarm.ring)
         self._co_owner = CoOwner(self.ref, job_set, self._alarm.ring)
+        self._member = pools.member(self.ref, self._alarm.ring)
+        self._keeper: RecordKeeper | None = None
+        """Only once a record is needed."""
         self._dry_runs = TemplateDryRuns()
         self._memory = Memory()
         self.reporter = Reporter(self.ref, self._triggers, self._updater)
@@ -63,7 +70,7 @@ class ScaledJobReconciler(Reconciler):
             self._job_set.set_worker(new.scaled_job.env_container)
         self._creator.reset_backoff()
         self._dry_runs.reset_backoff()
-        if new.version.generation != old.version.generation:
+        if new.version.generation != old.version.generation or new.retry != old.retry:
             self._polls.restart()
         self._call_off()
 
@@ -71,6 +78,7 @@ class ScaledJobReconciler(Reconciler):
         await self._loop.aclose()
         await self._updater.aclose()
         await self._co_owner.aclose()
+        self._member.leave()
         await self._job_set.aclose()
         await super().aclose()
 
@@ -78,9 +86,13 @@ class ScaledJobReconciler(Reconciler):
         desired = self._desired
         if self._must_co_own():
             self._co_owner.start(self._co_owner.run)
-        if not (scaled_job := desired.scaled_job) or desired.not_ready or desired.paused:
-            return await self._hold(desired, cancellation)
+        if not (scaled_job := desired.scaled_job) or desired.not_ready:
+            await self._triggers.aclose()
+            self._memory = self._memory.on_hold()
+            return self._hold(desired, desired.not_ready, cancellation)
         await self._prepare(scaled_job)
+        if (record := await self._record(scaled_job)) is None:
+            return await self._await_record(desired, cancellation)
         # The Jobs come before the queue, so that one that ends in between causes no duplicate.
         if (jobs := self._jobs()) is None:
             return math.inf
@@ -102,9 +114,16 @@ class ScaledJobReconciler(Reconciler):
             may_create=dry_runs.may_create,
             may_roll_out=dry_runs.may_roll_out,
             rollout=desired.rollout,
+            record=record,
+            previous=desired.previous,
+            pool=self._member.offer(scaled_job.pool, jobs),
         )
         decided, self._memory = plan(scaled_job, snapshot, self._memory, self._context.clock())
+        self._member.reserve(decided)
         self.reporter.totals.poll_lag_s = self._polls.lag_s
+        if decided.record and self._keeper and not await self._keeper.save(decided.record):
+            self._polls.restart()
+            return await self._await_record(desired, cancellation)
         if decided.spends_poll:
             self._polls.spend(now, interval_s)
         failure = None
@@ -120,21 +139,38 @@ class ScaledJobReconciler(Reconciler):
         poll_at = max(self._polls.due_at, self._triggers.poll_allowed_at)
         return min(poll_at, self._recheck_at, self._triggers.due_at)
 
-    async def _hold(self, desired: DesiredState, cancellation: Cancellation) -> float:
-        await self._triggers.aclose()
-        self._memory = self._memory.on_hold()
+    def _hold(
+        self, desired: DesiredState, not_ready: NotReady | None, cancellation: Cancellation
+    ) -> float:
         if (jobs := self._jobs()) is None:
             return math.inf
-        not_ready = desired.not_ready
-        reason = not_ready.message if not_ready else "paused"
-        decided = plan_on_hold(desired.scaled_job, jobs, desired.rollout, reason)
-        if desired.version.revision == self._dry_runs.revision:
-            not_ready = not_ready or self._dry_runs.refusal
+        scaled_job, reason = desired.scaled_job, not_ready.message if not_ready else ""
+        decided = plan_on_hold(scaled_job, jobs, desired.rollout, reason)
+        self._member.offer(scaled_job.pool if scaled_job else None, jobs)
+        self._member.reserve(decided)
         if not self._context.dry_run:
             self._updater.start(decided, cancellation)
         self._reported = cancellation
         self._report(desired, decided, jobs, not_ready)
         return self._updater.due_at
+
+    async def _record(self, scaled_job: ScaledJob) -> Record | None:
+        """None while it is needed and cannot be read."""
+        if scaled_job.needs_record and not self._keeper:
+            self._keeper = RecordKeeper(self.ref, self._job_set, dry_run=self._context.dry_run)
+        if not (keeper := self._keeper):
+            return EMPTY
+        await keeper.load()
+        if keeper.record is None and not scaled_job.needs_record:
+            self._keeper = None
+            return EMPTY
+        return keeper.record
+
+    async def _await_record(self, desired: DesiredState, cancellation: Cancellation) -> float:
+        assert self._keeper
+        # Status waits for a first reading of each trigger.
+        await self._triggers.read(monotonic(), poll=not self._triggers.complete, prompted=False)
+        return min(self._hold(desired, self._keeper.not_ready, cancellation), self._keeper.due_at)
 
     async def _prepare(self, scaled_job: ScaledJob) -> None:
         if self._edited:
@@ -145,10 +181,13 @@ class ScaledJobReconciler(Reconciler):
         if self._dry_runs.revision != scaled_job.revision:
             self._dry_runs = TemplateDryRuns(scaled_job.revision, optional=self._context.dry_run)
         dry_runs = self._dry_runs
-        if monotonic() >= dry_runs.as_job.due_at and self._job_set.jobs() is not None:
+        if monotonic() >= dry_runs.as_job.due_at and self._may_try(scaled_job):
             await dry_runs.run_as_job(scaled_job, self._job_set)
             if dry_runs.as_job.passed:
                 self._polls.ask()
+
+    def _may_try(self, scaled_job: ScaledJob) -> bool:
+        return not scaled_job.paused and self._job_set.jobs() is not None
 
     def _jobs(self) -> tuple[Job, ...] | None:
         """Those that the backend shows, and those whose creates are unconfirmed."""
@@ -168,7 +207,7 @@ class ScaledJobReconciler(Reconciler):
     ) -> Limit | None:
         """Returns why Jobs that are wanted have not been stored."""
         self._updater.start(decided, cancellation)
-        if not self._dry_runs.as_job.passed:
+        if not self._may_create(decided):
             return None
         creator, totals = self._creator, self.reporter.totals
         if decided.decides or creator.unsettled:
@@ -183,6 +222,10 @@ class ScaledJobReconciler(Reconciler):
             self._alarm.ring()
         return creator.limit
 
+    def _may_create(self, decided: Plan) -> bool:
+        accepted = self._dry_runs.as_job.passed or decided.canary is not None
+        return accepted and not self._desired.paused and not self._context.dry_run
+
     def _log(self, decided: Plan, *, poll: bool) -> None:
         """Nothing comes of a dry run, so each plan repeats the last: only news is logged."""
         name, last = str(self.ref), self.reporter.last.plan if self.reporter.last else Plan()
@@ -195,10 +238,10 @@ class ScaledJobReconciler(Reconciler):
 
     def _next_recheck(self, decided: Plan) -> float:
         now, dry_runs = monotonic(), self._dry_runs
-        at = min(dry_runs.as_job.due_at, self._updater.due_at)
+        at = min(math.inf if self._desired.paused else dry_runs.as_job.due_at, self._updater.due_at)
         if decided.recheck_at is not None:
             at = min(at, now + decided.recheck_at - self._context.clock())
-        if dry_runs.as_job.passed and not self._context.dry_run:
+        if self._may_create(decided):
             if decided.decides or self._creator.unsettled:
                 at = min(at, self._creator.due_at)
             if decided.rollout_due:

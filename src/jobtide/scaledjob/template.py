@@ -7,6 +7,9 @@ from jobtide.api.groups import (
     EXCLUDED_LABELS_ANNOTATION,
     GENERATION_ANNOTATION,
     IMMEDIATE_ANNOTATION,
+    MANUAL_ANNOTATION,
+    POOL_LABEL,
+    RETRY_ANNOTATION,
     REVISION_ANNOTATION,
     TRIGGER_LABEL,
 )
@@ -24,6 +27,8 @@ def render(scaled_job: ScaledJob, name: str, trigger: str = "") -> Manifest:
     own = {scaled_job.group.name_label: ref.name}
     if trigger:
         own[TRIGGER_LABEL] = label_value(trigger)
+    if scaled_job.pool:
+        own[POOL_LABEL] = scaled_job.pool.name
 
     spec = scaled_job.job_spec()
     # Otherwise the Job controller starts a second pod beside a Terminating one.
@@ -48,7 +53,7 @@ def render(scaled_job: ScaledJob, name: str, trigger: str = "") -> Manifest:
             **own,
         },
         "annotations": {
-            **scaled_job.annotations,
+            **{k: text for k, text in scaled_job.annotations.items() if k != RETRY_ANNOTATION},
             GENERATION_ANNOTATION: str(scaled_job.generation),
             REVISION_ANNOTATION: scaled_job.revision,
         },
@@ -79,6 +84,8 @@ def expected(job: Manifest, now: float) -> Job:
         generation=int(metadata["annotations"][GENERATION_ANNOTATION]),
         immediate_at=metadata["annotations"].get(IMMEDIATE_ANNOTATION, ""),
         trigger=metadata["labels"].get(TRIGGER_LABEL, ""),
+        pool=metadata["labels"].get(POOL_LABEL, ""),
+        manual=MANUAL_ANNOTATION in metadata["annotations"],
         parallelism=spec.get("parallelism") or 1,
         completions=spec.get("completions"),
     )

@@ -24,6 +24,7 @@ _MOST_IN_FLIGHT = 4
 _WARNINGS = {
     "stuck": ("StuckJobsDeleted", "Jobs that never started"),
     "crashing": ("CrashLoopingJobsDeleted", "outdated Jobs whose workers kept crashing"),
+    "canary": ("FailedCanariesDeleted", "failed canaries that would have tried again"),
     "lost": ("LostJobsDeleted", "Jobs whose pods were on a dead node"),
 }
 

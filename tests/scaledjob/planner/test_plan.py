@@ -74,7 +74,7 @@ def test_a_pause_makes_and_deletes_nothing_and_still_counts(strategy):
         rollout={"strategy": "immediate"},
     )
     decided = decide(subject, total(9), jobs=[*running(2), *pending(), finished()])
-    assert (tuple(decided.create), decided.delete, decided.annotate) == ((), (), ())
+    assert (tuple(decided.create), decided.delete, decided.backlog) == ((), (), 9)
     assert (decided.reason, decided.slots) == ("paused", Slots(starting=1, running=2))
 
 

@@ -195,17 +195,16 @@ async def test_a_fault_in_one_loop_is_reported_and_passes(monkeypatch):
 
 
 @virtual
-async def test_a_paused_scaled_job_reads_creates_and_deletes_nothing():
+async def test_a_paused_scaled_job_shows_its_backlog_and_creates_and_deletes_nothing():
     async with running() as bench:
         work = bench.add(waiting=2, rollout=IMMEDIATE)
         await sleep(5)
         bench.pause(work)
         bench.deploy(work, "v2")
         await sleep(1)
-        reads = bench.queue.reads
         bench.queue.push()
         await sleep(300)
-        assert (bench.images(), bench.queue.reads) == (["worker:1"] * 2, reads)
+        assert (bench.images(), work["status"]["backlog"]) == (["worker:1"] * 2, 3)
         assert (state(work, "Paused")[0], work["status"]["running"]) == ("True", 2)
         bench.pause(work, None)
         await sleep(30)

@@ -35,6 +35,11 @@ class Scaling(msgspec.Struct, frozen=True, kw_only=True):
     backoff: bool = True
 
 
+class PoolRef(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    weight: int = 1
+
+
 class Version(msgspec.Struct, frozen=True, gc=False):
     """What a rollout depends on, as one edit of a ScaledJob left it."""
 
@@ -61,6 +66,10 @@ class ScaledJob(msgspec.Struct, frozen=True, kw_only=True):
     rollout: RolloutStrategy = "gradual"
     rollout_source: RolloutSource = "default"
     propagation: Propagation = "background"
+    proven_after_s: float = 60
+    retry: str = ""
+    """Each new value asks for another try at whatever was slowed or given up."""
+    pool: PoolRef | None = None
     keep_succeeded: int = 100
     keep_failed: int = 100
     warnings: tuple[Problem, ...] = ()
@@ -68,6 +77,11 @@ class ScaledJob(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def version(self) -> Version:
         return Version(self.generation, self.revision, self.rollout, self.rollout_source)
+
+    @property
+    def needs_record(self) -> bool:
+        """Whether something must outlast a restart that its Jobs cannot tell."""
+        return self.rollout == "canary"
 
     def as_owner(self) -> Owner:
         return owner_of(self.ref, self.job_spec()["template"], self.env_container)

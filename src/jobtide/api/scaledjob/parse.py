@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,9 +15,10 @@ from jobtide.api.common import (
     check_triggers,
     is_paused,
 )
-from jobtide.api.groups import GROUPS, Group, RolloutStrategy
+from jobtide.api.groups import GROUPS, RETRY_ANNOTATION, Group, RolloutStrategy
+from jobtide.api.options import OPTIONS_FIELD
 from jobtide.api.ref import Ref, ref_of
-from jobtide.api.scaledjob.model import ScaledJob, Scaling, Version
+from jobtide.api.scaledjob.model import PoolRef, ScaledJob, Scaling, Version
 from jobtide.api.scaledjob.revision import revision_of
 from jobtide.api.scaledjob.rollout import choose_rollout
 from jobtide.api.scaledjob.schema import (
@@ -32,6 +34,7 @@ from jobtide.manifests.values import Manifest
 S = TypeVar("S", bound=msgspec.Struct)
 
 _STRATEGY = "spec.scalingStrategy"
+_POOL_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?")
 START_CONDITIONS = (
     "PodScheduled",
     "PodReadyToStartContainers",
@@ -71,6 +74,9 @@ def check_scaled_job(
         if fields.metric_type:
             check.error(f"{trigger.field}.metricType", "is only for a ScaledObject; remove it")
     chosen, source = choose_rollout(spec, options, group, default_rollout, check)
+    proven_after_s = check_seconds(rollout.proven_after, "spec.rollout.provenAfter", check)
+    if proven_after_s is not None and chosen != "canary":
+        check.warn("spec.rollout.provenAfter", "has no effect; set strategy: canary")
     return ScaledJob(
         ref=Ref(group.name, "ScaledJob", metadata.namespace or "default", metadata.name),
         group=group,
@@ -87,6 +93,9 @@ def check_scaled_job(
         rollout=chosen,
         rollout_source=source,
         propagation=rollout.propagation_policy or "background",
+        proven_after_s=60 if proven_after_s is None else proven_after_s,
+        retry=annotations.get(RETRY_ANNOTATION, ""),
+        pool=_pool(spec, options, check),
         keep_succeeded=spec.successful_jobs_history_limit,
         keep_failed=spec.failed_jobs_history_limit,
         warnings=tuple(check.warnings),
@@ -112,6 +121,18 @@ def version_of(manifest: Manifest, *, default_rollout: RolloutStrategy | None = 
 def _overlay(base: S, top: S | None) -> S:
     given = msgspec.structs.asdict(top) if top else {}
     return msgspec.structs.replace(base, **{k: v for k, v in given.items() if v is not None})
+
+
+def _pool(spec: SpecFields, options: OptionFields, check: Checker) -> PoolRef | None:
+    if not (pool := options.pool or spec.pool):
+        return None
+    if not _POOL_NAME.fullmatch(pool.name):
+        check.error(
+            f"{OPTIONS_FIELD if options.pool else 'spec'}.pool.name",
+            f"got {shown(pool.name)}; use a JobPool's name, of at most 63 lower-case letters,"
+            " digits, dots and hyphens",
+        )
+    return PoolRef(pool.name, pool.weight)
 
 
 def _check_template(spec: SpecFields, check: Checker) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from jobtide.api.groups import KEDA, Group, RolloutStrategy
 from jobtide.api.scaledjob.model import RolloutSource
-from jobtide.api.scaledjob.schema import OptionFields, RolloutFields, VersionFields
+from jobtide.api.scaledjob.schema import OptionFields, RolloutFields, RolloutName, VersionFields
 from jobtide.manifests.fields import Checker
 
 
@@ -40,5 +40,5 @@ def choose_rollout(
     return "gradual", "default"
 
 
-def _meaning(name: str | None) -> RolloutStrategy | None:
-    return None if name is None else "gradual" if name == "gradual" else "immediate"
+def _meaning(name: RolloutName | None) -> RolloutStrategy | None:
+    return "immediate" if name == "default" else name

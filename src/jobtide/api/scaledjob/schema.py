@@ -9,7 +9,7 @@ from jobtide.api.groups import Strategy
 from jobtide.api.scaledjob.model import Calculation, Propagation
 from jobtide.manifests.shapes import Fields, doc
 
-RolloutName = Literal["immediate", "gradual", "default"]
+RolloutName = Literal["immediate", "gradual", "canary", "default"]
 
 
 class TriggerFields(CommonTriggerFields, frozen=True, kw_only=True):
@@ -22,13 +22,25 @@ class RolloutFields(Fields, frozen=True, kw_only=True):
         RolloutName | None,
         doc(
             "On a change of jobTargetRef, gradual lets running Jobs finish, and immediate (or"
-            " default) ends them. If unset: gradual, but under keda.sh the operator's"
+            " default) ends them. canary is gradual, and tries the new template in one Job at a"
+            " time until it is proven. If unset: gradual, but under keda.sh the operator's"
             " --default-rollout, or else immediate if propagationPolicy is set."
         ),
     ] = None
     propagation_policy: Annotated[
         Propagation | None, doc("How an immediate rollout deletes Jobs. Default: background.")
     ] = None
+    proven_after: Annotated[
+        int | str | None,
+        doc("Under canary: how long a Job must run with its work to prove it. Default: 60s."),
+    ] = None
+
+
+class PoolFields(Fields, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(min_length=1), doc("The JobPool's name.")]
+    weight: Annotated[
+        int, Meta(ge=1, le=1000), doc("This ScaledJob's share, beside the other members' weights.")
+    ] = 1
 
 
 class StrategyFields(Fields, frozen=True, kw_only=True):
@@ -69,6 +81,7 @@ class OptionFields(Fields, frozen=True, kw_only=True):
 
     rollout: Annotated[RolloutFields | None, doc("What a new template does to Jobs.")] = None
     scaling_strategy: Annotated[StrategyFields | None, doc("How Jobs are counted.")] = None
+    pool: Annotated[PoolFields | None, doc("A JobPool whose maximum the Jobs count toward.")] = None
 
 
 class VersionFields(OptionFields, frozen=True, kw_only=True):

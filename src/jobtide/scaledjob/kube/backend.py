@@ -22,6 +22,7 @@ from jobtide.scaledjob.kube import dry_run
 from jobtide.scaledjob.kube.cache import JobCache, fresh_job, fresh_pods
 from jobtide.scaledjob.kube.objects import JobObject
 from jobtide.scaledjob.kube.pods import choose
+from jobtide.scaledjob.kube.records import Records
 from jobtide.scaledjob.kube.view import JobView
 from jobtide.scaledjob.planner.jobs import Job, Pod
 
@@ -58,10 +59,11 @@ class KubeBackend:
 
 
 class KubeJobs:
-    __slots__ = ("_api", "_view")
+    __slots__ = ("_api", "_records", "_view")
 
     def __init__(self, view: JobView) -> None:
         self._view, self._api = view, view.api
+        self._records = Records(view.api, view.ref, view.uid)
 
     def jobs(self) -> tuple[Job, ...] | None:
         return self._view.jobs()
@@ -140,6 +142,12 @@ class KubeJobs:
         if owner := await self._owner_reference():
             for error in filter(None, await asyncio.gather(*map(add_owner, jobs))):
                 raise error
+
+    async def load_record(self) -> bytes | None:
+        return await self._records.load()
+
+    async def save_record(self, data: bytes) -> None:
+        await self._records.save(data)
 
     async def aclose(self) -> None:
         await self._view.aclose()

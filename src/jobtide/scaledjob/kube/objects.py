@@ -29,6 +29,7 @@ class Labels(Slim):
     keda: str = msgspec.field(default="", name=groups.KEDA.name_label)
     jobtide: str = msgspec.field(default="", name=groups.JOBTIDE.name_label)
     trigger: str = msgspec.field(default="", name=groups.TRIGGER_LABEL)
+    pool: str = msgspec.field(default="", name=groups.POOL_LABEL)
     job_uid: str = msgspec.field(default="", name="batch.kubernetes.io/controller-uid")
     job_name: str = msgspec.field(default="", name="batch.kubernetes.io/job-name")
 
@@ -43,6 +44,7 @@ class Annotations(Slim):
     ended_by: str = msgspec.field(default="", name=groups.ENDED_ANNOTATION)
     immediate_at: str = msgspec.field(default="", name=groups.IMMEDIATE_ANNOTATION)
     silent: str = msgspec.field(default="", name=groups.SILENT_ANNOTATION)
+    manual: str = msgspec.field(default="", name=groups.MANUAL_ANNOTATION)
     adopted_by: str = msgspec.field(default="", name=groups.ADOPTED_ANNOTATION)
 
 
@@ -141,8 +143,11 @@ class JobObject(Slim):
             immediate_at=sys.intern(marks.immediate_at),
             silent=bool(marks.silent),
             trigger=sys.intern(metadata.labels.trigger),
+            pool=sys.intern(metadata.labels.pool),
+            manual=bool(marks.manual),
             outcome=None if end is None else "succeeded" if end.type == "Complete" else "failed",
             finished_at=None if end is None else seconds(end.last_transition_time, created_at),
+            failure_reason=sys.intern(end.reason) if end and end.type == "Failed" else "",
             deleted=metadata.deletion_timestamp is not None,
             suspended=self._is_held(),
             resumed_at=seconds(status.start_time, created_at),

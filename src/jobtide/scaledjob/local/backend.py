@@ -29,6 +29,7 @@ log = structlog.get_logger()
 Output = Callable[[str, list[str]], None]
 """Takes a Job's name and some lines that its workers wrote. It must not wait."""
 
+_RECORD = "record.json"
 _POLL_S = 0.1
 _HURRIED_POLL_S = 0.001
 # Ended Jobs whose output may wait for a slow reader. Each keeps its folder meanwhile.
@@ -160,6 +161,18 @@ class LocalJobs:
 
     async def co_own(self, jobs: Sequence[Job]) -> None:
         """Both API groups share one folder here, so no Job needs a second owner."""
+
+    async def load_record(self) -> bytes | None:
+        path = self._path / _RECORD
+        with _as_backend_error():
+            return path.read_bytes() if path.exists() else None
+
+    async def save_record(self, data: bytes) -> None:
+        with _as_backend_error():
+            draft = self._path / f".{_RECORD}"
+            draft.touch(0o600)
+            draft.write_bytes(data)
+            draft.replace(self._path / _RECORD)
 
     async def aclose(self) -> None:
         await self._following.aclose()

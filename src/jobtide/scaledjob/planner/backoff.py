@@ -45,7 +45,8 @@ class FailureStreak(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
 
 class Backoff(msgspec.Struct, frozen=True, kw_only=True):
-    revision: str = ""
+    since: tuple[str, ...] = ()
+    """The revisions and the retry that it holds for."""
     streak: FailureStreak | None = None
     idlers: int = 0
     """Quick successes since the backlog last moved."""
@@ -75,15 +76,17 @@ def advance(
     wanted: int,
     now: float,
     *,
+    revision: str,
     poll: bool,
     acting: bool,
 ) -> tuple[Throttle, Backoff]:
     """`finished` are the Jobs that reached an outcome since the last pass.
 
+    Only those of `revision` are judged, so that a canary does not slow the proven template.
     A pass that is not `acting` creates nothing, whatever is `wanted`, so it spends no trial.
     """
-    if before.revision != scaled_job.revision:
-        before = Backoff(revision=scaled_job.revision)
+    if before.since != (since := (revision, scaled_job.revision, scaled_job.retry)):
+        before = Backoff(since=since)
     streak, unjudged, moved_at = before.streak, list(before.unjudged), before.moved_at
     idlers = before.idlers
     if any(_moved(before.marks.get(e.trigger), e) for e in observations):
@@ -91,7 +94,7 @@ def advance(
 
     backlog = whole(sum([total_jobs(e) for e in observations]))
     for job in sorted(finished, key=lambda job: job.finished_at or now):
-        if job.revision != scaled_job.revision or job.disrupted:
+        if job.revision != revision or job.disrupted or job.manual:
             continue
         # A count that is capped stands still under real work too, so only a short run is suspect.
         quick = _run_s(job, now) < (scaled_job.scaling.startup_grace_s if backlog else _IDLE_RUN_S)
@@ -117,7 +120,7 @@ def advance(
         throttle = Throttle(wanted * poll, _IDLE)
     marks = {**before.marks, **{e.trigger: (e.total, e.taken) for e in observations}}
     return throttle, Backoff(
-        revision=before.revision,
+        since=before.since,
         streak=streak,
         idlers=idlers,
         marks=marks,

@@ -32,11 +32,11 @@ def inputs_of(scaled_job: ScaledJob, snapshot: Snapshot) -> object:
     """All that a plan is made from, except times."""
     readings = [replace(seen, at=0) for seen in snapshot.observations]
     flags = snapshot.poll, snapshot.may_create, snapshot.may_roll_out, snapshot.rollout
-    return readings, flags, snapshot.jobs, scaled_job
+    return readings, flags, snapshot.jobs, scaled_job, snapshot.record, snapshot.pool
 
 
 def is_reusable(decided: Plan, exact: ExactMemory, back_off: Backoff) -> bool:
     ledger = exact.ledger
-    to_do = decided.create or decided.delete or decided.annotate
+    to_do = decided.create or decided.delete or decided.annotate or decided.record
     waiting = back_off.in_force or back_off.unjudged or (ledger and ledger.held.departures.ends)
     return not (to_do or waiting) and decided.recheck_at is None

@@ -7,9 +7,13 @@ from typing import Literal
 
 import msgspec
 
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.planner.arithmetic import EPSILON
+from jobtide.scaledjob.planner.capacity import Wait
 from jobtide.scaledjob.planner.jobs import Job, Stuck
+from jobtide.scaledjob.planner.record import Record
+from jobtide.scaledjob.planner.share import Share
 
 
 class Slots(msgspec.Struct, frozen=True, gc=False):
@@ -38,6 +42,9 @@ class Limit(msgspec.Struct, frozen=True, gc=False):
 
     reason: Literal[
         "MaxReplicaCount",
+        "PoolFull",
+        "PoolUnavailable",
+        "OncePerWindow",
         "Backoff",
         "ProbesUnanswered",
         "IdleJobs",
@@ -61,6 +68,10 @@ class Creates(msgspec.Struct, frozen=True):
     least_first: bool = False
     spares: bool = False
     """The Jobs beyond the work are spare workers, which no trigger asks for."""
+    proven: ScaledJob | None = None
+    """During a canary rollout, the ScaledJob with its last proven template, which the Jobs get."""
+    canary: bool = False
+    """The first Job gets the current template all the same."""
 
     def __len__(self) -> int:
         return self.count
@@ -78,14 +89,17 @@ class Creates(msgspec.Struct, frozen=True):
 
 class Deletion(msgspec.Struct, frozen=True, gc=False):
     job: Job
-    reason: Literal["rollout", "stuck", "crashing", "lost", "history"]
-    """A `stuck` Job has not started, a `crashing` one loops, and a `lost` one's node is dead."""
+    reason: Literal["rollout", "stuck", "crashing", "lost", "canary", "history"]
+    """A `stuck` Job has not started, a `crashing` one loops, and a `lost` one's node is dead.
+
+    A `canary` has failed and would try again.
+    """
     foreground: bool = False
 
     @property
     def needs_fresh_pods(self) -> bool:
         """The Job goes only if a fresh read shows that the reason still holds."""
-        return self.reason in ("stuck", "crashing", "lost")
+        return self.reason in ("stuck", "crashing", "lost", "canary")
 
 
 class Annotation(msgspec.Struct, frozen=True):
@@ -94,7 +108,27 @@ class Annotation(msgspec.Struct, frozen=True):
     """None removes the key."""
 
 
+class Canary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """A canary rollout that is under way, or was given up."""
+
+    phase: Literal["Proving", "Failed"]
+    revision: str
+    proven: str
+    """The revision that the other Jobs get."""
+    running: str = ""
+    """The canary that holds a slot, if one does."""
+    failures: int = 0
+    job: str = ""
+    """The last canary to fail."""
+    cause: str = ""
+    """What it failed of, such as `exit code 1` or `ImagePull`. There are few enough for a label."""
+    why: str = ""
+    """The same as a clause, such as `container worker ended with exit code 1`."""
+
+
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    record: Record | None = None
+    """A new record. Nothing else is done until it is stored."""
     create: Creates = msgspec.field(default_factory=Creates)
     delete: tuple[Deletion, ...] = ()
     annotate: tuple[Annotation, ...] = ()
@@ -115,6 +149,16 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     """It is active for `minReplicaCount` alone."""
     backlog: float | None = None
     stuck: tuple[tuple[str, Stuck], ...] = ()
+    waiting: tuple[tuple[str, Wait], ...] = ()
+    """The Jobs that wait for capacity."""
+    maybe_idle: tuple[str, ...] = ()
+    """The outdated Jobs that may be idle, where the triggers cannot tell."""
+    canary: Canary | None = None
+    pool: Share | None = None
+    pool_wanted: int = 0
+    """How many more Jobs would be created if the pool had room."""
+    window: str = ""
+    """Says which cron window has had all of its Jobs."""
     lookup_error: str = ""
     """Why `stuck` and `slots` may be incomplete."""
     busy: tuple[str, ...] | None = None

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 
 import msgspec
+from msgspec.structs import replace
 
 from jobtide.api.scaledjob.model import ScaledJob, Scaling
 from jobtide.scaledjob.planner import flicker, silence
@@ -46,6 +47,10 @@ class ExactMemory(msgspec.Struct, frozen=True, kw_only=True):
     totals: Sequence[Observation] = ()
     """The last pass's counts that include held work."""
     refill: Refill = Refill()
+
+    def retried(self) -> ExactMemory:
+        """Probes start over, as they do for a new revision."""
+        return replace(self, ledger=self.ledger and replace(self.ledger, revision=""))
 
 
 class Findings(msgspec.Struct, frozen=True, kw_only=True):

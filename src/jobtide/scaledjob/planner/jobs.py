@@ -6,6 +6,8 @@ from typing import Literal
 
 import msgspec
 
+from jobtide.scaledjob.planner.failed_run import FailedRun
+
 StuckReason = Literal[
     "Unschedulable",
     "ImagePull",
@@ -92,8 +94,15 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     silent: bool = False
     """It is marked as having let work wait, with no evidence that it took any."""
     trigger: str = ""
+    pool: str = ""
+    manual: bool = False
+    """It was started by hand, so its work may not come from any trigger."""
     outcome: Literal["succeeded", "failed"] | None = None
     finished_at: float | None = None
+    failure_reason: str = ""
+    """Why it gave up, such as `DeadlineExceeded`."""
+    failed_run: FailedRun | None = None
+    """The last that was seen to fail, even if its pod is gone."""
     disrupted: bool = False
     """It failed by eviction or preemption, not through its own fault."""
     deleted: bool = False

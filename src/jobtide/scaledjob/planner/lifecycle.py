@@ -22,8 +22,9 @@ class Changes(msgspec.Struct, kw_only=True):
 
 
 def changes_to_jobs(
-    scaled_job: ScaledJob, snapshot: Snapshot, in_use: Sequence[Job], now: float
+    scaled_job: ScaledJob, snapshot: Snapshot, in_use: Sequence[Job], now: float, *, served: str
 ) -> Changes:
+    """New Jobs are still made of the revision `served`, so none of it is replaced as outdated."""
     found, rollout = Changes(), snapshot.rollout
     if len(snapshot.jobs) - len(in_use) > min(scaled_job.keep_succeeded, scaled_job.keep_failed):
         found.delete.extend(_history(scaled_job, snapshot.jobs))
@@ -42,7 +43,7 @@ def changes_to_jobs(
             continue
         if not is_ours_to_change(job, scaled_job):
             continue
-        outdated = is_outdated(job, scaled_job)
+        outdated = is_outdated(job, scaled_job) and job.revision != served
         if rollout.ends(job, scaled_job):
             found.rollout_due = True
             if snapshot.may_roll_out:

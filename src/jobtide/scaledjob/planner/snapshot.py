@@ -5,7 +5,9 @@ from __future__ import annotations
 import msgspec
 
 from jobtide.scaledjob.planner.jobs import Job
+from jobtide.scaledjob.planner.record import EMPTY, Record, Template
 from jobtide.scaledjob.planner.rollout import Rollout
+from jobtide.scaledjob.planner.share import Share
 from jobtide.triggers.observation import Observation
 
 
@@ -22,3 +24,8 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     may_roll_out: bool = True
     """False until the server has accepted the template, as a Job and as a Pod."""
     rollout: Rollout = msgspec.field(default_factory=Rollout)
+    record: Record = EMPTY
+    """As it is stored."""
+    previous: Template | None = None
+    """If the last edit was seen to switch to canary rollouts, the template before it."""
+    pool: Share | None = None

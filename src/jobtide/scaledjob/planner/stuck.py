@@ -67,7 +67,7 @@ def still_warranted(deletion: Deletion, pods: Sequence[Pod]) -> bool:
     """Whether a fresh read of the Job's pods bears out a deletion that `needs_fresh_pods`."""
     if deletion.reason == "lost":
         return _only_lost(pods)
-    if deletion.reason == "crashing":
+    if deletion.reason in ("crashing", "canary"):
         return not _any_at_work(pods)
     return not any(pod.started for pod in pods)
 

@@ -1,0 +1,1 @@
+"""JobPools: one maximum that several ScaledJobs share."""
