@@ -113,7 +113,7 @@ spec:
                   weight:
                     description: This ScaledJob's share, beside the other members'
                       weights.
-                    maximum: 1000
+                    maximum: 100
                     minimum: 1
                     type: integer
                 required:

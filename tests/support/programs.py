@@ -27,7 +27,7 @@ CONDA_FORGE = {
     "nodejs=20": ["node"],
     "openjdk=21.0.10": ["java"],
     "postgresql=18.6": ["postgres", "initdb"],
-    "prometheus=2.34.0": ["prometheus", "promtool"],
+    "prometheus=2.34.0": ["prometheus"],
     "rabbitmq-server=4.2.5": ["rabbitmq-server", "epmd"],
     "redis-server=6.2.6": ["redis-server@6.2"],
     "redis-server=7.0.10": ["redis-server@7.0"],
@@ -48,6 +48,7 @@ APT = {
     "mariadb-server-core": "mariadbd",
     "nats-server": "nats-server",
     "pgbouncer": "pgbouncer",
+    "prometheus": "promtool",
 }
 # The hooks would refresh the system's own caches, and the lock would need root.
 APT_SETTINGS = """

@@ -127,7 +127,7 @@ spec:
                   weight:
                     description: This ScaledJob's share, beside the other members' weights.
                     minimum: 1
-                    maximum: 1000
+                    maximum: 100
                     type: integer
                 required:
                 - name

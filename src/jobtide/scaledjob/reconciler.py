@@ -101,7 +101,7 @@ class ScaledJobReconciler(Reconciler):
         poll = self._polls.begin(now, interval_s, self._triggers.poll_allowed_at)
         prompted, self._jobs_changed = self._jobs_changed or now >= self._recheck_at, False
         observations = await self._triggers.read(now, poll=poll, prompted=prompted)
-        if cancellation.requested:
+        if cancellation.requested or self._gained_manual_job(jobs):
             if poll:
                 self._polls.restart()
             return -math.inf
@@ -196,6 +196,12 @@ class ScaledJobReconciler(Reconciler):
         self._size = len(jobs)
         self.reporter.count_outcomes(jobs)
         return self._creator.with_unconfirmed(jobs)
+
+    def _gained_manual_job(self, before: tuple[Job, ...]) -> bool:
+        """It may have a name that no create would collide with, so the plan must count it."""
+        latest = self._job_set.jobs() if self._jobs_changed else None
+        manual = {job.uid for job in latest or () if job.manual}
+        return bool(manual and manual - {job.uid for job in before})
 
     async def _carry_out(
         self,

@@ -39,7 +39,7 @@ class RolloutFields(Fields, frozen=True, kw_only=True):
 class PoolFields(Fields, frozen=True, kw_only=True):
     name: Annotated[str, Meta(min_length=1), doc("The JobPool's name.")]
     weight: Annotated[
-        int, Meta(ge=1, le=1000), doc("This ScaledJob's share, beside the other members' weights.")
+        int, Meta(ge=1, le=100), doc("This ScaledJob's share, beside the other members' weights.")
     ] = 1
 
 
