@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import textwrap
 from collections.abc import Collection, Iterable, Sequence
 
 from rich.text import Text
@@ -16,6 +18,12 @@ _MOST_NAMED = 10
 
 def text(value: object, style: str = "") -> Text:
     return Text(safe(value), style)
+
+
+def wrapped(words: str, width: int) -> list[str]:
+    """Between words only. A `width` of 0 is no limit."""
+    limit = width or sys.maxsize
+    return textwrap.wrap(safe(words), limit, break_long_words=False, break_on_hyphens=False)
 
 
 def figure(value: float | None) -> str:

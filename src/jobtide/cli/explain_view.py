@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
-import textwrap
+import re
 from collections.abc import Iterator
 
 from rich.text import Text
 
-from jobtide.cli import explain_scaled_job, explain_scaled_object
-from jobtide.cli.columns import UNKNOWN, duration, echo_notes, figure, state_style, table, text
-from jobtide.cli.output import console, safe
+from jobtide.cli import explain_failures, explain_scaled_job, explain_scaled_object
+from jobtide.cli.columns import (
+    UNKNOWN,
+    duration,
+    echo_notes,
+    figure,
+    state_style,
+    table,
+    text,
+    wrapped,
+)
+from jobtide.cli.output import console
 from jobtide.controller.explanation import Listing, Trigger
 from jobtide.scaledjob.explanation import model as scaledjob
 from jobtide.tools.explain.kinds import Explanation
 
 _LABEL_WIDTH = 10
+_BEFORE_COMMAND = re.compile(r"(?<=:) (?=kubectl |jobtide )")
 
 
 def show(listing: Listing[Explanation]) -> None:
@@ -39,9 +49,10 @@ def _blocks(item: Explanation, width: int) -> Iterator[list[Text]]:
     yield [title, *_labelled(item.state, item.why, width, f"bold {state_style(item.state)}")]
     yield from tables
     yield [line for label, fact in facts for line in _labelled(label, fact, width)]
+    yield list(explain_failures.lines(item.failures or (), width))
     for finding in item.findings:
         lines = [] if finding.message == item.why else _labelled("Also", finding.message, width)
-        yield lines + _labelled("To do", finding.advice, width, "bold cyan")
+        yield lines + _advice(finding.advice, width)
 
 
 def _triggers(triggers: tuple[Trigger, ...], target: str) -> list[Text]:
@@ -66,18 +77,15 @@ def _reading(trigger: Trigger, columns: int) -> tuple[str | Text, ...]:
     return trigger.name, *numbers, read, "polling only" if polls else trigger.wakeup
 
 
+def _advice(advice: str, width: int) -> list[Text]:
+    """A command at its end gets a line of its own, which stays whole so that it can be copied."""
+    prose, *command = _BEFORE_COMMAND.split(advice, maxsplit=1) if width else [advice]
+    lines = _labelled("To do", prose, width, "bold cyan")
+    return lines + [text(" " * _LABEL_WIDTH + each) for each in command]
+
+
 def _labelled(label: str, words: str, width: int, style: str = "dim") -> list[Text]:
-    """Wrapped under a label, except for a command, which must stay whole to be copied."""
     indent = max(_LABEL_WIDTH, len(label) + 2)
-    prose, colon, command = safe(words).partition(": kubectl ")
-    lines = [safe(words)] if words else []
-    if width:
-        lines = textwrap.wrap(
-            prose + colon[:1],
-            max(width - indent, 20),
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        lines += [f"kubectl {command}"] if command else []
+    lines = wrapped(words, width and max(width - indent, 20))
     heads = [text(label.ljust(indent), style), *[Text(" " * indent)] * len(lines)]
     return [Text.assemble(head, line) for head, line in zip(heads, lines, strict=False)]
