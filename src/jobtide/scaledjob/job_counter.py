@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from jobtide.scaledjob.failures import with_departed
 from jobtide.scaledjob.planner.jobs import Job, Pod
 from jobtide.scaledjob.report import Totals
 
@@ -9,19 +10,21 @@ from jobtide.scaledjob.report import Totals
 class JobCounter:
     """What had happened by the first view is not counted: another operator may have."""
 
-    __slots__ = ("_jobs", "_starts", "_totals")
+    __slots__ = ("_jobs", "_starts", "_totals", "departed_failures")
 
     def __init__(self, totals: Totals) -> None:
         self._totals = totals
         self._jobs: tuple[Job, ...] | None = None
         self._starts: dict[str, float | None] = {}
         """By uid, when a worker first ran, or None until then. A Job leaves once it is timed."""
+        self.departed_failures: tuple[Job, ...] = ()
 
     def count(self, jobs: tuple[Job, ...]) -> None:
         before, self._jobs = self._jobs, jobs
         if before is None:
             self._starts = {job.uid: _start_of(job) for job in jobs if not job.outcome}
         elif before is not jobs:
+            self.departed_failures = with_departed(self.departed_failures, before, jobs)
             outcomes = {job.uid: job.outcome for job in before}
             known, self._starts = self._starts, {}
             for job in jobs:

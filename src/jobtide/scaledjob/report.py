@@ -49,6 +49,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     triggers: tuple[TriggerStatus, ...]
     plan: Plan
     jobs: tuple[Job, ...]
+    departed_failures: tuple[Job, ...] = ()
+    """The last few Jobs that had a failure and have been deleted."""
     outdated: int | None = None
     """The slots whose Jobs run an old template. None if the current one cannot be read."""
     create_failure: Limit | None = None

@@ -64,6 +64,10 @@ class Reporter:
             decided.backoff,
             decided.stuck,
             decided.waiting,
+            decided.maybe_idle,
+            decided.canary,
+            decided.window,
+            decided.waiting,
             decided.canary,
             decided.window,
             decided.lookup_error,
@@ -107,4 +111,5 @@ class Reporter:
             *last.plan.warnings,
             *([Problem("", error)] if error and readers else ()),
         )
-        return replace(last, warnings=warnings, triggers=tuple(r.status() for r in readers))
+        triggers, departed = tuple(r.status() for r in readers), self._counter.departed_failures
+        return replace(last, warnings=warnings, triggers=triggers, departed_failures=departed)
