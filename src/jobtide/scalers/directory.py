@@ -6,6 +6,7 @@ import asyncio
 import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Annotated
 
 from jobtide.triggers import Activation, Key, Problem, Reading, Settings, Target, Trigger
@@ -38,11 +39,18 @@ class Directory(Trigger[DirectorySettings]):
         return self.settings.path
 
     async def read(self) -> Reading:
-        names = await asyncio.to_thread(self._list)
+        names, checkpoint = await asyncio.to_thread(self._look)
         # By name, so that a file that arrives does not hide one that was taken.
         self._taken += len(self._names - names)
         self._names, count = names, len(names)
-        return self.settings.reading(count, waiting=count, taken=self._taken)
+        return self.settings.reading(count, waiting=count, taken=self._taken, checkpoint=checkpoint)
+
+    def _look(self) -> tuple[frozenset[str], str | None]:
+        """The folder's own time also shows a file that came and went between two reads."""
+        names, folder = self._list(), Path(self.settings.path).stat()
+        # Some file systems keep whole seconds, in which a worker can start and take a file.
+        is_fine = folder.st_ctime_ns % 10**9
+        return names, f"{folder.st_ino} {folder.st_ctime_ns}" if is_fine else None
 
     def _list(self) -> frozenset[str]:
         pattern = self.settings.pattern

@@ -72,6 +72,7 @@ class _Consumer(msgspec.Struct):
     num_pending: int
     num_ack_pending: int
     delivered: _Delivered
+    created: str = ""
     cluster: _Cluster = _Cluster()
 
 
@@ -113,11 +114,14 @@ class NatsJetStream(HttpTrigger[NatsJetStreamSettings]):
         self._account = settings.account_id or settings.account
         """The ID, once it is known. Under an operator it is a public key, and not the name."""
         self._account_seen = False
+        self._leader_id = ""
+        """Of the server that last gave the counts. It is new at each start."""
         self._names: dict[str, str] = {}
         """The names of the cluster's servers, by ID. Only a consumer's leader knows its counts."""
 
     async def read(self) -> Reading:
         consumer = await self._consumer()
+        delivered = consumer.delivered.consumer_seq
         waiting, held = consumer.num_pending, consumer.num_ack_pending
         # A message that is due for redelivery still counts as unacknowledged, until a worker asks
         # for it. With nothing else waiting, calling it held would mean that no worker ever does.
@@ -126,7 +130,9 @@ class NatsJetStream(HttpTrigger[NatsJetStreamSettings]):
             waiting + held,
             waiting=waiting if apart else None,
             held=held if apart else None,
-            taken=consumer.delivered.consumer_seq,
+            taken=delivered,
+            # A consumer that is made again counts from zero, and a restart can lose deliveries.
+            checkpoint=f"{self._leader_id} {consumer.created} {delivered}",
             needs_reclaim=True,
         )
 
@@ -159,7 +165,10 @@ class NatsJetStream(HttpTrigger[NatsJetStreamSettings]):
             if consumer.name == settings.consumer
         )
         name = self._names.get(jsz.server_id)
-        return next((each for each in consumers if alone or each.cluster.leader == name), None)
+        found = next((each for each in consumers if alone or each.cluster.leader == name), None)
+        if found:
+            self._leader_id = jsz.server_id
+        return found
 
     async def _servers(self) -> list[Address]:
         """Where the cluster's monitoring ports may be. Servers do not tell those of their peers."""

@@ -269,8 +269,14 @@ class OpenTrigger:
             taken=self._taken.follow(reading.taken),
             hints=self._hints.follow(reading.hints),
             holders=holders,
+            checkpoint=self._checkpoint(reading),
             blind_spot=reading.blind_spot and self._fit_to_show(reading.blind_spot),
         )
+
+    def _checkpoint(self, reading: Reading) -> str | None:
+        """After an edit, another queue may give the same text."""
+        queue = f"{self.endpoint} {self.metric_name}"
+        return f"{queue} {reading.checkpoint}" if reading.checkpoint else None
 
 
 class _Counter:

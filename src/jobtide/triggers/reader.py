@@ -115,6 +115,14 @@ class Reader:
             # Its owner cannot allow for a reading's age, and would count the work again.
             self.observation, self.error = None, ""
 
+    async def peek(self) -> Observation | None:
+        """A read out of turn, which passes know nothing of. None if it fails."""
+        at = self._clock()
+        try:
+            return observe(self._spec, await self.trigger.read(), at, self._interval_s)
+        except TriggerError:
+            return None
+
     def status(self) -> TriggerStatus:
         return TriggerStatus(
             name=self._spec.label,

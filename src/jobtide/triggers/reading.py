@@ -24,6 +24,12 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     """A counter that rises by one for each item that a worker takes."""
     hints: float | None = None
     """A counter that rises by one for each change that may have hidden a take, and may not."""
+    checkpoint: str | None = None
+    """Text that two readings share only if nothing was taken in between, not even a second time.
+
+    Started Jobs are deleted on its word. So it must be current, and must not come back after the
+    server has lost its state. It may change with no take, and is not needed while work waits.
+    """
     holders: frozenset[str] | None = None
     """Who holds work, by the names or IP addresses that the server knows them by.
 

@@ -45,9 +45,14 @@ class TriggerSet:
     async def open(
         self, owner: Owner, specs: Sequence[TriggerSpec], usage: Usage, polling_interval_s: float
     ) -> bool:
-        """False if they were open already for the same owner, specs and usage."""
+        """False if they were open already for the same owner, specs and usage.
+
+        With spare workers, the old ones stay open until the new ones have been read. A connection
+        then carries over, and with it the knowledge that the spares are idle.
+        """
         if anew := (owner, specs, usage) != self._opened_for:
-            await self.aclose()
+            await (self._close_old() if usage.spares else self.aclose())
+            self._closing += self.readers
             self.readers = [
                 Reader(owner, spec, usage, self._open, self._clock, self._wake) for spec in specs
             ]
@@ -60,9 +65,7 @@ class TriggerSet:
         """They may be opened again. If this is cancelled, the next call closes what is left."""
         self._closing += self.readers
         self._opened_for, self.readers = None, []
-        while self._closing:
-            await self._closing[-1].aclose()
-            self._closing.pop()
+        await self._close_old()
 
     async def read(self, now: float, *, poll: bool, prompted: bool) -> tuple[Observation, ...]:
         """A pass is `prompted` by something that the readings so far may not show."""
@@ -72,7 +75,19 @@ class TriggerSet:
             await due[0].read()
         elif due:
             await asyncio.gather(*[reader.read_beside_others() for reader in due])
+        if self._closing and self.complete:
+            await self._close_old()
         return tuple([reader.observation for reader in readers if reader.observation])
+
+    async def peek(self) -> tuple[Observation, ...]:
+        """Read them all now, for a last check. Those that fail are left out."""
+        found = await asyncio.gather(*[reader.peek() for reader in self.readers])
+        return tuple(filter(None, found))
+
+    async def _close_old(self) -> None:
+        while self._closing:
+            await self._closing[-1].aclose()
+            self._closing.pop()
 
 
 @asynccontextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Set
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from jobtide.net import Address, NetError
@@ -23,6 +24,8 @@ from jobtide.triggers.settings import Port, Whole
 _MOST_REDIRECTS = 5
 # A failover closes the old master's connections, unless Sentinel cannot reach it and we can.
 _ASK_SENTINEL_S = 30.0
+# Such a master would show spare workers as idle while they take work from the new one.
+_ASK_SENTINEL_WITH_SPARES_S = 1.0
 
 
 class _RedisTls(Tls, frozen=True, kw_only=True):
@@ -127,12 +130,21 @@ class RedisTrigger(Trigger[SettingsT]):
 
     @property
     def min_interval_s(self) -> float:
-        tracker = self._connection and self._connection.tracker
+        tracker = self.context.signal and self._connection and self._connection.tracker
         return tracker.gap_s if tracker else 10 * SHORTEST_GAP_S
 
     @property
     def signals(self) -> bool:
-        return bool(self._connection and self._connection.tracker and not self._connection.failure)
+        connection = self._connection if self.context.signal else None
+        return bool(connection and connection.tracker and not connection.failure)
+
+    @property
+    def unwritten(self) -> str | None:
+        """Text that stays the same for as long as the key is known not to be written to."""
+        tracker = self._connection and self._connection.tracker
+        if not tracker or (self.settings.topology == "sentinel" and not self.context.spares):
+            return None
+        return tracker.checkpoint(self.key.encode())
 
     @property
     def wakeup(self) -> str:
@@ -171,7 +183,7 @@ class RedisTrigger(Trigger[SettingsT]):
             self._note_no_signals()
             self._use(connection)
         for _ in range(_MOST_REDIRECTS):
-            reply = await connection.ask(command_, seen)
+            reply = await connection.ask(command_, partial(self._on_reply, connection, seen))
             redirected = isinstance(reply, Refusal) and reply.code in ("MOVED", "ASK")
             if not redirected or self.settings.topology != "cluster":
                 return reply
@@ -186,12 +198,19 @@ class RedisTrigger(Trigger[SettingsT]):
         assert self._connection
         return refused(self._connection, name, reply)
 
+    def _on_reply(self, over: Connection, seen: Callable[[Any], None] | None, reply: Any) -> None:
+        if over.tracker:
+            over.tracker.note_reply(self.key.encode(), reply)
+        if seen:
+            seen(reply)
+
     def _use(self, connection: Connection | None) -> None:
+        # In this order, so that a key that stays on its connection keeps its checkpoint.
+        if connection and connection.tracker:
+            connection.tracker.add(self.key.encode(), self)
         if self._connection and self._connection.tracker:
             self._connection.tracker.remove(self.key.encode(), self)
         self._connection = connection
-        if connection and connection.tracker:
-            connection.tracker.add(self.key.encode(), self)
         self._note_no_signals()
 
     def _note_no_signals(self) -> None:
@@ -217,7 +236,8 @@ class RedisTrigger(Trigger[SettingsT]):
             except (TriggerError, NetError) as error:
                 failures.append(error)
                 continue
-            self._expires_at = monotonic() + _ASK_SENTINEL_S
+            trusted_s = _ASK_SENTINEL_WITH_SPARES_S if self.context.spares else _ASK_SENTINEL_S
+            self._expires_at = monotonic() + trusted_s
             return await (await self._server(master)).connection()
         setup = all(isinstance(error, TriggerError) and error.setup for error in failures)
         raise TriggerError("; ".join(map(str, failures)), setup=setup)
@@ -242,7 +262,7 @@ class RedisTrigger(Trigger[SettingsT]):
             login = ConnectionOptions(settings.sentinel_username, settings.sentinel_password, tls)
         else:
             database = 0 if settings.topology == "cluster" else settings.database_index
-            tracking = self.context.signal is not None
+            tracking = self.context.signal is not None or self.context.spares > 0
             login = ConnectionOptions(settings.username, settings.password, tls, database, tracking)
 
         server = await shared_state(

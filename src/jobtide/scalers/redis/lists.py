@@ -68,12 +68,14 @@ class RedisList(RedisTrigger[ListSettings]):
             waiting=length,
             taken=self._taken if self.signals else None,
             hints=self._hints if self.signals else None,
+            checkpoint=None if length else self.unwritten,
             blind_spot=self._blind_spot(),
         )
 
     def changed(self) -> None:
-        self._written_to, self._written_at = True, monotonic()
-        self.wake()
+        if self.context.signal:
+            self._written_to, self._written_at = True, monotonic()
+            self.wake()
 
     def reread(self) -> None:
         if self._written_to and self._connection:

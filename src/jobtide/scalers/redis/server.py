@@ -174,9 +174,10 @@ async def _close(connection: Connection) -> None:
 
 async def _track(connection: Connection) -> None:
     """Only RESP 3 carries invalidations on the connection that reads."""
-    if isinstance(await connection.ask(command("HELLO", "3")), Refusal):
+    hello = await connection.ask(command("HELLO", "3"))
+    if isinstance(hello, Refusal):
         connection.untracked = "the server refused HELLO 3, which CLIENT TRACKING needs"
     elif await connection.ask(command("CLIENT", "TRACKING", "ON")) == b"OK":
-        connection.tracker = Tracker()
+        connection.tracker = Tracker(on_master=isinstance(hello, list) and b"master" in hello)
     else:
         connection.untracked = "the server refused CLIENT TRACKING"

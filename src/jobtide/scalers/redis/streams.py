@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import re
+import time
 from collections.abc import Iterator, Set
 from typing import Annotated, Any, TypeVar
 
@@ -13,6 +15,7 @@ import msgspec
 from jobtide.net import NetError
 from jobtide.runtime.clock import monotonic
 from jobtide.scalers.redis.base import RedisSettings, RedisTrigger
+from jobtide.scalers.redis.connection import Connection
 from jobtide.scalers.redis.lag import Lag, LagCounter
 from jobtide.scalers.redis.resp import Refusal, command
 from jobtide.triggers import Activation, Key, Problem, Reading, Target, TriggerError
@@ -23,6 +26,9 @@ T = TypeVar("T")
 
 # XINFO needs no further right, but also lists every consumer that has come and gone.
 _MOST_LISTED = 200
+# Keeps the listing of a large group to a small part of the operator's time.
+_PAUSE_PER_CONSUMER_S = 0.0002
+_RUN_ID = re.compile(rb"^run_id:(\w{1,64})", re.MULTILINE)
 _NO_LAG = (
     "Redis gives no lag for this group and did not run EVAL, so no Job starts for new entries."
     " Allow +eval and +xrange."
@@ -86,12 +92,19 @@ class _Group(msgspec.Struct, rename="kebab"):
 class _Consumer(msgspec.Struct):
     name: bytes
     pending: int
+    idle: int = 0
+    inactive: int | None = None
+    """Milliseconds since it last got an entry, or -1. Before Redis 7.2, `idle` tells that."""
 
 
 class RedisStream(RedisTrigger[StreamSettings]):
     settings_type = StreamSettings
     scaler_name = "redisStreamsScaler"
     metric_format = "redis-streams-{stream}"
+    _run: tuple[Connection | None, str] = (None, "")
+    """The `run_id` of the master behind a connection."""
+    _last_take_at = 0.0
+    _listing_pause_s = 0.0
 
     @property
     def key(self) -> str:
@@ -99,7 +112,7 @@ class RedisStream(RedisTrigger[StreamSettings]):
 
     @property
     def min_interval_s(self) -> float:
-        return max(super().min_interval_s, self._counter.pause_s)
+        return max(super().min_interval_s, self._counter.pause_s, self._listing_pause_s)
 
     @functools.cached_property
     def _counter(self) -> LagCounter:
@@ -133,6 +146,9 @@ class RedisStream(RedisTrigger[StreamSettings]):
             known |= {"waiting": lag.entries, "blind_spot": "" if lag.exact else _LOW_LAG}
         elif self.context.signal:
             known["blind_spot"] = _NO_LAG
+        self._listing_pause_s = 0.0
+        if lag and not lag.entries:
+            known["checkpoint"] = await self._checkpoint(group)
         if not settings.lag_count:
             return settings.reading(group.pending, needs_reclaim=True, **known)
         if lag is None:
@@ -155,6 +171,44 @@ class RedisStream(RedisTrigger[StreamSettings]):
         verb = ("XINFO", "CONSUMERS") if group.consumers <= _MOST_LISTED else ("XPENDING",)
         names = _holders_in(await self._try(*verb, self.key, self.settings.consumer_group))
         return None if names is None else frozenset(n.decode(errors="replace") for n in names)
+
+    async def _checkpoint(self, group: _Group) -> str | None:
+        """What the server keeps will do after a restart too. Tracking misses only claims."""
+        settings, last_id = self.settings, group.last_delivered_id
+        position = (settings.database_index, group.name, last_id, group.entries_read)
+        # A stream that is deleted and made again comes back to 0-0.
+        if self.context.spares and last_id != b"0-0" and group.consumers <= MOST_HOLDERS:
+            run = await self._run_id()
+            if run and (take := await self._last_take()):
+                return f"{position} {run} {take}"
+        unwritten = None if group.pending else self.unwritten
+        return unwritten and f"{position} {unwritten}"
+
+    async def _run_id(self) -> str:
+        """A server that restarts, or that takes over, may have gone back to an earlier position."""
+        connection = self._connection
+        if self._run[0] is not connection:
+            info = await self._try("INFO")
+            if not isinstance(info, bytes):
+                return ""
+            found = _RUN_ID.search(info) if b"role:master" in info else None
+            self._run = connection, found[1].decode() if found else ""
+        return self._run[1]
+
+    async def _last_take(self) -> str:
+        """Who last got an entry, and when. Nothing else shows that one was claimed."""
+        reply = await self._try("XINFO", "CONSUMERS", self.key, self.settings.consumer_group)
+        if (consumers := _records(reply, _Consumer)) is None:
+            return ""
+        self._listing_pause_s = len(consumers) * _PAUSE_PER_CONSUMER_S
+        ages = [(c.idle if c.inactive is None else c.inactive, c.name) for c in consumers]
+        if not (latest := min((each for each in ages if each[0] >= 0), default=None)):
+            return "nobody"
+        at = time.time() - latest[0] / 1000
+        # The time that the reply took must not pass for a take.
+        if abs(at - self._last_take_at) > 1:
+            self._last_take_at = at
+        return f"{latest[1]!r} {self._last_take_at:.0f}"
 
     async def _lag(self, group: _Group, length: int) -> Lag | None:
         counter, after = self._counter, group.last_delivered_id.decode(errors="replace")

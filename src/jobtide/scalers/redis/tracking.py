@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import secrets
 from typing import Any, Protocol
+
+from jobtide.scalers.redis.resp import Refusal
 
 # Shorter, and a busy queue keeps the operator busy; longer, and more arrivals hide a take.
 SHORTEST_GAP_S = 0.01
@@ -25,7 +28,10 @@ class Watcher(Protocol):
 
 
 class Tracker:
-    def __init__(self) -> None:
+    def __init__(self, *, on_master: bool) -> None:
+        self._on_master = on_master
+        self._checkpoints: dict[bytes, str] = {}
+        """Random text for each key that has not been written to since it was read."""
         self.gap_s = SHORTEST_GAP_S
         self._loop = asyncio.get_running_loop()
         self._since = self._loop.time()
@@ -41,14 +47,29 @@ class Tracker:
         self._watchers[key].remove(watcher)
         if not self._watchers[key]:
             del self._watchers[key]
+            self._checkpoints.pop(key, None)
+
+    def note_reply(self, key: bytes, reply: Any) -> None:
+        """Call it in order with invalidations. A length shows that the key is tracked from now."""
+        if isinstance(reply, Refusal) or key not in self._watchers:
+            # The key may have moved to another node, of whose writes this one does not hear.
+            self._checkpoints.pop(key, None)
+        elif isinstance(reply, int) and self._on_master and key not in self._checkpoints:
+            self._checkpoints[key] = secrets.token_hex(8)
+
+    def checkpoint(self, key: bytes) -> str | None:
+        """It stays the same until the key is written to. A replica, which may lag, gives none."""
+        return self._checkpoints.get(key)
 
     def pushed(self, message: list[Any]) -> None:
         match message:
             case [b"invalidate", None]:
+                self._checkpoints.clear()
                 self._wake_all()
             case [b"invalidate", list(keys)]:
-                for key in keys:
-                    for watcher in self._watchers.get(key, ()) if type(key) is bytes else ():
+                for key in (key for key in keys if type(key) is bytes):
+                    self._checkpoints.pop(key, None)
+                    for watcher in self._watchers.get(key, ()):
                         self._due.add(watcher)
                         watcher.changed()
                 if self._pause is None:
@@ -56,6 +77,7 @@ class Tracker:
 
     def lost(self) -> None:
         self._due.clear()
+        self._checkpoints.clear()
         if self._watchers:
             self._loop.call_at(self._since + _RECONNECT_GAP_S, self._wake_all)
 
