@@ -88,8 +88,9 @@ class _Status(msgspec.Struct, frozen=True):
 class JobFolder:
     """Every method may raise OSError."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, passive: bool = False) -> None:
+        """A `passive` one only looks, and leaves it to a runner to stand in for a supervisor."""
+        self.path, self._passive = path, passive
         try:
             self._record = msgspec.json.decode((path / _RECORD).read_bytes(), type=_Record)
         except (FileNotFoundError, msgspec.DecodeError):
@@ -251,8 +252,9 @@ class JobFolder:
     def _stand_in(self) -> None:
         """Count and end the workers of a supervisor that was killed, and keep their output."""
         self._unsupervised = True
-        with contextlib.suppress(FileNotFoundError):
-            self._relay = self._relay or Relay(self.path)
+        if not self._passive:
+            with contextlib.suppress(FileNotFoundError):
+                self._relay = self._relay or Relay(self.path)
         record, now = self._record, time.time()
         workers = tuple(filter(self._is_alive, self._status.workers))
         if self._relay:
@@ -261,7 +263,7 @@ class JobFolder:
                 self._relay.close()
         overdue = now >= record.job.created_at + (record.deadline_s or math.inf)
         if now >= self._kill_at or (self._kill_at == math.inf and (self._deleted or overdue)):
-            for worker in workers:
+            for worker in () if self._passive else workers:
                 signal_group(worker.pid, signal.SIGKILL if now >= self._kill_at else signal.SIGTERM)
             self._kill_at = min(self._kill_at, now + record.grace_s)
         self._status = replace(self._status, workers=workers)
