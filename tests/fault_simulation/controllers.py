@@ -1,7 +1,12 @@
 """The rest of the cluster: the Job controller, the garbage collector, a node and its workers.
 
 A pod whose image is `unpullable` stays pending until `pull` is called. A worker takes one message
-from the queue that has its ScaledJob's name.
+from the queue that has its ScaledJob's name, unless its image begins with one of these words:
+
+    broken    It takes a message, loses it and fails.
+    crashing  It fails before it takes one.
+    lazy      It succeeds without taking one.
+    hung      It never takes one, and never ends.
 """
 
 import itertools
@@ -48,6 +53,8 @@ class Controllers:
         """The propagation policy of each Job whose deletion waits for the garbage collector."""
         self.started_at = {}
         """When each Job's first pod ran, by the Job's uid."""
+        self.handled = []
+        """The image of each worker that took a message, in order."""
         self.on_delete = lambda job: None
         store.listeners.append(self._changed)
 
@@ -143,7 +150,18 @@ class Controllers:
     def _take(self, pod):
         if is_deleting(pod) or not is_live(pod):
             return
-        if self._queue_of(pod).take():
+        image = image_of(pod["spec"])
+        if image.startswith("hung"):
+            return
+        if image.startswith(("crashing", "lazy")):
+            self.end(pod, "Succeeded" if image.startswith("lazy") else "Failed")
+        elif image.startswith("broken"):
+            if self._queue_of(pod).take():
+                self._queue_of(pod).release(done=True)
+                self.handled.append(image)
+            self.end(pod, "Failed")
+        elif self._queue_of(pod).take():
+            self.handled.append(image)
             self._holding.add(uid_of(pod))
             self._soon("work", self._finish_work, pod)
         else:

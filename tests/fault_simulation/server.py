@@ -100,6 +100,10 @@ class Server(BaseServer):
                 return self._write_status(request)
             case "DELETE jobs":
                 return self._delete(self._find(request), request.body)
+            case "POST controllerrevisions":
+                return self._add(request.kind, request.body)
+            case "DELETE controllerrevisions":
+                return self._store.remove(request.kind, self._find(request))
         return super()._answer(request)
 
     def _admit(self, job):
@@ -129,9 +133,12 @@ class Server(BaseServer):
     def _create(self, job):
         # Admission comes first, so a refusal does not say that the name is free.
         self._admit(job)
-        if name_of(job) in self._store.objects["jobs"]:
-            raise ApiError(409, f'jobs.batch "{name_of(job)}" already exists')
-        return self._store.add("jobs", msgspec.json.decode(msgspec.json.encode(job)))
+        return self._add("jobs", job)
+
+    def _add(self, kind, item):
+        if name_of(item) in self._store.objects[kind]:
+            raise ApiError(409, f'{kind} "{name_of(item)}" already exists')
+        return self._store.add(kind, msgspec.json.decode(msgspec.json.encode(item)))
 
     def _annotate(self, job, patch):
         if patch.get("uid", uid_of(job)) != uid_of(job):
