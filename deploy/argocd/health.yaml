@@ -17,6 +17,10 @@ data:
       return conditions[kind] ~= nil and conditions[kind].status == "True"
     end
 
+    local function because(kind, reason)
+      return conditions[kind] ~= nil and conditions[kind].reason == reason
+    end
+
     local ready = conditions.Ready
     if ready == nil or status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "waiting for jobtide to see this version"}
@@ -26,6 +30,9 @@ data:
     end
     if ready.status == "False" or ready.reason == "PartialTriggerError" then
       return health("Degraded", ready)
+    end
+    if because("Canary", "CanaryFailed") then
+      return health("Degraded", conditions.Canary)
     end
     if holds("Paused") then
       return health("Suspended", conditions.Paused)
@@ -37,12 +44,24 @@ data:
       -- Not Degraded, since an HPA has no metrics for pods that have only just started.
       return health("Progressing", conditions.HPAActive)
     end
+    if because("Limited", "PoolUnavailable") then
+      return health("Degraded", conditions.Limited)
+    end
     if holds("Backoff") then
       return health("Degraded", conditions.Backoff)
     end
-    -- Not Degraded, since a pod that waits for a new node is stuck too.
+    -- Not Degraded, since the image or the Secret that a pod lacks may be on its way.
     if holds("Stuck") then
       return health("Progressing", conditions.Stuck)
+    end
+    if because("Canary", "CanaryProving") then
+      return health("Progressing", conditions.Canary)
+    end
+    -- A wait for capacity, or a canary's for its first message, may last for days.
+    for _, kind in ipairs({"Canary", "WaitingForCapacity"}) do
+      if holds(kind) then
+        return health("Healthy", conditions[kind])
+      end
     end
     return health("Healthy", ready)
   resource.customizations.health.jobtide.sh_ScaledObject: *check

@@ -22,7 +22,7 @@ def settings(item: Explanation) -> list[str | None]:
 
 
 def slots(item: Explanation) -> list[Text]:
-    rows = [(f"{r.revision[:10]} {r.role}".strip(), r.slots) for r in item.revisions]
+    rows = [(f"{r.revision} {r.role}".strip(), r.slots) for r in item.revisions]
     if not rows and item.slots and item.slots.total:
         rows = [("all", item.slots)]
     cells = [(name, *map(str, (s.starting, s.running, s.terminating))) for name, s in rows]
@@ -40,6 +40,12 @@ def facts(item: Explanation) -> Iterator[tuple[str, str]]:
     most = "" if item.max_replica_count is None else f" of {item.max_replica_count}"
     least = f", minimum {item.min_replica_count}" if item.min_replica_count else ""
     yield "Slots", f"{in_use}{most} in use{least}"
+    if pool := item.pool:
+        share = f"weight {pool.weight}, a share of {figure(pool.share)}"
+        in_use = f"{figure(pool.used)} of {figure(pool.max_jobs)} slots in use by all members"
+        yield "Pool", f"{pool.name}: {share}; {in_use}"
+    if item.window and item.window != item.why:
+        yield "Window", item.window
     if item.busy_jobs is not None:
         names = some_names(item.busy_jobs)
         yield "Busy", names or "no Job is named by a trigger as holding work"

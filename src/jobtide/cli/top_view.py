@@ -24,17 +24,21 @@ _NAMES = ("NAMESPACE", "NAME")
 _NARROWEST_NAME = 10
 _OF_JOBS, _OF_REPLICAS = ("STARTING", "RUNNING", "TERMINATING"), ("WANTED", "REPLICAS", "BUSY")
 _NUMBERS = ("BACKLOG", *_OF_JOBS, *_OF_REPLICAS, "MAX")
+_OF_POOLS = ("POOL", "SHARE")
 _OF_OTHER_KIND = "-"
 _SHORT_NAMES = {kind.name: kind.short for kind in KINDS}
 # In the order in which a narrow screen drops them. The essential go only after names are shortened.
-_OPTIONAL = ("TERMINATING", "WANTED", "TREND", "STARTING", "BUSY", "GROUP")
-_ESSENTIAL = ("NAMESPACE", "MAX", "RUNNING", "REPLICAS", "BACKLOG", "STATE")
+_OPTIONAL = ("TERMINATING", "WANTED", "TREND", "STARTING", "BUSY", "POOL", "GROUP")
+_ESSENTIAL = ("NAMESPACE", "MAX", "SHARE", "RUNNING", "REPLICAS", "BACKLOG", "STATE")
 
 
 def blanked(item: Item) -> Item:
     """With all that changes unknown, for as long as nothing can be read."""
     counts = {"slots", "replicas", "wanted", "busy"}.intersection(item.__struct_fields__)
-    return replace(item, state="Unknown", why="", backlog=None, **dict.fromkeys(counts))
+    unknown: dict[str, object] = dict.fromkeys(counts)
+    if pool := _pool(item):
+        unknown["pool"] = scaledjob.Pool(name=pool.name, weight=pool.weight)
+    return replace(item, state="Unknown", why="", backlog=None, **unknown)
 
 
 def sparkline(values: Sequence[float | None]) -> str:
@@ -99,13 +103,15 @@ class TopTable:
         group = ["GROUP"] * (len({item.group for item in items}) > 1)
         given = {title for item in items for title in _numbers(item)} or {"BACKLOG", "MAX"}
         numbers = [title for title in _NUMBERS if title in given]
-        return [*namespace, "NAME", *group, "STATE", "TREND", *numbers, "WHY"]
+        pools = _OF_POOLS if any(map(_pool, items)) else ()
+        return [*namespace, "NAME", *group, "STATE", "TREND", *numbers, *pools, "WHY"]
 
     def _lines(self, items: Sequence[Item], widths: dict[str, int]) -> list[Text]:
         """A width of 0 is no limit. Without the column WHY, each reason goes under its row."""
         items = self.ordered(items)
         rows = (self._cells(item, widths) for item in items)
-        header, *body = table([*widths], ([row[t] for t in widths] for row in rows), right=_NUMBERS)
+        cells = ([row[title] for title in widths] for row in rows)
+        header, *body = table([*widths], cells, right=(*_NUMBERS, "SHARE"))
         lines = [header]
         for item, line in zip(items, body, strict=True):
             lines.append(line)
@@ -123,8 +129,9 @@ class TopTable:
             "GROUP": text(item.group),
             "STATE": text(item.state, state_style(item.state)),
             "TREND": text(sparkline(past).rjust(trend), "cyan"),
-            **dict.fromkeys(_NUMBERS, text(_OF_OTHER_KIND, "dim")),
+            **dict.fromkeys((*_NUMBERS, *_OF_POOLS), text(_OF_OTHER_KIND, "dim")),
             **{title: text(figure(n), "dim" if n == 0 else "") for title, n in numbers.items()},
+            **_pool_cells(item),
             "WHY": text(_why(item)),
         }
 
@@ -181,6 +188,18 @@ def _numbers(item: Item) -> dict[str, float | None]:
         counts = (slots.starting, slots.running, slots.terminating) if slots else (None,) * 3
         numbers.update(zip(_OF_JOBS, counts, strict=True))
     return numbers
+
+
+def _pool(item: Item) -> scaledjob.Pool | None:
+    return item.pool if isinstance(item, scaledjob.Summary) else None
+
+
+def _pool_cells(item: Item) -> dict[str, Text]:
+    """SHARE is the slots that a member holds over those that are its due."""
+    if not (isinstance(item, scaledjob.Summary) and item.pool):
+        return {}
+    used = figure(item.slots.total if item.slots else None)
+    return {"POOL": text(item.pool.name), "SHARE": text(f"{used}/{figure(item.pool.share)}")}
 
 
 def _workers(item: Item) -> float:

@@ -18,7 +18,17 @@ from jobtide.manifests.values import Manifest
 from jobtide.triggers.reader import TriggerStatus
 
 HEALTHY = ("Active", "Running", "Finishing", "Draining", "Cooldown", "Idle")
-EXPECTED = ("AtMaximum", "Held", "Paused", "Waiting", "NoRunner", "Unknown")
+EXPECTED = (
+    "AtMaximum",
+    "Canary",
+    "Held",
+    "NoRunner",
+    "Paused",
+    "Unknown",
+    "Waiting",
+    "WaitingForCapacity",
+    "WindowUsed",
+)
 """States that hold scaling back with nothing known to be broken. Any other state is a fault."""
 
 ABSENT: Condition = ("", "", "")

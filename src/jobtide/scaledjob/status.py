@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from jobtide.api.groups import KEDA
-from jobtide.api.status import Condition, Event, listed
+from jobtide.api.status import Condition, Event, listed, stated
 from jobtide.controller.conditions import (
     events_for,
     fit_to_show,
@@ -16,6 +16,8 @@ from jobtide.controller.conditions import (
 )
 from jobtide.controller.polls import spread
 from jobtide.manifests.values import Manifest
+from jobtide.scaledjob.canary_status import canary_condition, canary_events
+from jobtide.scaledjob.capacity_status import capacity_condition
 from jobtide.scaledjob.planner.arithmetic import within
 from jobtide.scaledjob.report import Report
 
@@ -31,12 +33,19 @@ _EVENTS = {
     ("Ready", "TriggerError"): ("Warning", "KEDAScalerFailed"),
     ("Ready", "PartialTriggerError"): ("Warning", "KEDAScalerFailed"),
     ("Ready", "RolloutHeld"): ("Warning", "ScaledJobRolloutHeld"),
+    ("Ready", "RecordUnavailable"): ("Warning", "ScaledJobRecordUnavailable"),
     ("Ready", "WaitingForNamesake"): ("Normal", "ScaledJobWaiting"),
     ("Active", "ScalerActive"): ("Normal", "ScaledJobActive"),
     ("Active", "ScalerNotActive"): ("Normal", "ScaledJobInactive"),
     ("Paused", "ScaledJobPaused"): ("Normal", "ScaledJobPaused"),
     ("Paused", "ScaledJobUnpaused"): ("Normal", "ScaledJobUnpaused"),
     ("Limited", "CreateRefused"): ("Warning", "KEDAJobCreateFailed"),
+    ("Limited", "PoolUnavailable"): ("Warning", "ScaledJobPoolUnavailable"),
+    ("Canary", "CanaryProving"): ("Normal", "ScaledJobCanaryProving"),
+    ("Canary", "CanaryFailed"): ("Warning", "ScaledJobCanaryFailed"),
+    ("WaitingForCapacity", "Node"): ("Normal", "ScaledJobWaitingForCapacity"),
+    ("WaitingForCapacity", "Admission"): ("Normal", "ScaledJobWaitingForCapacity"),
+    ("WaitingForCapacity", "Pool"): ("Normal", "ScaledJobWaitingForCapacity"),
     ("Backoff", "JobsKeepEnding"): ("Warning", "ScaledJobBackoff"),
     ("Stuck", "JobsNotStarting"): ("Warning", "ScaledJobStuck"),
     ("Stuck", "JobsNotTaking"): ("Warning", "ScaledJobStuck"),
@@ -70,6 +79,13 @@ def conditions(report: Report) -> dict[str, Condition]:
         ),
         "Warning": when("CheckSettings", some(map(str, report.warnings))),
     }
+    # These are left out unless they apply, since most ScaledJobs never have them.
+    rare = {
+        "Canary": canary_condition(report),
+        "WaitingForCapacity": capacity_condition(plan.waiting, report.limit),
+        "OutdatedJobs": _maybe_idle(plan.maybe_idle),
+    }
+    found |= {kind: condition for kind, condition in rare.items() if condition}
     if plan.lookup_error and not plan.stuck:
         found["Stuck"] = ("Unknown", "LookUpFailed", plan.lookup_error)
     if report.ref.group == KEDA.name:
@@ -102,13 +118,20 @@ def last_refresh(phase: float, now: float) -> int:
 
 
 def events_between(before: Manifest, after: Manifest) -> Iterator[Event]:
-    return events_for(before, after, _EVENTS, _polling)
+    yield from events_for(before, after, _EVENTS, _polling)
+    yield from canary_events(stated(before), stated(after))
 
 
 def _polling(stored: dict[str, Condition]) -> bool:
-    ready, paused = (stored.get(kind, ("", "", ""))[1] for kind in ("Ready", "Paused"))
     idle = ("", "ScaledJobCheckFailed", "WaitingForNamesake", "Draining", "Removed")
-    return paused != "ScaledJobPaused" and ready not in idle
+    return stored.get("Ready", ("", "", ""))[1] not in idle
+
+
+def _maybe_idle(names: Sequence[str]) -> Condition | None:
+    if not names:
+        return None
+    unknown = "nothing shows whether these outdated Jobs are idle, so they may take new work"
+    return "True", "MayBeIdle", f"{unknown}: {some(sorted(names))}"
 
 
 def _ready(report: Report) -> Condition:
@@ -118,6 +141,9 @@ def _ready(report: Report) -> Condition:
     if not failing:
         return "True", "ScaledJobReady", "the ScaledJob is valid and ready to scale"
     message = some(f"trigger {trigger.name}: {trigger.error}" for trigger in failing)
+    if report.paused:
+        # The queue may be down for the very maintenance that it was paused for.
+        return "True", "ScaledJobReady", message
     if any(trigger.observation and trigger.observation.active for trigger in report.triggers):
         return "Unknown", "PartialTriggerError", message
     setup = any(trigger.setup_failed for trigger in failing)

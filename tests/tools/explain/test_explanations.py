@@ -28,9 +28,9 @@ STATES = [
     ("AtMaximum", scaled_job(maxReplicaCount=2), [listed(3)], {}, "Raise maxReplicaCount"),
     ("TriggerError", scaled_job(), ["refused"], {}, "can reach the server"),
     ("TriggerError", TWO, [listed(1), "refused"], {}, "can reach the server"),
-    ("Paused", scaled_job(metadata=PAUSED), [], {}, "scaledjobs.jobtide.sh work -n default"),
+    ("Paused", scaled_job(metadata=PAUSED), [], {}, "resume sj.jobtide.sh/work -n default"),
     ("Stuck", scaled_job(maxReplicaCount=1), [listed(3)], {"jobs": [UNPULLED]}, "imagePullSecrets"),
-    ("Backoff", scaled_job(), [listed(3)], {"decided": {"backoff": "failing"}}, "kubectl logs"),
+    ("Backoff", scaled_job(), [listed(3)], {"decided": {"backoff": "failing"}}, "jobtide retry"),
     (
         "Refused",
         scaled_job(),
@@ -50,7 +50,7 @@ STATES = [
         scaled_job(),
         [],
         {"not_ready": NotReady("WaitingForNamesake", "the namesake is not paused")},
-        "scaledjobs.keda.sh work -n default",
+        "pause sj.keda.sh/work -n default",
     ),
 ]
 
@@ -159,8 +159,8 @@ async def test_the_screen_shows_the_reading_the_slots_the_sum_and_the_fix(serve,
         "TRIGGER   COUNT  WAITING  HELD  PER JOB  READ     WAKE-UP",
         "s0-redis      5        5     ?        1  2 s ago  client tracking",
         "",
-        "REVISION             STARTING  RUNNING  TERMINATING",
-        "0123456789 outdated         0        2            0",
+        "REVISION                   STARTING  RUNNING  TERMINATING",
+        "0123456789abcdef outdated         0        2            0",
         "",
         "Decision  Wants 5 more Jobs (1 s ago): 5 items are waiting,"
         " which at 1 per Job needs 5 Jobs",

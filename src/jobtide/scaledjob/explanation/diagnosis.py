@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from jobtide.api.groups import PAUSED_ANNOTATION
 from jobtide.api.ref import Ref
 from jobtide.api.status import Condition
 from jobtide.controller.explanation import ABSENT, BUG_ADVICE, TRIGGER_ADVICE, Finding
@@ -28,7 +27,20 @@ _STATES = {
     "LookUpFailed": "Unknown",
     "IdleJobs": "Active",
     "NextPoll": "Active",
+    "OncePerWindow": "WindowUsed",
+    "PoolUnavailable": "NoPool",
+    "Node": "WaitingForCapacity",
+    "Admission": "WaitingForCapacity",
+    "Pool": "WaitingForCapacity",
+    "CanaryProving": "Canary",
+    "CanaryWaiting": "Canary",
+    "CanaryFailed": "CanaryFailed",
 }
+_TARGET = "sj.{group}/{name} -n {namespace}"
+_RIGHTS_ADVICE = (
+    "Check the API server's health, and that the operator has the right that the message names."
+    " It is retried by itself."
+)
 _ADVICE = {
     "ScaledJobCheckFailed": "Put right what the message names; `jobtide validate` finds most such"
     " faults before they are applied. Running Jobs are left alone.",
@@ -37,25 +49,37 @@ _ADVICE = {
     "TemplateNotTried": "Check the namespace's quota, its admission webhooks, and that the"
     " operator may create Jobs there.",
     "RolloutHeld": "Change the pod template so that admission accepts it.",
-    "WaitingForNamesake": "To hand over: kubectl annotate scaledjobs.keda.sh {name} -n {namespace}"
-    f" --overwrite {PAUSED_ANNOTATION}=true",
+    "WaitingForNamesake": "To hand over: jobtide pause sj.keda.sh/{name} -n {namespace}",
     "InternalError": BUG_ADVICE,
-    "ScaledJobPaused": "To resume: kubectl annotate scaledjobs.{group} {name} -n {namespace}"
-    f" {PAUSED_ANNOTATION}-",
+    "ScaledJobPaused": f"To resume: jobtide resume {_TARGET}",
     "CreateRefused": "Raise the quota or change the policy that the message names. It is retried"
     " by itself.",
     "CreateUnconfirmed": "Check the API server's health. The same name is retried, so no Job is"
     " doubled.",
-    "JobsKeepEnding": "See why they end: kubectl logs -n {namespace}"
-    " -l scaledjob.{group}/name={name}",
-    "LookUpFailed": "Check the API server's health, and that the operator has the right that the"
-    " message names. It is retried by itself.",
+    "JobsKeepEnding": "`jobtide logs --failed` shows what failed Jobs printed. Once the cause is"
+    f" gone, end the wait: jobtide retry {_TARGET}",
+    "JobsNotTaking": f"See what they do: jobtide logs {_TARGET}",
+    "LookUpFailed": _RIGHTS_ADVICE,
+    "RecordUnavailable": _RIGHTS_ADVICE,
+    "CanaryFailed": "`jobtide logs --failed` shows what the canaries printed. Edit the template or"
+    " put the old one back; to run it unproven, set rollout.strategy to gradual. To try it again as"
+    f" it is: jobtide retry {_TARGET}",
+    "PoolUnavailable": "Ask whoever looks after the JobPools, or change spec.pool. Running Jobs are"
+    " left alone.",
+    "Node": "Nothing, if a node will come free or be added. If none can ever fit, ease the pod's"
+    " resource requests, selectors and tolerations.",
+    "Admission": "Nothing, unless it lasts too long. Then look at the queue or the quota that holds"
+    " the Jobs back.",
+    "Pool": "Nothing, unless it lasts too long. Then raise the JobPool's maxJobs, or this member's"
+    " weight.",
+    "OncePerWindow": f"Nothing. To run one more before the next window: jobtide start {_TARGET}",
+    "MayBeIdle": "Make workers exit after a while with no work, so that every deploy reaches them."
+    " To replace one that you know is idle: kubectl delete job -n {namespace} NAME",
     "IdleJobs": "Make each worker exit when its work is done.",
     "MaxReplicaCount": "Raise maxReplicaCount if the cluster has room. That restarts nothing.",
     "JobsNotStarting": "See why: kubectl describe pods -n {namespace}"
     " -l scaledjob.{group}/name={name}",
 }
-_ADVICE["JobsNotTaking"] = _ADVICE["JobsKeepEnding"].replace("why they end", "what they do")
 _STUCK_ADVICE = {
     "Unschedulable": "Add nodes, or ease the pod's resource requests, selectors and tolerations.",
     "ImagePull": "Check the image's name, its tag and imagePullSecrets.",
@@ -63,11 +87,12 @@ _STUCK_ADVICE = {
     "ContainerCreating": "Create the Secret, ConfigMap or volume that the pod names, or fix the"
     " template. A new template replaces these Jobs.",
     "PodRefused": "Raise the quota, or change the template so that admission accepts its pod.",
-    "CrashLoop": "Read the pod's log with --previous. A new template replaces these Jobs.",
+    "CrashLoop": "A new template replaces these Jobs. See why they end: jobtide logs --failed"
+    f" {_TARGET}",
     "WorkerExited": "Make the other containers native sidecars, so that they end with the worker.",
     "NodeLost": "Bring the node back, or delete it from the cluster.",
-    "Silent": "Read the pods' logs. If workers boot slowly, raise scalingStrategy.startupGrace;"
-    " if they hang, delete their Jobs and set activeDeadlineSeconds.",
+    "Silent": "If workers boot slowly, raise scalingStrategy.startupGrace; if they hang, delete"
+    f" their Jobs and set activeDeadlineSeconds. See what they do: jobtide logs {_TARGET}",
 }
 _STUCK_VERBS = {
     "CrashLoop": "cannot work",
@@ -83,27 +108,43 @@ def blockers(
     """All that holds Jobs back, the most pressing first."""
 
     def found(kind: str, *statuses: str) -> list[Finding]:
-        status, reason, message = conditions.get(kind, ABSENT)
-        advice = _ADVICE.get(reason, "").format(
-            group=ref.group, namespace=ref.namespace, name=ref.name
-        )
-        return [Finding(reason, message, advice)] if reason and status in statuses else []
+        return _found(ref, conditions.get(kind, ABSENT), statuses)
 
-    ready, limited = found("Ready", "False", "Unknown"), found("Limited", "True")
+    def limited(*reasons: str) -> list[Finding]:
+        return [finding for finding in found("Limited", "True") if finding.reason in reasons]
+
+    def canary(reason: str) -> list[Finding]:
+        return [finding for finding in found("Canary", "True", "False") if finding.reason == reason]
+
+    ready, waiting = found("Ready", "False", "Unknown"), found("WaitingForCapacity", "True")
     partial = [finding for finding in ready if finding.reason == "PartialTriggerError"]
-    stuck_findings = list(_stuck(stuck)) if stuck else found("Stuck", "True")
+    stuck_findings = list(_stuck(ref, stuck)) if stuck else found("Stuck", "True")
     return [
         *(finding for finding in ready if not partial),
         *found("Paused", "True"),
-        *(finding for finding in limited if finding.reason.startswith("Create")),
+        *limited("PoolUnavailable", "CreateRefused", "CreateUnconfirmed"),
         *stuck_findings,
-        *(finding for finding in limited if finding.reason == "ProbesUnanswered"),
+        *limited("ProbesUnanswered"),
         *found("Backoff", "True"),
+        *canary("CanaryFailed"),
         *partial,
         *found("Stuck", "Unknown"),
-        *(finding for finding in limited if finding.reason in ("IdleJobs", "NextPoll")),
-        # More slots would only give more Jobs that are stuck.
-        *(f for f in limited if f.reason == "MaxReplicaCount" and not stuck_findings),
+        *waiting,
+        *canary("CanaryProving"),
+        *limited("IdleJobs", "NextPoll", "OncePerWindow"),
+        # More slots would only give more Jobs that are stuck, or that wait.
+        *(() if stuck_findings or waiting else limited("MaxReplicaCount")),
+        *canary("CanaryWaiting"),
+    ]
+
+
+def remarks(ref: Ref, conditions: Mapping[str, Condition]) -> list[Finding]:
+    """What the conditions tell of that holds no Job back."""
+    value, _, message = conditions.get("Ready", ABSENT)
+    while_paused = value == "True" and message.startswith("trigger ")
+    return [
+        *([Finding("TriggerError", message, TRIGGER_ADVICE)] if while_paused else ()),
+        *_found(ref, conditions.get("OutdatedJobs", ABSENT), ["True"]),
     ]
 
 
@@ -127,10 +168,20 @@ def verdict(
     return "Idle", "no trigger is active"
 
 
-def _stuck(stuck: Sequence[tuple[str, Stuck]]) -> Iterator[Finding]:
+def _found(ref: Ref, condition: Condition, statuses: Sequence[str]) -> list[Finding]:
+    status, reason, message = condition
+    advice = _about(ref, _ADVICE.get(reason, ""))
+    return [Finding(reason, message, advice)] if reason and status in statuses else []
+
+
+def _about(ref: Ref, advice: str) -> str:
+    return advice.format(group=ref.group, namespace=ref.namespace, name=ref.name)
+
+
+def _stuck(ref: Ref, stuck: Sequence[tuple[str, Stuck]]) -> Iterator[Finding]:
     for reason, advice in _STUCK_ADVICE.items():
         if alike := [(name, why) for name, why in stuck if why.reason == reason]:
             name, why = alike[0]
             others = f" and {len(alike) - 1} more" if len(alike) > 1 else ""
             verb = _STUCK_VERBS.get(reason, "cannot start")
-            yield Finding(reason, f"Job {name}{others} {verb}: {why.message}", advice)
+            yield Finding(reason, f"Job {name}{others} {verb}: {why.message}", _about(ref, advice))

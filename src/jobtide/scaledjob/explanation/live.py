@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 
 from jobtide.controller.explanation import Finding, age, hints, live_trigger
-from jobtide.scaledjob.explanation.diagnosis import blockers, verdict
-from jobtide.scaledjob.explanation.facts import revisions_of, settings_of
+from jobtide.scaledjob.explanation.diagnosis import blockers, remarks, verdict
+from jobtide.scaledjob.explanation.facts import failures_of, pool_of, revisions_of, settings_of
 from jobtide.scaledjob.explanation.model import Counts, Decision, Explanation, Summary
 from jobtide.scaledjob.report import Report
 from jobtide.scaledjob.status import conditions
@@ -29,29 +29,33 @@ def summarize(report: Report) -> Summary:
         why=why,
         backlog=plan.backlog,
         slots=plan.slots,
+        pool=pool_of(report.scaled_job),
         max_replica_count=report.scaled_job.scaling.max_replicas if report.scaled_job else None,
     )
 
 
 def explain(report: Report, now: float) -> Explanation:
-    plan, totals = report.plan, report.totals
+    plan, totals, stated = report.plan, report.totals, conditions(report)
     decision = Decision(wanted=plan.wanted, arithmetic=plan.reason, age_seconds=age(report.at, now))
     return Explanation(
         **asdict(summarize(report)),
         **settings_of(report.scaled_job),
         generation=report.generation,
         triggers=tuple(live_trigger(trigger, now) for trigger in report.triggers),
-        revisions=revisions_of(report.scaled_job, report.jobs),
+        revisions=revisions_of(report.scaled_job, report.jobs, stated),
         busy_jobs=plan.busy,
-        decision=decision if report.triggers else None,
+        window=plan.window,
+        decision=decision if report.triggers and not report.paused else None,
         counts=Counts(
             created=totals.created,
             succeeded=totals.succeeded,
             failed=totals.failed,
             refused=totals.refused,
         ),
+        failures=failures_of(report.jobs, now),
         findings=(
-            *blockers(report.ref, conditions(report), plan.stuck),
+            *blockers(report.ref, stated, plan.stuck),
+            *remarks(report.ref, stated),
             *_unproven(report, now),
             *_hints(report),
             *(Finding("CheckSettings", str(warning)) for warning in report.warnings),

@@ -11,7 +11,10 @@ class Revision(Shape, frozen=True, kw_only=True):
 
     revision: str
     role: str
-    """`current`, `outdated`, `inherited` from a namesake, or `unknown`."""
+    """`current`, `outdated`, `inherited` from a namesake, or `unknown`.
+
+    While a canary rollout is under way or has failed, there are `canary` and `proven` too.
+    """
     slots: Slots
 
 
@@ -30,9 +33,22 @@ class Counts(Shape, frozen=True, kw_only=True):
     refused: int
 
 
+class Pool(Shape, frozen=True, kw_only=True):
+    """A member's place in its JobPool."""
+
+    name: str
+    weight: int
+    share: float | None = None
+    """The slots that are its due, given which members want any now."""
+    used: int | None = None
+    """The slots of all members together."""
+    max_jobs: int | None = None
+
+
 class Summary(Item, frozen=True, kw_only=True):
     kind: str = "ScaledJob"
     slots: Slots | None
+    pool: Pool | None = None
 
 
 class Explanation(Summary, frozen=True, kw_only=True):
@@ -45,6 +61,8 @@ class Explanation(Summary, frozen=True, kw_only=True):
     revisions: tuple[Revision, ...]
     busy_jobs: tuple[str, ...] | None = None
     """The Jobs that a trigger names as holding work. None if no trigger gives names."""
+    window: str = ""
+    """Says which cron window has had all of its Jobs."""
     decision: Decision | None = None
     counts: Counts | None = None
     failures: tuple[Failure, ...] | None = None

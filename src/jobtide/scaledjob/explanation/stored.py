@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from jobtide.api.ref import ref_of
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.scaledjob.parse import parse_scaled_job
-from jobtide.api.status import stated
+from jobtide.api.status import Condition, stated
 from jobtide.controller.explanation import StoredStatus, caveats, stored_status
 from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
-from jobtide.scaledjob.explanation.diagnosis import blockers, verdict
-from jobtide.scaledjob.explanation.facts import revisions_of, settings_of
+from jobtide.scaledjob.capacity_status import capacity_condition
+from jobtide.scaledjob.explanation.diagnosis import blockers, remarks, verdict
+from jobtide.scaledjob.explanation.facts import pool_of, revisions_of, settings_of
 from jobtide.scaledjob.explanation.model import Explanation
+from jobtide.scaledjob.planner.capacity import waiting_for_capacity
 from jobtide.scaledjob.planner.decision import Slots
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.slots import count_slots
-from jobtide.scaledjob.planner.stuck import stuck_reason
+from jobtide.scaledjob.planner.stuck import oldest_unstarted, stuck_reason
 
 
 class _Status(StoredStatus):
@@ -47,6 +49,7 @@ def explain(manifest: Manifest, jobs: Sequence[Job] | None) -> Explanation:
         waiting = any(job.unfinished and (job.silent or not job.started) for job in jobs)
         if not waiting and conditions.get("Stuck", ("",))[0] == "True":
             conditions.pop("Stuck", None)
+        _review_capacity(conditions, jobs)
     elif status.starting is not None:
         slots = Slots(status.starting, status.running, status.terminating)
     stuck = [(job.name, cause) for job in jobs or () if (cause := stuck_reason(job))]
@@ -67,9 +70,20 @@ def explain(manifest: Manifest, jobs: Sequence[Job] | None) -> Explanation:
         why=why if conditions or found else doubts[0].message,
         backlog=status.backlog,
         slots=slots,
+        pool=pool_of(scaled_job),
         max_replica_count=scaled_job.scaling.max_replicas if scaled_job else None,
         generation=generation,
         triggers=tuple(map(status.trigger, specs)),
-        revisions=revisions_of(scaled_job, jobs or ()),
-        findings=(*found, *doubts),
+        revisions=revisions_of(scaled_job, jobs or (), conditions),
+        findings=(*found, *remarks(ref, conditions), *doubts),
     )
+
+
+def _review_capacity(conditions: dict[str, Condition], jobs: Sequence[Job]) -> None:
+    """Only the operator knows of pools and quotas, so its word stands unless the Jobs refute it."""
+    kind = "WaitingForCapacity"
+    if kind not in conditions:
+        if found := capacity_condition(waiting_for_capacity([j for j in jobs if j.holds_slot])):
+            conditions[kind] = found
+    elif conditions[kind][1] != "Pool" and not oldest_unstarted(jobs):
+        del conditions[kind]

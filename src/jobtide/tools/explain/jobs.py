@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -14,35 +15,59 @@ from jobtide.kube.reading import list_all
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.backend import worker_named_by
 from jobtide.scaledjob.explanation import stored
+from jobtide.scaledjob.explanation.facts import failures_of
 from jobtide.scaledjob.explanation.model import Explanation
 from jobtide.scaledjob.kube.job_group import JobGroup
 from jobtide.scaledjob.kube.objects import JobObject
 from jobtide.scaledjob.kube.pods import PodObject
 from jobtide.scaledjob.planner.crashes import loop_of_pods
 from jobtide.scaledjob.planner.jobs import Job
+from jobtide.tools.explain.failures import with_messages
 
 
 async def explained(
     api: ApiClient, namespace: str, manifests: Mapping[Ref, Manifest], now: float
 ) -> Listing[Explanation]:
     jobs: dict[Ref, list[Job]] = {}
+    podless: dict[Ref, list[Job]] = {}
     notes = []
     try:
-        jobs = await _jobs_of(api, namespace, manifests, now)
+        jobs = await jobs_of(api, namespace, manifests, now, with_pods=True)
     except ApiError as error:
         notes.append(f"Jobs and pods cannot be listed: {error}")
-    return Listing([stored.explain(m, jobs.get(ref)) for ref, m in manifests.items()], notes)
+        if error.status == 403:
+            # Without their pods, Jobs still tell which of them failed, though not what they do.
+            with contextlib.suppress(ApiError):
+                podless = await jobs_of(api, namespace, manifests, now, with_pods=False)
+    items = []
+    for ref, manifest in manifests.items():
+        ended = jobs.get(ref, podless.get(ref))
+        failures = None if ended is None else failures_of(ended, now)
+        items.append(replace(stored.explain(manifest, jobs.get(ref)), failures=failures))
+    return Listing(items, notes)
 
 
-async def _jobs_of(
-    api: ApiClient, namespace: str, refs: Mapping[Ref, Manifest], now: float
+async def completed(
+    api: ApiClient, item: Explanation, manifest: Manifest, now: float
+) -> Listing[Explanation]:
+    if not item.failures:
+        return Listing([item])
+    try:
+        failures = await with_messages(api, item.namespace, item.failures, now)
+    except ApiError as error:
+        return Listing([item], [f"termination messages cannot be read from the pods: {error}"])
+    return Listing([replace(item, failures=failures)])
+
+
+async def jobs_of(
+    api: ApiClient, namespace: str, refs: Mapping[Ref, Manifest], now: float, *, with_pods: bool
 ) -> dict[Ref, list[Job]]:
     """A `jobtide.sh` ScaledJob also counts its namesake's Jobs. Raises ApiError."""
     names = {ref.name for ref in refs}
     only = f"={next(iter(names))}" if len(names) == 1 else ""
     found: dict[Ref, list[Job]] = {ref: [] for ref in refs}
     for label in dict.fromkeys([*(ref.group for ref in refs), KEDA.name]):
-        job_groups = await _job_groups(api, namespace, GROUPS[label], only, now)
+        job_groups = await _job_groups(api, namespace, GROUPS[label], only, now, with_pods)
         for ref in refs:
             if label in (ref.group, KEDA.name) and (
                 job_group := job_groups.get((ref.namespace, ref.name))
@@ -60,7 +85,7 @@ def _judged(job: Job, now: float, *, inherited: bool) -> Job:
 
 
 async def _job_groups(
-    api: ApiClient, namespace: str, group: Group, only: str, now: float
+    api: ApiClient, namespace: str, group: Group, only: str, now: float, with_pods: bool
 ) -> dict[tuple[str, str], JobGroup]:
     job_groups: dict[tuple[str, str], JobGroup] = {}
 
@@ -71,7 +96,8 @@ async def _job_groups(
     query = {"labelSelector": group.name_label + only}
     for job in await list_all(api, path_of("batch/v1", "jobs", namespace), JobObject, query):
         job_group(job).put_job(job, now)
-    for pod in await list_all(api, path_of("v1", "pods", namespace), PodObject, query):
+    path = path_of("v1", "pods", namespace)
+    for pod in await list_all(api, path, PodObject, query) if with_pods else ():
         if job_uid := pod.job_identity[0]:
             job_group(pod).put_pod(pod, job_uid, now)
     return job_groups

@@ -26,6 +26,8 @@ class Kind(NamedTuple):
     witnesses: str
     """What, besides its status, tells of it when no operator does."""
     stored: Callable[[ApiClient, str, Mapping[Ref, Manifest], float], Awaitable[Listing[Any]]]
+    completed: Callable[[ApiClient, Any, Manifest, float], Awaitable[Listing[Any]]]
+    """Adds to one explanation what no operator tells, and is too costly for `top`."""
 
     @property
     def plural(self) -> str:
@@ -33,7 +35,15 @@ class Kind(NamedTuple):
 
 
 KINDS = (
-    Kind("ScaledJob", "sj", scaledjob.Summary, scaledjob.Explanation, "Jobs", jobs.explained),
+    Kind(
+        "ScaledJob",
+        "sj",
+        scaledjob.Summary,
+        scaledjob.Explanation,
+        "Jobs",
+        jobs.explained,
+        jobs.completed,
+    ),
     Kind(
         "ScaledObject",
         "so",
@@ -41,6 +51,7 @@ KINDS = (
         scaledobject.Explanation,
         "targets",
         targets.explained,
+        targets.completed,
     ),
 )
 

@@ -15,10 +15,8 @@ from jobtide.controller.explanation import Item, Listing, S
 from jobtide.kube.client import ApiClient, ApiError
 from jobtide.kube.connect import ConfigError, connect
 from jobtide.manifests.values import Manifest
-from jobtide.scaledobject.explanation import model as scaledobject
 from jobtide.tools.explain.kinds import KINDS, Explanation, Kind, manifests_of
 from jobtide.tools.explain.operators import NoAnswer, Operators, ask_url
-from jobtide.tools.explain.targets import with_hpa
 
 FAILURES = (ApiError, ConfigError, NoAnswer)
 
@@ -122,7 +120,9 @@ class _Direct:
     async def explain(self, name: str, groups: Sequence[str]) -> Listing[Explanation]:
         path = f"/v1/{self.kind.plural}/{name}"
         told = await ask_url(self._url, path, self._query, self.kind.explanation)
-        return Listing([item for item in told.items if item.group in groups], told.notes)
+        items = [item for item in told.items if item.group in groups]
+        hint = "termination messages are read from the cluster, so --operator-url shows none"
+        return Listing(items, told.notes + [hint] * any(item.failures for item in items))
 
     async def summaries(self) -> Listing[Item]:
         return await ask_url(self._url, f"/v1/{self.kind.plural}", self._query, self.kind.summary)
@@ -146,17 +146,19 @@ class _ThroughCluster:
             return Listing([])
         path = f"/v1/{kind.plural}/{name}"
         told, silence = await self._operators.ask(path, namespace, kind.explanation)
-        generations = {ref_of(m): m["metadata"].get("generation", 1) for m in manifests}
-        live = [
-            await with_hpa(self._api, item) if isinstance(item, scaledobject.Explanation) else item
-            for item in told.items
-            if item.ref in generations
-        ]
+        by_ref = {ref_of(manifest): manifest for manifest in manifests}
+        live = [item for item in told.items if item.ref in by_ref]
         rest = await self._stored(manifests, {item.ref for item in live}, silence)
         notes = [*(told.notes if live else ()), *rest.notes]
-        if any(item.generation < generations[item.ref] for item in live):
+        if any(
+            item.generation < by_ref[item.ref]["metadata"].get("generation", 1) for item in live
+        ):
             notes.append("the operator has yet to act on the last edit")
-        return Listing(live + rest.items, notes)
+        items = []
+        for item in live + rest.items:
+            whole = await kind.completed(self._api, item, by_ref[item.ref], time.time())
+            items, notes = items + whole.items, notes + whole.notes
+        return Listing(items, notes)
 
     async def summaries(self) -> Listing[Item]:
         kind, namespace, manifests = self.kind, self._namespace, None

@@ -22,6 +22,7 @@ from jobtide.scaledobject.explanation.hpa import described
 from jobtide.scaledobject.explanation.model import Explanation, Hpa
 from jobtide.scaledobject.kube.objects import Key, PodObject
 from jobtide.scaledobject.planner.snapshot import Pod
+from jobtide.tools.explain.failures import of_pods
 
 _HPAS = ("autoscaling/v2", "horizontalpodautoscalers")
 _API_VERSION = re.compile(r"([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+")
@@ -37,6 +38,15 @@ class _Workload(msgspec.Struct):
     metadata: Metadata
     spec: _Counts = msgspec.field(default_factory=_Counts)
     status: _Counts = msgspec.field(default_factory=_Counts)
+
+
+class _Selection(msgspec.Struct):
+    selector: str = ""
+
+
+class _Scale(msgspec.Struct):
+    spec: _Counts = msgspec.field(default_factory=_Counts)
+    status: _Selection = msgspec.field(default_factory=_Selection)
 
 
 async def explained(
@@ -75,18 +85,26 @@ async def explained(
             )
         elif key not in listed:
             with _noting(notes, "some targets"):
-                found = replace(found, replicas=await _scale_of(api, ref, manifests[ref]))
+                if scale := await _scale_of(api, ref, manifests[ref]):
+                    found = replace(found, replicas=scale.spec.replicas)
         items.append(stored.explain(manifests[ref], found, now))
     return Listing(items, notes)
 
 
-async def with_hpa(api: ApiClient, item: Explanation) -> Explanation:
-    """An operator's explanation with its HPA's own account, for those who may read that."""
-    if item.hpa:
+async def completed(
+    api: ApiClient, item: Explanation, manifest: Manifest, now: float
+) -> Listing[Explanation]:
+    """With its HPA's own account and its pods' failures, for those who may read them."""
+    if item.hpa and item.source == "operator":
         with contextlib.suppress(ApiError):
             if hpa := await get(api, path_of(*_HPAS, item.namespace, item.hpa.name), Manifest):
-                return replace(item, hpa=described(hpa))
-    return item
+                item = replace(item, hpa=described(hpa))
+    notes: list[str] = []
+    with _noting(notes, "the failures of its pods"):
+        if (scale := await _scale_of(api, item.ref, manifest)) and scale.status.selector:
+            failures = await of_pods(api, item.namespace, scale.status.selector, now)
+            item = replace(item, failures=failures)
+    return Listing([item], notes)
 
 
 def _target_of(ref: Ref, manifest: Manifest) -> Key:
@@ -97,19 +115,19 @@ def _target_of(ref: Ref, manifest: Manifest) -> Key:
     return ref.namespace, (version or "apps/v1").rpartition("/")[0], kind or "Deployment", name
 
 
-async def _scale_of(api: ApiClient, ref: Ref, manifest: Manifest) -> int | None:
-    """Of any other kind. An operator has left its plural in the status."""
+async def _scale_of(api: ApiClient, ref: Ref, manifest: Manifest) -> _Scale | None:
+    """For any but the listed kinds, an operator has left the plural in the status."""
     group, version, plural = (
         text_at(manifest, f"status.scaleTargetGVKR.{key}")
         for key in ("group", "version", "resource")
     )
+    _, spec_group, kind, name = _target_of(ref, manifest)
+    if spec_group == "apps" and kind in _LISTED:
+        group, version, plural = "apps", "v1", f"{kind.lower()}s"
     api_version = f"{group}/{version}".lstrip("/")
-    if not (plural and _API_VERSION.fullmatch(api_version)):
+    if not (name and plural and _API_VERSION.fullmatch(api_version)):
         return None
-    name = text_at(manifest, "spec.scaleTargetRef.name")
-    path = path_of(api_version, plural, ref.namespace, name)
-    scale = await get(api, f"{path}/scale", _Workload)
-    return scale.spec.replicas if scale else None
+    return await get(api, f"{path_of(api_version, plural, ref.namespace, name)}/scale", _Scale)
 
 
 async def _labelled_pods(api: ApiClient, namespace: str) -> Mapping[Key, Mapping[str, Pod]]:
