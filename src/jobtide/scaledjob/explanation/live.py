@@ -52,7 +52,7 @@ def explain(report: Report, now: float) -> Explanation:
             failed=totals.failed,
             refused=totals.refused,
         ),
-        failures=failures_of(report.jobs, now),
+        failures=failures_of((*report.departed_failures, *report.jobs), now),
         findings=(
             *blockers(report.ref, stated, plan.stuck),
             *remarks(report.ref, stated),
