@@ -2436,3 +2436,132 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/part-of: jobtide
+  name: jobpools.jobtide.sh
+spec:
+  group: jobtide.sh
+  names:
+    kind: JobPool
+    listKind: JobPoolList
+    plural: jobpools
+    singular: jobpool
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.maxJobs
+      name: Max
+      type: integer
+    - jsonPath: .status.used
+      name: Used
+      type: integer
+    - jsonPath: .status.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.shares
+      name: Shares
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: A maximum of Jobs that the ScaledJobs which name this pool
+              share by weight.
+            properties:
+              allowedNamespaces:
+                description: Patterns for the namespaces that may join. "*" allows
+                  all.
+                items:
+                  type: string
+                type: array
+              maxJobs:
+                description: The most Jobs of all members together. Lowering it ends
+                  no Job.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+            required:
+            - maxJobs
+            - allowedNamespaces
+            type: object
+          status:
+            properties:
+              members:
+                description: Up to 100 members, those with the largest shares first.
+                items:
+                  properties:
+                    group:
+                      description: The ScaledJob's API group.
+                      type: string
+                    name:
+                      description: The ScaledJob's name.
+                      type: string
+                    namespace:
+                      description: The ScaledJob's namespace.
+                      type: string
+                    share:
+                      description: The slots that are its due, given who wants any
+                        now.
+                      type: number
+                    used:
+                      description: The slots that its Jobs hold.
+                      type: integer
+                    waiting:
+                      description: Whether it has work that waits for a slot.
+                      type: boolean
+                    weight:
+                      description: Its weight, or 0 if it has left and only its Jobs
+                        remain.
+                      type: integer
+                  required:
+                  - group
+                  - namespace
+                  - name
+                  - weight
+                  - used
+                  - share
+                  - waiting
+                  type: object
+                type: array
+              shares:
+                description: The first few members that are at work, with used/share.
+                type: string
+              used:
+                description: The slots in use.
+                type: integer
+              waiting:
+                description: How many members have work that waits for a slot.
+                type: integer
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name becomes a label value: use at most 63 characters'
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -11,9 +11,9 @@ from jobtide.api.scaledobject.schema import ScaledObjectFields
 
 INTRO = """
 Each kind has the same fields in `jobtide.sh/v1alpha1` and in `keda.sh/v1alpha1`; for the two kinds
-of CloudEventSource, the groups are `eventing.jobtide.sh` and `eventing.keda.sh`. A field in
-**bold** is required once its parent is given, and `[]` marks a list. KEDA's own CRDs drop the
-fields that only jobtide has, so under them those fields go in
+of CloudEventSource, the groups are `eventing.jobtide.sh` and `eventing.keda.sh`. JobPool is in
+`jobtide.sh` only. A field in **bold** is required once its parent is given, and `[]` marks a list.
+KEDA's own CRDs drop the fields that only jobtide has, so under them those fields go in
 [an annotation](annotations.md#the-options-annotation).
 
 The keys of a trigger's `metadata` are in [Trigger settings](trigger-settings.md). The rest of

@@ -32,7 +32,7 @@ def test_kubectl_applies_the_crds_and_each_group_is_served_as_it_arrives(
     login = authentication(group="keda.sh")
     trigger = signed_in(queue.trigger(), login)
 
-    assert apply(group="jobtide.sh") == ["created"] * 6
+    assert apply(group="jobtide.sh") == ["created"] * 7
     own = Applied(kube, scaled_job(trigger, name="own"))
     own.wait_for("Ready", "False", saying="TriggerAuthentication")
     assert "keda.sh/v1alpha1" not in operator.log
@@ -42,5 +42,5 @@ def test_kubectl_applies_the_crds_and_each_group_is_served_as_it_arrives(
     kedas = Applied(kube, scaled_job(trigger, group="keda.sh"))
     eventually(lambda: (len(own.jobs()), len(kedas.jobs())), (1, 1))
 
-    assert apply(group="jobtide.sh,keda.sh") == ["unchanged"] * 12
-    assert apply("--server-side", group="jobtide.sh,keda.sh") == ["serverside-applied"] * 12
+    assert apply(group="jobtide.sh,keda.sh") == ["unchanged"] * 13
+    assert apply("--server-side", group="jobtide.sh,keda.sh") == ["serverside-applied"] * 13

@@ -2362,3 +2362,123 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jobpools.jobtide.sh
+  labels:
+    app.kubernetes.io/part-of: jobtide
+spec:
+  group: jobtide.sh
+  scope: Cluster
+  names:
+    kind: JobPool
+    listKind: JobPoolList
+    plural: jobpools
+    singular: jobpool
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    schema:
+      openAPIV3Schema:
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: A maximum of Jobs that the ScaledJobs which name this pool share by weight.
+            type: object
+            properties:
+              maxJobs:
+                description: The most Jobs of all members together. Lowering it ends no Job.
+                minimum: 0
+                maximum: 2147483647
+                type: integer
+              allowedNamespaces:
+                description: Patterns for the namespaces that may join. "*" allows all.
+                type: array
+                items:
+                  type: string
+            required:
+            - maxJobs
+            - allowedNamespaces
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            properties:
+              used:
+                description: The slots in use.
+                type: integer
+              waiting:
+                description: How many members have work that waits for a slot.
+                type: integer
+              shares:
+                description: The first few members that are at work, with used/share.
+                type: string
+              members:
+                description: Up to 100 members, those with the largest shares first.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    group:
+                      description: The ScaledJob's API group.
+                      type: string
+                    namespace:
+                      description: The ScaledJob's namespace.
+                      type: string
+                    name:
+                      description: The ScaledJob's name.
+                      type: string
+                    weight:
+                      description: Its weight, or 0 if it has left and only its Jobs remain.
+                      type: integer
+                    used:
+                      description: The slots that its Jobs hold.
+                      type: integer
+                    share:
+                      description: The slots that are its due, given who wants any now.
+                      type: number
+                    waiting:
+                      description: Whether it has work that waits for a slot.
+                      type: boolean
+                  required:
+                  - group
+                  - namespace
+                  - name
+                  - weight
+                  - used
+                  - share
+                  - waiting
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63
+          message: 'metadata.name becomes a label value: use at most 63 characters'
+    additionalPrinterColumns:
+    - name: Max
+      type: integer
+      jsonPath: .spec.maxJobs
+    - name: Used
+      type: integer
+      jsonPath: .status.used
+    - name: Waiting
+      type: integer
+      jsonPath: .status.waiting
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Shares
+      type: string
+      jsonPath: .status.shares
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp

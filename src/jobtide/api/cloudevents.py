@@ -56,10 +56,6 @@ def main_group(group: str) -> str:
     return group.removeprefix("eventing.")
 
 
-def groups_of(kind: str) -> dict[str, Group]:
-    return EVENTING_GROUPS if kind in SOURCE_KINDS else GROUPS
-
-
 class HttpFields(Fields, frozen=True):
     uri: Annotated[str, doc("The URL that each event is posted to.")]
 

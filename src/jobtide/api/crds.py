@@ -15,7 +15,8 @@ from jobtide.api.cloudevents import (
     CloudEventSourceFields,
 )
 from jobtide.api.common import MAX_NAME_LENGTH
-from jobtide.api.groups import GROUPS, KEDA, VERSION
+from jobtide.api.groups import GROUPS, JOBTIDE, KEDA, VERSION, Group
+from jobtide.api.jobpool import POOL_KIND, JobPoolFields, JobPoolStatus
 from jobtide.api.scaledjob.schema import SpecFields
 from jobtide.api.scaledobject.schema import ScaledObjectFields
 from jobtide.manifests.values import Manifest
@@ -31,7 +32,19 @@ _SHORT_NAMES = {
     "TriggerAuthentication": ["ta", "triggerauth"],
     "ClusterTriggerAuthentication": ["cta", "clustertriggerauth"],
 }
-_SPECS: dict[str, type] = {"ScaledJob": SpecFields, "ScaledObject": ScaledObjectFields}
+_SPECS: dict[str, type[msgspec.Struct]] = {
+    "ScaledJob": SpecFields,
+    "ScaledObject": ScaledObjectFields,
+}
+SPEC_TYPES: dict[str, type[msgspec.Struct]] = {
+    **_SPECS,
+    "TriggerAuthentication": AuthenticationSpec,
+    "ClusterTriggerAuthentication": AuthenticationSpec,
+    **dict.fromkeys(SOURCE_KINDS, CloudEventSourceFields),
+    POOL_KIND: JobPoolFields,
+}
+"""Each kind that jobtide serves, and the type of its `spec`."""
+CLUSTER_KINDS = ("ClusterTriggerAuthentication", "ClusterCloudEventSource", POOL_KIND)
 _NAME_RULE = {
     "rule": f"size(self.metadata.name) <= {MAX_NAME_LENGTH}",
     "message": f"metadata.name becomes a label value: use at most {MAX_NAME_LENGTH} characters",
@@ -66,7 +79,15 @@ _USERS = {
 
 
 def crds(groups: Iterable[str] = GROUPS) -> list[Manifest]:
-    return [_crd(group, kind) for group in groups for kind in (*_SHORT_NAMES, *SOURCE_KINDS)]
+    kinds = (*_SHORT_NAMES, *SOURCE_KINDS, POOL_KIND)
+    return [_crd(group, kind) for group in groups for kind in kinds if group in groups_of(kind)]
+
+
+def groups_of(kind: str) -> dict[str, Group]:
+    """The API groups that have the kind, each by that of the ScaledJobs that go with it."""
+    if kind == POOL_KIND:
+        return {JOBTIDE.name: JOBTIDE}
+    return EVENTING_GROUPS if kind in SOURCE_KINDS else GROUPS
 
 
 def _column(name: str, path: str, kind: str = "string") -> Manifest:
@@ -80,6 +101,14 @@ def _condition_column(name: str) -> Manifest:
 def _columns(kind: str) -> list[Manifest]:
     if kind in SOURCE_KINDS:
         return [_condition_column("Active")]
+    if kind == POOL_KIND:
+        return [
+            _column("Max", ".spec.maxJobs", "integer"),
+            _column("Used", ".status.used", "integer"),
+            _column("Waiting", ".status.waiting", "integer"),
+            _condition_column("Ready"),
+            _column("Shares", ".status.shares"),
+        ]
     if kind not in _SPECS:
         return [
             _column("PodIdentity", ".spec.podIdentity.provider"),
@@ -104,9 +133,7 @@ def _columns(kind: str) -> list[Manifest]:
 
 
 def _crd(group: str, kind: str) -> Manifest:
-    other = CloudEventSourceFields if kind in SOURCE_KINDS else AuthenticationSpec
-    schema = msgspec.json.schema(_SPECS.get(kind, other))
-    spec = _structural(schema, schema["$defs"])
+    spec = _schema_of(SPEC_TYPES[kind])
     plural = f"{kind.lower()}s"
     root: Manifest = {
         "type": "object",
@@ -132,6 +159,9 @@ def _crd(group: str, kind: str) -> Manifest:
         root["properties"]["status"]["properties"] = {
             name: {"type": "integer", "description": text} for name, text in _COUNTS[kind].items()
         }
+    elif kind == POOL_KIND:
+        root["x-kubernetes-validations"] = [_NAME_RULE]
+        root["properties"]["status"]["properties"] = _schema_of(JobPoolStatus)["properties"]
     elif kind.endswith("Authentication"):
         root["properties"]["status"]["properties"] = _USERS
     if (group, kind) == (KEDA.name, "ScaledObject"):
@@ -142,7 +172,7 @@ def _crd(group: str, kind: str) -> Manifest:
         "metadata": {"name": f"{plural}.{group}", "labels": dict([OWN_CRD_LABEL])},
         "spec": {
             "group": group,
-            "scope": "Cluster" if kind.startswith("Cluster") else "Namespaced",
+            "scope": "Cluster" if kind in CLUSTER_KINDS else "Namespaced",
             "names": {
                 "kind": kind,
                 "listKind": f"{kind}List",
@@ -181,6 +211,11 @@ def _admit_what_keda_stores(root: Manifest) -> None:
         for rule in ("enum", "minimum", "maximum"):
             node.pop(rule, None)
         pending.extend(node.get("items", node).get("properties", {}).values())
+
+
+def _schema_of(fields: type[msgspec.Struct]) -> Manifest:
+    schema = msgspec.json.schema(fields)
+    return _structural(schema, schema["$defs"])
 
 
 def _structural(node: Manifest, definitions: Manifest) -> Manifest:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.cloudevents import SOURCE_KINDS, main_group
+from jobtide.api.crds import SPEC_TYPES, groups_of
 from jobtide.api.groups import KEDA, KEDA_V1
 from jobtide.manifests.fields import nearest, shown
 from jobtide.manifests.files import Finding, SourceFile
@@ -22,7 +23,6 @@ from jobtide.tools.migrate.leftovers import old_groups, old_hpas, old_labels
 from jobtide.tools.migrate.objects import convert_authentication, convert_scaled_job
 from jobtide.tools.migrate.scaled_objects import convert_scaled_object
 from jobtide.tools.validate.report import runs_jobs
-from jobtide.tools.validate.shapes import SPECS
 
 _MOST_PLACES = 3
 _SOURCE_STAYS = (
@@ -139,7 +139,8 @@ def _convert(change: Change) -> None:
         elif document.kind in SOURCE_KINDS:
             change.skip([Problem("apiVersion", _SOURCE_STAYS)], "warning")
         else:
-            fix = nearest(document.kind, SPECS) or f"; use one of {', '.join(SPECS)}"
+            kinds = [kind for kind in SPEC_TYPES if KEDA.name in groups_of(kind)]
+            fix = nearest(document.kind, kinds) or f"; use one of {', '.join(kinds)}"
             change.skip([Problem("kind", f"got {shown(document.kind)}{fix}")])
     except SpecError as error:
         change.skip(list(error.problems))

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 from jobtide.api.cloudevents import main_group
+from jobtide.api.crds import CLUSTER_KINDS
 from jobtide.api.groups import KEDA
 from jobtide.api.scaledobject.model import Target, target_named
 from jobtide.api.triggers import AuthRef
@@ -18,10 +19,7 @@ from jobtide.manifests.values import Manifest, mapping_at, text_at
 OPERATOR_NAMESPACES = ("jobtide", "keda")
 """Where the operator usually runs, and so where a ClusterTriggerAuthentication's Secrets are."""
 
-_CLUSTER_WIDE = (
-    *("ClusterTriggerAuthentication", "ClusterCloudEventSource"),
-    *("Namespace", "PriorityClass", "RuntimeClass"),
-)
+_CLUSTER_WIDE = (*CLUSTER_KINDS, "Namespace", "PriorityClass", "RuntimeClass")
 
 
 class Inventory:

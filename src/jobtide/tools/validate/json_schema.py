@@ -6,12 +6,13 @@ from typing import Any
 
 import msgspec
 
-from jobtide.api.cloudevents import groups_of
 from jobtide.api.common import MAX_NAME_LENGTH
+from jobtide.api.crds import SPEC_TYPES, groups_of
+from jobtide.api.jobpool import POOL_KIND
 from jobtide.api.scaledobject.triggers import RESOURCES
 from jobtide.manifests.shapes import ANY, Shape
 from jobtide.manifests.values import Manifest
-from jobtide.tools.validate.shapes import SPECS, manifest_shape
+from jobtide.tools.validate.shapes import manifest_shape
 from jobtide.triggers.catalog import trigger_types
 from jobtide.triggers.schema import metadata_schema, target_schema
 
@@ -41,7 +42,7 @@ _RESOURCE = {
 
 def json_schema() -> Manifest:
     """Other kinds pass, so that it can be set for files that mix them."""
-    specs, definitions = msgspec.json.schema_components(SPECS.values(), ref_template=_REF)
+    specs, definitions = msgspec.json.schema_components(SPEC_TYPES.values(), ref_template=_REF)
     for definition in definitions.values():
         definition["additionalProperties"] = False
     root = manifest_shape("ScaledJob").fields
@@ -59,10 +60,10 @@ def json_schema() -> Manifest:
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "jobtide manifests",
-        "properties": {"kind": {"examples": list(SPECS)}},
+        "properties": {"kind": {"examples": list(SPEC_TYPES)}},
         "allOf": [
-            *map(whole, SPECS, specs),
-            *(_when("kind", kind, short_name) for kind in ("ScaledJob", "ScaledObject")),
+            *map(whole, SPEC_TYPES, specs),
+            *(_when("kind", kind, short_name) for kind in ("ScaledJob", "ScaledObject", POOL_KIND)),
         ],
         "definitions": dict(sorted(definitions.items())),
     }

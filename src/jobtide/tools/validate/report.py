@@ -12,11 +12,12 @@ from jobtide.api.cloudevents import (
     SOURCE_KINDS,
     CloudEventSource,
     check_cloud_event_source,
-    groups_of,
     main_group,
 )
 from jobtide.api.common import CommonTriggerFields, trigger_spec
+from jobtide.api.crds import SPEC_TYPES, groups_of
 from jobtide.api.groups import GROUPS, JOBTIDE, KEDA_V1
+from jobtide.api.jobpool import POOL_KIND, check_job_pool
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.scaledjob.parse import check_scaled_job
 from jobtide.api.scaledobject.model import ScaledObject
@@ -33,7 +34,6 @@ from jobtide.tools.validate.inventory import Inventory
 from jobtide.tools.validate.pod import pod_errors
 from jobtide.tools.validate.references import ReferenceCheck
 from jobtide.tools.validate.rivals import RivalCheck
-from jobtide.tools.validate.shapes import SPECS
 from jobtide.tools.validate.strategy import check_activation, check_strategy
 from jobtide.tools.validate.structure import StructureCheck
 from jobtide.tools.validate.targets import check_target
@@ -116,7 +116,9 @@ def _is_ours(document: Document) -> bool:
     if document.group == KEDA_V1:
         return document.kind in ("ScaledJob", "ScaledObject")
     # Any other word in these groups is a slip, which must not pass unchecked.
-    return document.kind.lower() in map(str.lower, SPECS) or main_group(document.group) in GROUPS
+    return (
+        document.kind.lower() in map(str.lower, SPEC_TYPES) or main_group(document.group) in GROUPS
+    )
 
 
 def _is_v1_job(document: Document) -> bool:
@@ -142,8 +144,8 @@ def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
         check.warn("kind", "`jobtide run` sends no CloudEvents, and ignores this")
     elif (document.group, document.kind) == (KEDA_V1, "ScaledObject"):
         check.error("apiVersion", "this is how KEDA v1 wrote it; run `jobtide migrate` on it")
-    elif document.kind not in SPECS:
-        fix = nearest(document.kind, SPECS) or f"; use one of {', '.join(SPECS)}"
+    elif document.kind not in SPEC_TYPES:
+        fix = nearest(document.kind, SPEC_TYPES) or f"; use one of {', '.join(SPEC_TYPES)}"
         check.error("kind", f"got {shown(document.kind)}{fix}")
     elif manifest["apiVersion"] not in versions:
         check.error(
@@ -158,6 +160,9 @@ def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
             _check_scaled_object(check, references, inventory)
         elif document.kind in SOURCE_KINDS:
             _check_event_source(check, references)
+        elif document.kind == POOL_KIND:
+            check_job_pool(manifest, check)
+            _check_structure(check)
         else:
             _check_authentication(check, references)
         for trigger in check.triggers:
@@ -198,7 +203,7 @@ def _check_name(check: Checked, inventory: Inventory) -> None:
 
 def _check_authentication(check: Checked, references: ReferenceCheck) -> None:
     kind, manifest = check.document.kind, check.document.manifest
-    check.convert(manifest.get("spec"), SPECS[kind], "spec")
+    check.convert(manifest.get("spec"), SPEC_TYPES[kind], "spec")
     _check_structure(check)
     if kind == "TriggerAuthentication" and value_at(manifest, "spec.filePath"):
         check.error("spec.filePath", "is only for a ClusterTriggerAuthentication; use a Secret")

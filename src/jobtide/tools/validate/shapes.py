@@ -5,22 +5,8 @@ from __future__ import annotations
 import functools
 import re
 
-import msgspec
-
-from jobtide.api.authentication import AuthenticationSpec
-from jobtide.api.cloudevents import SOURCE_KINDS, CloudEventSourceFields
-from jobtide.api.scaledjob.schema import SpecFields
-from jobtide.api.scaledobject.schema import ScaledObjectFields
+from jobtide.api.crds import SPEC_TYPES
 from jobtide.manifests.shapes import ANY, Shape, shape_of
-
-SPECS: dict[str, type[msgspec.Struct]] = {
-    "ScaledJob": SpecFields,
-    "ScaledObject": ScaledObjectFields,
-    "TriggerAuthentication": AuthenticationSpec,
-    "ClusterTriggerAuthentication": AuthenticationSpec,
-    **dict.fromkeys(SOURCE_KINDS, CloudEventSourceFields),
-}
-"""Each kind that jobtide serves, and the type of its `spec`."""
 
 _PLAIN = {"str": str, "datetime": str, "int": int, "bool": bool}
 _PORT = Shape((int, str), nullable=True, description="a port's number or name")
@@ -43,7 +29,7 @@ def kubernetes_version() -> str:
 
 @functools.cache
 def manifest_shape(kind: str) -> Shape:
-    spec = _outline(shape_of(SPECS[kind]))
+    spec = _outline(shape_of(SPEC_TYPES[kind]))
     if kind == "ScaledJob":
         spec.fields["jobTargetRef"] = _model("V1JobSpec")
     root = dict.fromkeys(("apiVersion", "kind", "status"), ANY)
