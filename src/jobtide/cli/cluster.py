@@ -11,9 +11,12 @@ from jobtide.cli.lookup import (
     AllNamespaces,
     Context,
     Kubeconfig,
+    Local,
     Name,
     Namespace,
+    StateDir,
     kinds_named,
+    local_flag,
     parse_name,
     query,
 )
@@ -43,7 +46,8 @@ OperatorUrl = Annotated[
 
 
 def _scope(survey: Survey) -> str:
-    return f"namespace {survey.namespace}" if survey.namespace else "any namespace"
+    where = f"in namespace {survey.namespace}" if survey.namespace else "in any namespace"
+    return survey.place or where
 
 
 def explain(
@@ -56,6 +60,8 @@ def explain(
     kubeconfig: Kubeconfig = "",
     operator_namespace: OperatorNamespace = "",
     operator_url: OperatorUrl = "",
+    local: Local = False,
+    state_dir: StateDir = None,
 ) -> None:
     """Say why a ScaledJob or a ScaledObject is, or is not, scaling.
 
@@ -68,8 +74,9 @@ def explain(
     async def work(survey: Survey) -> None:
         listing = await survey.explain(name, groups)
         if not listing.items:
-            what, hint = " or ".join(survey.kinds), "`jobtide top -A` lists them"
-            fail("; ".join([f"no {what} {name} in {_scope(survey)}", *listing.notes, hint]), 1)
+            what = " or ".join(survey.kinds)
+            hint = f"`jobtide top {local_flag(ctx.params) or '-A'}` lists them"
+            fail("; ".join([f"no {what} {name} {_scope(survey)}", *listing.notes, hint]), 1)
         if output == "json":
             print_json(listing)
         else:
@@ -101,6 +108,8 @@ def top(
     kubeconfig: Kubeconfig = "",
     operator_namespace: OperatorNamespace = "",
     operator_url: OperatorUrl = "",
+    local: Local = False,
+    state_dir: StateDir = None,
 ) -> None:
     """Watch the backlog and the workers of every ScaledJob and ScaledObject.
 
@@ -117,7 +126,8 @@ def top(
 
     async def work(survey: Survey) -> None:
         listing, terminal = await survey.summaries(), console()
-        table = top_view.TopTable(sort_by, with_namespaces=all_namespaces)
+        is_mixed = len({item.namespace for item in listing.items} - {""}) > 1
+        table = top_view.TopTable(sort_by, with_namespaces=all_namespaces or is_mixed)
         if output == "json":
             print_json(Listing(table.ordered(listing.items), listing.notes))
         elif not once and sys.stdout.isatty() and not terminal.is_dumb_terminal:
@@ -126,7 +136,7 @@ def top(
             if listing.items:
                 terminal.print(table.whole(listing.items), soft_wrap=True)
             else:
-                echo(f"No {'s or '.join(survey.kinds)}s in {_scope(survey)}.", err=True)
+                echo(f"No {'s or '.join(survey.kinds)}s {_scope(survey)}.", err=True)
             echo_notes(listing.notes)
 
     query(ctx.params, kinds, work)

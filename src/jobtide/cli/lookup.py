@@ -1,4 +1,4 @@
-"""How a command finds its objects: by kubectl's flags and names."""
+"""How a command finds its objects: in a cluster by kubectl's flags, or in a state folder."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import contextlib
 import io
 import os
 import re
+import shlex
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _COMPLETION_S = 5
+_ONLY_FOR_CLUSTERS = ("context", "kubeconfig", "container", "since", "timestamps")
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 Namespace = Annotated[
@@ -34,12 +37,19 @@ Context = Annotated[str, typer.Option("--context", help="The kubeconfig context 
 Kubeconfig = Annotated[
     str, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig file to use.")
 ]
+Local = Annotated[
+    bool, typer.Option("--local", help="Look at what jobtide run does here, and not at a cluster.")
+]
+StateDir = Annotated[
+    Path | None, typer.Option(help="As --local, for a runner that was given this --state-dir.")
+]
 
 
 def on_cluster(flags: Mapping[str, Any], work: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """Check a command's flags and run `work` under its `--kubeconfig`, or fail with the reason."""
     import asyncio
 
+    from jobtide.scaledjob.local.state import StateError
     from jobtide.tools.explain.survey import FAILURES
 
     for flag in ("namespace", "operator_namespace"):
@@ -51,10 +61,31 @@ def on_cluster(flags: Mapping[str, Any], work: Callable[[], Coroutine[Any, Any, 
     sys.setrecursionlimit(RECURSION_LIMIT)
     try:
         return asyncio.run(work())
-    except FAILURES as error:
+    except (*FAILURES, StateError) as error:
         fail(error)
     finally:
         sys.setrecursionlimit(usual)
+
+
+def local_root(flags: Mapping[str, Any], kinds: Sequence[Kind]) -> Path | None:
+    """The state folder that a command's flags name, or None if they mean a cluster."""
+    if not (flags.get("local") or flags.get("state_dir")):
+        return None
+    from jobtide.scaledjob.local.state import state_folder
+
+    for flag in _ONLY_FOR_CLUSTERS:
+        if flags.get(flag):
+            fail(f"--{flag} is for a cluster; leave it out with --local or --state-dir")
+    if "ScaledJob" not in (kind.name for kind in kinds):
+        fail("ScaledObjects need a cluster; leave out --local and --state-dir")
+    return state_folder(Path(flags["state_dir"]) if flags.get("state_dir") else None)
+
+
+def local_flag(flags: Mapping[str, Any]) -> str:
+    """What another command needs to look in the same state folder, if these flags name one."""
+    if flags.get("state_dir"):
+        return f"--state-dir {shlex.quote(str(flags['state_dir']))}"
+    return "--local" if flags.get("local") else ""
 
 
 def query(
@@ -64,6 +95,11 @@ def query(
     from jobtide.tools.explain.survey import open_survey
 
     async def run() -> T:
+        if root := local_root(flags, kinds):
+            from jobtide.tools.local.survey import local_survey
+
+            namespace = "" if flags.get("all_namespaces") else flags.get("namespace") or ""
+            return await work(local_survey(root, namespace, local_flag(flags)))
         async with open_survey(
             "" if flags.get("all_namespaces") else flags.get("namespace") or None,
             context=flags.get("context") or None,

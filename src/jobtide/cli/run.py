@@ -47,6 +47,7 @@ def run(
     from jobtide.scaledjob.local.manifests import Manifests
     from jobtide.scaledjob.local.runner import Runner
     from jobtide.scaledjob.local.state import StateError, private_folder
+    from jobtide.tools.local.live import describe
 
     as_json = log_format == "json"
     streams, signals = logs.configure(log_level, json=as_json), Signals()
@@ -57,7 +58,8 @@ def run(
         manifests.read()
         if not manifests.scaled_jobs:
             fail("there is no valid ScaledJob to run")
-        runner = Runner(manifests, private_folder(state_dir), output.write_output, output.is_behind)
+        root = private_folder(state_dir)
+        runner = Runner(manifests, root, output.write_output, output.is_behind, describe)
         code = asyncio.run(_run(runner, load_policy().trusting(), signals, until_idle=until_idle))
     except StateError as error:
         fail(error)

@@ -1,4 +1,4 @@
-"""What jobtide asks of the API server: a request, a watch, and a WebSocket."""
+"""What jobtide asks of the API server: a request, a watch, a stream and a WebSocket."""
 
 from __future__ import annotations
 
@@ -163,16 +163,30 @@ class ApiClient:
         self, path: str, query: Mapping[str, str], *, accept: str = JSON, timeout_s: float
     ) -> AsyncIterator[bytes]:
         """Each line, until the server ends the stream. Raises ApiError, also after `timeout_s`."""
-        async with self._open("GET", path, query, {"Accept": accept}, None, timeout_s) as response:
-            if response.status >= 300:
-                error = self._refusal(response.status, await response.read())
-            else:
-                rest = b""
-                async for chunk in response.content.iter_any():
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    for line in lines:
-                        yield line
+        async with self.stream(path, query, accept=accept, timeout_s=timeout_s) as chunks:
+            rest = b""
+            async for chunk in chunks:
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    yield line
+
+    @contextlib.asynccontextmanager
+    async def stream(
+        self,
+        path: str,
+        query: Mapping[str, str],
+        *,
+        accept: str = "*/*",
+        timeout_s: float | None = None,
+        quiet_s: float | None = None,
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The body as it comes. Raises ApiError, also when nothing has come for `quiet_s`."""
+        headers = {"Accept": accept}
+        async with self._open("GET", path, query, headers, None, timeout_s, quiet_s) as response:
+            if response.status < 300:
+                yield response.content.iter_any()
                 return
+            error = self._refusal(response.status, await response.read())
         await self._worth_repeating(response)
         raise error
 
@@ -207,7 +221,8 @@ class ApiClient:
         query: Mapping[str, str],
         headers: dict[str, str],
         data: bytes | None,
-        timeout_s: float,
+        timeout_s: float | None,
+        quiet_s: float | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         async with (
             self._reaching(path, headers) as options,
@@ -217,7 +232,9 @@ class ApiClient:
                 params=query,
                 data=data,
                 allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(total=timeout_s, connect=_CONNECT_S),
+                timeout=aiohttp.ClientTimeout(
+                    total=timeout_s, connect=_CONNECT_S, sock_read=quiet_s
+                ),
             ) as response,
         ):
             yield response

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from jobtide.runtime.tasks import Background
 from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.local.backend import LocalBackend, LocalJobs, Output
 from jobtide.scaledjob.local.cluster import FileCluster
+from jobtide.scaledjob.local.inquiries import answer
 from jobtide.scaledjob.local.manifests import Manifests
 from jobtide.scaledjob.local.state import RunLock, StateError
 from jobtide.scaledjob.planner.jobs import Job
@@ -39,7 +41,9 @@ class Runner:
         root: Path,
         output: Output,
         output_is_behind: Callable[[], bool] = lambda: False,
+        describe: Callable[[Report], bytes] | None = None,
     ) -> None:
+        """`describe` words the answer to whoever asks about a ScaledJob through its folder."""
         self._manifests, self._root = manifests, root
         self._cluster = FileCluster()
         self._backend = LocalBackend(root, self._cluster, output, output_is_behind)
@@ -49,6 +53,8 @@ class Runner:
         self._present: set[str] = set()
         self._draining = False
         self._watching = Background()
+        self._describe = describe
+        self._answering: dict[str, Background] = {}
 
     @contextlib.asynccontextmanager
     async def running(self, policy: Policy) -> AsyncIterator[None]:
@@ -59,6 +65,7 @@ class Runner:
             context = ControllerContext(open_trigger=await stack.enter_async_context(triggers))
             self._controller = ScaledJobController(self._backend, context)
             stack.push_async_callback(self._controller.aclose)
+            stack.push_async_callback(self._stop_answering)
             self._load()
             self._watching.start(self._watch)
             stack.push_async_callback(self._watching.aclose)
@@ -128,7 +135,7 @@ class Runner:
 
     def _load(self, *, watched: bool = False) -> None:
         try:
-            stamped = [self._lock(d).stamp(d.manifest) for d in self._manifests.scaled_jobs]
+            stamped = [self._lock(d).stamp(d) for d in self._manifests.scaled_jobs]
         except OSError as error:
             raise StateError(f"{error.filename or self._root}: {error.strerror}") from None
         self._cluster.load(self._manifests.documents)
@@ -147,6 +154,18 @@ class Runner:
         self._applied |= current
         self._present = set(current)
         self._apply(watched=watched)
+        for uid in current.keys() - self._answering.keys() if self._describe else ():
+            self._answering[uid] = Background()
+            reply = functools.partial(self._description, uid)
+            self._answering[uid].start(functools.partial(answer, self._root / uid, reply))
+
+    def _description(self, uid: str) -> bytes:
+        report = self._controller.report(ref_of(self._applied[uid]))
+        return self._describe(report) if report and self._describe else b""
+
+    async def _stop_answering(self) -> None:
+        for answering in self._answering.values():
+            await answering.aclose()
 
     def _apply(self, *, watched: bool = False) -> None:
         for uid, manifest in self._applied.items():

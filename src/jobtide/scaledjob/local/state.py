@@ -17,16 +17,53 @@ from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.local.supervisor import write_json
 
 _VERSION = "generation.json"
+_IDENTITY = "about.json"
+_LOCK = "runner.lock"
 
 
 class StateError(Exception):
     """The state folder cannot be used. The message is fit to show."""
 
 
+class Identity(msgspec.Struct, frozen=True):
+    """Whose a folder is. Only the name is known of one that a runner did not label."""
+
+    name: str
+    namespace: str = ""
+    group: str = ""
+    file: str = ""
+
+
+def state_folder(given: Path | None) -> Path:
+    home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return (given or Path(home, "jobtide")).expanduser().absolute()
+
+
+def scaled_job_folders(root: Path) -> dict[Path, Identity]:
+    """One for each ScaledJob that has ever been run with this state folder. Raises StateError."""
+    try:
+        folders = [path for path in sorted(root.iterdir()) if (path / _LOCK).exists()]
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise StateError(f"{root}: {error.strerror}; name another with --state-dir") from None
+    return {folder: _identity_of(folder) for folder in folders}
+
+
+def _identity_of(folder: Path) -> Identity:
+    try:
+        return msgspec.json.decode((folder / _IDENTITY).read_bytes(), type=Identity)
+    except (OSError, msgspec.DecodeError):
+        return Identity(folder.name.rpartition("-")[0])
+
+
+def folder_stem(name: str) -> str:
+    return re.sub(r"[^a-z0-9-]", "-", name[:63])
+
+
 def private_folder(given: Path | None) -> Path:
     """Another user who could write there could have workers ended, or hide them."""
-    home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
-    folder = (given or Path(home, "jobtide")).expanduser().absolute()
+    folder = state_folder(given)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         found = folder.stat()
@@ -49,10 +86,10 @@ class RunLock:
     def __init__(self, root: Path, document: Document) -> None:
         identity = (Path(document.file).parent.resolve(), document.namespace or "default")
         digest = hashlib.sha256(os.fsencode("\0".join(map(str, (*identity, document.name)))))
-        self.uid = f"{re.sub(r'[^a-z0-9-]', '-', document.name[:63])}-{digest.hexdigest()[:12]}"
+        self.uid = f"{folder_stem(document.name)}-{digest.hexdigest()[:12]}"
         self._folder = root / self.uid
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        self._lock = (self._folder / "runner.lock").open("a+")
+        self._lock = (self._folder / _LOCK).open("a+")
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -65,8 +102,12 @@ class RunLock:
             self._lock.truncate(0)
             os.write(self._lock.fileno(), b"%d" % os.getpid())
 
-    def stamp(self, manifest: Manifest) -> Manifest:
-        """The manifest with a uid and a generation, as an API server would give it."""
+    def stamp(self, document: Document) -> Manifest:
+        """Its manifest with a uid and a generation, as an API server would give it."""
+        file, manifest = str(Path(document.file).absolute()), document.manifest
+        identity = Identity(document.name, document.namespace or "default", document.group, file)
+        with contextlib.suppress(OSError):
+            write_json(self._folder / _IDENTITY, msgspec.to_builtins(identity))
         generation, known = 0, ""
         # A generation that starts again is too low, which rolls nothing out.
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):

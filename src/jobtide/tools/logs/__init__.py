@@ -1,0 +1,1 @@
+"""Read what workers wrote, for `jobtide logs`."""
