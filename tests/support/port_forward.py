@@ -10,12 +10,17 @@ from aiohttp import web
 from tests.support.process import free_port
 
 
-@contextlib.contextmanager
 def forwarding_node(control_plane):
-    """Yields the name of a node whose pods can be forwarded to."""
+    """A node whose pods can be forwarded to."""
+    return serving_node(control_plane, [web.get("/portForward/{namespace}/{pod}", _forward)])
+
+
+@contextlib.contextmanager
+def serving_node(control_plane, routes):
+    """Yields the name of a node whose kubelet has these routes."""
     name, port, loop = f"node-{secrets.token_hex(4)}", free_port(), asyncio.new_event_loop()
     app = web.Application()
-    app.router.add_get("/portForward/{namespace}/{pod}", _forward)
+    app.add_routes(routes)
     runner, tls = web.AppRunner(app, shutdown_timeout=1), control_plane.authority.server_context()
     loop.run_until_complete(runner.setup())
     loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start())

@@ -22,6 +22,9 @@ class Viewer:
     def allow_live_readings(self):
         self._bind("live-viewer", "get", "pods/portforward")
 
+    def allow_logs(self):
+        self._bind("log-viewer", "get", "pods/log")
+
     def run(self, *words, search=False):
         """With `search`, it is not told where the operator is."""
         home = None if search else self._kube.namespace

@@ -98,7 +98,7 @@ class JobCreator:
             for source, trigger, name in queue:
                 if self.limit or cancellation.requested or monotonic() > ends_at:
                     return
-                created = await self._send(source, name, trigger)
+                created = await self._send(source, name, trigger, triggers.checkpoint)
                 stored += created
                 if senders > self._batches.width:
                     senders -= 1
@@ -120,8 +120,8 @@ class JobCreator:
             self._retry.failed(15 if self.limit.reason == "CreateRefused" else 5)
         return stored
 
-    async def _send(self, scaled_job: ScaledJob, name: str, trigger: str) -> bool:
-        job = render(scaled_job, name, trigger)
+    async def _send(self, scaled_job: ScaledJob, name: str, trigger: str, checkpoint: str) -> bool:
+        job = render(scaled_job, name, trigger, checkpoint)
         retried = name in self._unconfirmed or name in self._reusable
         if name in self._reusable:
             self._reusable.remove(name)

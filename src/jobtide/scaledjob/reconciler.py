@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 from collections.abc import Iterable, Iterator
 
@@ -35,6 +36,9 @@ from jobtide.scaledjob.usage import usage_of
 
 log = structlog.get_logger()
 
+# A backend shows a deleted Job for a second more, and a pass can take longer than that.
+_COUNT_WITHIN_S = 0.5
+
 
 class ScaledJobReconciler(Reconciler):
     def __init__(
@@ -50,6 +54,7 @@ class ScaledJobReconciler(Reconciler):
         self._desired = desired
         self._edited = self._jobs_changed = True
         self._recheck_at = math.inf
+        self._late_count: asyncio.TimerHandle | None = None
         self._job_set = job_set = backend.follow(manifest, self._on_jobs)
         self._creator = JobCreator(job_set, context.clock, batches)
         self._updater = JobUpdater(self.ref, job_set, self._events, self._alarm.ring)
@@ -79,6 +84,7 @@ class ScaledJobReconciler(Reconciler):
         await self._updater.aclose()
         await self._co_owner.aclose()
         self._member.leave()
+        self._cancel_late_count()
         await self._job_set.aclose()
         await super().aclose()
 
@@ -191,10 +197,9 @@ class ScaledJobReconciler(Reconciler):
 
     def _jobs(self) -> tuple[Job, ...] | None:
         """Those that the backend shows, and those whose creates are unconfirmed."""
-        if (jobs := self._job_set.jobs()) is None:
+        if (jobs := self._count_jobs()) is None:
             return None
         self._size = len(jobs)
-        self.reporter.count_outcomes(jobs)
         return self._creator.with_unconfirmed(jobs)
 
     def _gained_manual_job(self, before: tuple[Job, ...]) -> bool:
@@ -202,6 +207,17 @@ class ScaledJobReconciler(Reconciler):
         latest = self._job_set.jobs() if self._jobs_changed else None
         manual = {job.uid for job in latest or () if job.manual}
         return bool(manual and manual - {job.uid for job in before})
+
+    def _count_jobs(self) -> tuple[Job, ...] | None:
+        self._cancel_late_count()
+        if (jobs := self._job_set.jobs()) is not None:
+            self.reporter.count_outcomes(jobs)
+        return jobs
+
+    def _cancel_late_count(self) -> None:
+        if self._late_count:
+            self._late_count.cancel()
+            self._late_count = None
 
     async def _carry_out(
         self,
@@ -290,3 +306,6 @@ class ScaledJobReconciler(Reconciler):
     def _on_jobs(self) -> None:
         self._jobs_changed = True
         self._alarm.ring()
+        if not self._late_count:
+            call_later = asyncio.get_running_loop().call_later
+            self._late_count = call_later(_COUNT_WITHIN_S, self._count_jobs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from jobtide import __version__
 from jobtide.api.groups import (
+    CHECKPOINT_ANNOTATION,
     EXCLUDED_LABELS_ANNOTATION,
     GENERATION_ANNOTATION,
     IMMEDIATE_ANNOTATION,
@@ -21,7 +22,7 @@ from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.rollout import standing
 
 
-def render(scaled_job: ScaledJob, name: str, trigger: str = "") -> Manifest:
+def render(scaled_job: ScaledJob, name: str, trigger: str = "", checkpoint: str = "") -> Manifest:
     """`jobTargetRef` goes in whole. It gains labels, and two defaults where they are unset."""
     ref = scaled_job.ref
     own = {scaled_job.group.name_label: ref.name}
@@ -60,6 +61,8 @@ def render(scaled_job: ScaledJob, name: str, trigger: str = "") -> Manifest:
     }
     if note := standing(scaled_job.version):
         metadata["annotations"][IMMEDIATE_ANNOTATION] = note
+    if checkpoint:
+        metadata["annotations"][CHECKPOINT_ANNOTATION] = checkpoint
     if scaled_job.uid:
         metadata["ownerReferences"] = [
             {
@@ -83,6 +86,7 @@ def expected(job: Manifest, now: float) -> Job:
         revision=metadata["annotations"][REVISION_ANNOTATION],
         generation=int(metadata["annotations"][GENERATION_ANNOTATION]),
         immediate_at=metadata["annotations"].get(IMMEDIATE_ANNOTATION, ""),
+        checkpoint=metadata["annotations"].get(CHECKPOINT_ANNOTATION, ""),
         trigger=metadata["labels"].get(TRIGGER_LABEL, ""),
         pool=metadata["labels"].get(POOL_LABEL, ""),
         manual=MANUAL_ANNOTATION in metadata["annotations"],

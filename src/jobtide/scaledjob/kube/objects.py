@@ -45,6 +45,7 @@ class Annotations(Slim):
     immediate_at: str = msgspec.field(default="", name=groups.IMMEDIATE_ANNOTATION)
     silent: str = msgspec.field(default="", name=groups.SILENT_ANNOTATION)
     manual: str = msgspec.field(default="", name=groups.MANUAL_ANNOTATION)
+    checkpoint: str = msgspec.field(default="", name=groups.CHECKPOINT_ANNOTATION)
     adopted_by: str = msgspec.field(default="", name=groups.ADOPTED_ANNOTATION)
 
 
@@ -142,6 +143,7 @@ class JobObject(Slim):
             ended_by=marks.ended_by,
             immediate_at=sys.intern(marks.immediate_at),
             silent=bool(marks.silent),
+            checkpoint=sys.intern(marks.checkpoint),
             trigger=sys.intern(metadata.labels.trigger),
             pool=sys.intern(metadata.labels.pool),
             manual=bool(marks.manual),

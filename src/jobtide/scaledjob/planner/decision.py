@@ -72,6 +72,8 @@ class Creates(msgspec.Struct, frozen=True):
     """During a canary rollout, the ScaledJob with its last proven template, which the Jobs get."""
     canary: bool = False
     """The first Job gets the current template all the same."""
+    checkpoint: str = ""
+    """For `Job.checkpoint`."""
 
     def __len__(self) -> int:
         return self.count
@@ -89,17 +91,20 @@ class Creates(msgspec.Struct, frozen=True):
 
 class Deletion(msgspec.Struct, frozen=True, gc=False):
     job: Job
-    reason: Literal["rollout", "stuck", "crashing", "lost", "canary", "history"]
+    reason: Literal["rollout", "stuck", "crashing", "lost", "canary", "idle", "surplus", "history"]
     """A `stuck` Job has not started, a `crashing` one loops, and a `lost` one's node is dead.
 
-    A `canary` has failed and would try again.
+    A `canary` has failed and would try again. An `idle` Job is outdated and has taken nothing, and
+    a `surplus` one never had a node and is no longer needed.
     """
     foreground: bool = False
+    read_at: float = 0
+    """When the triggers showed it to be `idle`. Each new reading earns another try."""
 
     @property
     def needs_fresh_pods(self) -> bool:
         """The Job goes only if a fresh read shows that the reason still holds."""
-        return self.reason in ("stuck", "crashing", "lost", "canary")
+        return self.reason in ("stuck", "crashing", "lost", "canary", "surplus")
 
 
 class Annotation(msgspec.Struct, frozen=True):
@@ -168,7 +173,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     unstarted: str = ""
     """Says which is the oldest Job that has yet to start."""
     rollout_due: bool = False
-    """An immediate rollout has Jobs to delete, once the template passes its dry runs."""
+    """A rollout has Jobs to delete, once the template passes its dry runs."""
     warnings: tuple[Problem, ...] = ()
     recheck_at: float | None = None
     """When to read the triggers and plan again, if nothing prompts that sooner."""

@@ -47,6 +47,11 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     address: str = ""
     """Its IP address, unless it shares its node's."""
     phase: Literal["Pending", "Running", "Succeeded", "Failed"] = "Pending"
+    has_node: bool = True
+    gated: bool = False
+    """It has scheduling gates, so no node is looked for yet."""
+    began_at: float | None = None
+    """When its first container started, init containers included, if that is known."""
     started: bool = False
     """It may have taken work: the worker has run, or an init container with nothing stuck."""
     running_since: float | None = None
@@ -93,6 +98,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """The last version of the ScaledJob, if it asked for `immediate`; see `rollout.standing`."""
     silent: bool = False
     """It is marked as having let work wait, with no evidence that it took any."""
+    checkpoint: str = ""
+    """Where the triggers stood before any of its live pods started; see `idle`."""
     trigger: str = ""
     pool: str = ""
     manual: bool = False

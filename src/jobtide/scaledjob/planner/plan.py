@@ -34,7 +34,7 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True):
     exact_strategy: exact.ExactMemory = msgspec.field(default_factory=exact.ExactMemory)
     back_off: backoff.Backoff = msgspec.field(default_factory=backoff.Backoff)
     suspicion: contradictions.Suspicion = msgspec.field(default_factory=contradictions.Suspicion)
-    last_poll: tuple[Demand, Limit | None] = (Demand(0, ""), None)
+    last_poll: tuple[Demand, Limit | None, int] = (Demand(0, ""), None, 0)
     """What one of KEDA's strategies last decided, which stands until its next poll."""
     progress: canary.Progress = canary.NO_CANARY
     retry: str = ""
@@ -135,7 +135,7 @@ def _plan(
             acting=acting,
         )
     if not acting:
-        count, (demand, limit) = 0, memory.last_poll
+        count, (demand, limit, pool_wanted) = 0, memory.last_poll
     elif throttle.jobs < count:
         count, limit = throttle.jobs, Limit("Backoff", throttle.reason)
 
@@ -170,7 +170,7 @@ def _plan(
         exact_strategy=exact_memory,
         back_off=back_off,
         suspicion=suspicion,
-        last_poll=(demand, limit),
+        last_poll=(demand, limit, pool_wanted),
         progress=progress,
         retry=scaled_job.retry,
     )
