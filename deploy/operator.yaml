@@ -194,6 +194,10 @@ rules:
   - apiGroups: [jobtide.sh, keda.sh]
     resources: [scaledjobs, scaledobjects]
     verbs: [get, list]
+  # Its status names every member, so this counts only where the role is bound for the whole cluster.
+  - apiGroups: [jobtide.sh]
+    resources: [jobpools]
+    verbs: [get, list]
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
     verbs: [get, list]
@@ -223,6 +227,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

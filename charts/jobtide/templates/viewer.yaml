@@ -2,6 +2,12 @@
 - apiGroups: [jobtide.sh, keda.sh]
   resources: [scaledjobs, scaledobjects]
   verbs: [get, list]
+{{- if not .Values.watchNamespaces }}
+# Its status names every member, so this counts only where the role is bound for the whole cluster.
+- apiGroups: [jobtide.sh]
+  resources: [jobpools]
+  verbs: [get, list]
+{{- end }}
 - apiGroups: [apps]
   resources: [deployments, statefulsets]
   verbs: [get, list]
@@ -25,6 +31,9 @@
 - apiGroups: [""]
   resources: [pods/log]
   verbs: [get]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [watch]
 {{- end }}
 
 {{- define "jobtide.rights.live" -}}
