@@ -17,6 +17,7 @@ from jobtide.manifests.values import Manifest
 from jobtide.runtime.failures import BackendError, Refused
 from jobtide.runtime.tasks import Background
 from jobtide.scaledjob.backend import Verdict, worker_named_by
+from jobtide.scaledjob.local import record_file
 from jobtide.scaledjob.local.job_folder import JobFolder
 from jobtide.scaledjob.local.launch import ignored_fields, launch_of
 from jobtide.scaledjob.local.supervisor import OUTPUT
@@ -29,7 +30,6 @@ log = structlog.get_logger()
 Output = Callable[[str, list[str]], None]
 """Takes a Job's name and some lines that its workers wrote. It must not wait."""
 
-_RECORD = "record.json"
 _POLL_S = 0.1
 _HURRIED_POLL_S = 0.001
 # Ended Jobs whose output may wait for a slow reader. Each keeps its folder meanwhile.
@@ -163,16 +163,12 @@ class LocalJobs:
         """Both API groups share one folder here, so no Job needs a second owner."""
 
     async def load_record(self) -> bytes | None:
-        path = self._path / _RECORD
         with _as_backend_error():
-            return path.read_bytes() if path.exists() else None
+            return record_file.load_record(self._path)
 
     async def save_record(self, data: bytes) -> None:
         with _as_backend_error():
-            draft = self._path / f".{_RECORD}"
-            draft.touch(0o600)
-            draft.write_bytes(data)
-            draft.replace(self._path / _RECORD)
+            await asyncio.to_thread(record_file.save_record, self._path, data)
 
     async def aclose(self) -> None:
         await self._following.aclose()

@@ -17,7 +17,6 @@ import time
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -30,9 +29,9 @@ from jobtide.api.groups import (
     SILENT_ANNOTATION,
     SPARED_ANNOTATION,
 )
-from jobtide.api.scaledjob.parse import START_CONDITIONS
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.local import supervisor
+from jobtide.scaledjob.local.job_status import Status, Worker
 from jobtide.scaledjob.local.supervisor import (
     OUTPUT,
     PIDS,
@@ -45,13 +44,15 @@ from jobtide.scaledjob.local.supervisor import (
     write_json,
 )
 from jobtide.scaledjob.planner.crashes import crash_loop, loop_ends_at
-from jobtide.scaledjob.planner.jobs import Crash, Job, Pod, Stuck
+from jobtide.scaledjob.planner.jobs import Job, Stuck
 from jobtide.scaledjob.template import expected
 
 _RECORD = "job.json"
 _LOCK = "lock"
 # Room for a status. No machine runs as many workers as `parallelism` may name.
 _STATUS_BYTES, _WORKER_BYTES, _MOST_WORKERS = 2048, 128, 10_000
+# As much as the kubelet takes from a log for a termination message.
+_MESSAGE_BYTES, _MESSAGE_LINES = 2048, 80
 
 
 class _Record(msgspec.Struct, frozen=True):
@@ -60,29 +61,7 @@ class _Record(msgspec.Struct, frozen=True):
     job: Job
     deadline_s: float | None
     grace_s: float
-
-
-class _Worker(msgspec.Struct, frozen=True):
-    number: int
-    pid: int
-    started_at: float
-    terminating: bool
-
-
-class _Status(msgspec.Struct, frozen=True):
-    """What only the supervisor writes."""
-
-    workers: tuple[_Worker, ...] = ()
-    succeeded: int = 0
-    failed: int = 0
-    crash: Crash | None = None
-    crashes: int = 0
-    """Since the last success."""
-    outcome: Literal["succeeded", "failed"] | None = None
-    reason: str = ""
-    finished_at: float | None = None
-    over: bool = False
-    lost_bytes: int = 0
+    message_from_log: bool = False
 
 
 class JobFolder:
@@ -97,7 +76,7 @@ class JobFolder:
             # Whatever became of its record, its workers hold a slot.
             job = Job(name=path.name, uid=path.name, created_at=path.stat().st_mtime)
             self._record = _Record(job, None, 30)
-        self._status = _Status()
+        self._status = Status()
         self._deleted = (path / STOP).exists()
         self._unsupervised = False
         self._relay: Relay | None = None
@@ -109,7 +88,7 @@ class JobFolder:
     def start(path: Path, job: Manifest, launch: Launch) -> None:
         """The folder appears whole and locked, with all the room that it needs, or not at all."""
         seen = replace(expected(job, time.time()), uid=str(uuid.uuid4()))
-        record = _Record(seen, launch["deadline_s"], launch["grace_s"])
+        record = _Record(seen, launch["deadline_s"], launch["grace_s"], launch["message_from_log"])
         draft = Path(tempfile.mkdtemp(prefix=".", dir=path.parent))
         try:
             write_json(draft / _RECORD, msgspec.to_builtins(record))
@@ -150,6 +129,23 @@ class JobFolder:
         """Output that could not be stored."""
         return self._status.lost_bytes + (self._relay.lost_bytes if self._relay else 0)
 
+    def termination_message(self) -> str:
+        """Of `job.failed_run`. It may hold anything.
+
+        Workers share this machine's files, so none has a `terminationMessagePath` of its own.
+        """
+        status, run = self._status, self.job.failed_run
+        if run and run.exit_code is None:
+            return status.crash.how if status.crash else status.reason
+        start, end = status.crash_output
+        if not self._record.message_from_log:
+            return ""
+        with contextlib.suppress(FileNotFoundError), (self.path / OUTPUT).open("rb") as log:
+            start = log.seek(max(start, end - _MESSAGE_BYTES))
+            lines = log.read(max(end - start, 0)).splitlines(keepends=True)
+            return b"".join(lines[-_MESSAGE_LINES:]).decode(errors="replace")
+        return ""
+
     def refresh(self) -> None:
         """Bring `job` up to date."""
         if not self.over:
@@ -160,7 +156,7 @@ class JobFolder:
                 (self.path / STATUS).open("rb") as file,
             ):
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                self._status = msgspec.json.decode(file.read(), type=_Status)
+                self._status = msgspec.json.decode(file.read(), type=Status)
             if not supervised and not self.over:
                 self._stand_in()
         status, job = self._status, self._record.job
@@ -169,12 +165,14 @@ class JobFolder:
             job,
             outcome=status.outcome,
             finished_at=status.finished_at,
-            disrupted=self._unsupervised,
+            failure_reason=status.failure_reason,
+            failed_run=status.failed_run(job),
+            disrupted=self._unsupervised or (status.leaving and status.outcome == "failed"),
             deleted=self._deleted,
             lingering=self._deleted and not self.over,
             succeeded=status.succeeded,
             failed=status.failed,
-            pods=tuple(self._pod(worker) for worker in status.workers),
+            pods=status.pods(job, deleted=self._deleted),
             stuck=self._stuck,
         )
 
@@ -209,7 +207,6 @@ class JobFolder:
         shutil.rmtree(self.path, ignore_errors=True)
 
     def _crash_loop(self) -> Stuck | None:
-        """A retry is a new worker, as it is a new pod under `restartPolicy: Never`."""
         status = self._status
         if status.crash is None or status.outcome or self._deleted:
             return None
@@ -217,17 +214,6 @@ class JobFolder:
         running_since = min((worker.started_at for worker in status.workers), default=None)
         looping = time.time() < loop_ends_at(status.crash, rounds, running_since)
         return crash_loop(status.crash, self._stuck) if looping else None
-
-    def _pod(self, worker: _Worker) -> Pod:
-        return Pod(
-            uid=f"{self._record.job.uid}-{worker.number}",
-            name=f"{self._record.job.name}-{worker.number}",
-            phase="Running",
-            started=True,
-            running_since=worker.started_at,
-            conditions=tuple((name, worker.started_at) for name in START_CONDITIONS),
-            terminating=worker.terminating or self._deleted,
-        )
 
     def _is_supervised(self) -> bool:
         try:
@@ -239,7 +225,7 @@ class JobFolder:
             pass
         return False
 
-    def _is_alive(self, worker: _Worker) -> bool:
+    def _is_alive(self, worker: Worker) -> bool:
         try:
             with (self.path / PIDS).open("r+b") as pids:
                 fcntl.lockf(pids, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, worker.pid)

@@ -51,6 +51,7 @@ class _ContainerFields(msgspec.Struct, rename="camel"):
     working_dir: str = ""
     env: Any = None
     env_from: Any = None
+    termination_message_policy: Literal["File", "FallbackToLogsOnError"] = "File"
 
 
 async def launch_of(job: Manifest, worker_name: str, cluster: Cluster) -> Launch:
@@ -102,6 +103,7 @@ async def launch_of(job: Manifest, worker_name: str, cluster: Cluster) -> Launch
         backoff_limit=limits.backoff_limit,
         deadline_s=limits.active_deadline_seconds,
         grace_s=pod.termination_grace_period_seconds,
+        message_from_log=worker.termination_message_policy == "FallbackToLogsOnError",
     )
 
 

@@ -27,6 +27,9 @@ STOP = "stop"
 PIDS = "pids"
 OUTPUT = "output.log"
 PIPE = "pipe"
+# The words by which the runner knows why a Job failed.
+NO_RETRIES = "allows no more retries"
+PAST_DEADLINE = "it ran past activeDeadlineSeconds"
 
 _TICK_S = 0.1
 # As much as a pipe can hold, so that one read empties it.
@@ -50,6 +53,7 @@ class Launch(TypedDict):
     backoff_limit: int
     deadline_s: float | None
     grace_s: float
+    message_from_log: bool
 
 
 def write_json(path: Path, value: Any, room: int = 1024) -> None:
@@ -157,7 +161,9 @@ class _Job:
         self._retry_at, self._retry_s = -math.inf, _FIRST_RETRY_S
         self._succeeded = self._failed = self._crashes = 0
         self._last_fault = ""
-        self._crash: dict[str, Any] | None = None
+        self._last_crash: dict[str, Any] = {}
+        self._output_from: dict[int, int] = {}
+        """By a worker's number, how long the log was at its start."""
         self._ending: dict[str, Any] = {}
         self._saved: dict[str, Any] = {}
         self._leaving = False
@@ -186,18 +192,30 @@ class _Job:
             if (code := worker.poll()) is None:
                 continue
             self._workers.remove(worker)
+            output_from = self._output_from.pop(worker.number)
             if code == 0:
                 self._succeeded += 1
                 self._crashes = 0
+            elif worker.terminating:
+                self._failed += 1
             else:
                 fault = f"exit code {code}" if code > 0 else f"signal {-code}"
-                self._fail(worker.index, fault, time.time() - worker.started_at)
+                self._fail(worker.number, worker.index, fault, time.time() - worker.started_at)
+                self._last_crash["crash_output"] = (output_from, self._output_bytes())
 
-    def _fail(self, index: int, fault: str, ran_s: float = 0) -> None:
+    def _output_bytes(self) -> int:
+        self._relay.copy()
+        try:
+            return (self._folder / OUTPUT).stat().st_size
+        except OSError:
+            return 0
+
+    def _fail(self, number: int, index: int, fault: str, ran_s: float = 0) -> None:
         self._failed += 1
         self._crashes += 1
         container = self._launch["container"]
-        self._crash = {"container": container, "how": fault, "at": time.time(), "ran_s": ran_s}
+        crash = {"container": container, "how": fault, "at": time.time(), "ran_s": ran_s}
+        self._last_crash = {"crash": crash, "crashed": number}
         self._last_fault = fault
         self._to_retry.append(index)
         self._retry_at = time.monotonic() + self._retry_s
@@ -207,11 +225,11 @@ class _Job:
         """Empty while the Job is to go on."""
         limit = self._launch["backoff_limit"]
         if self._failed > limit:
-            reason = f"{self._last_fault}, and backoffLimit {limit} allows no more retries"
+            reason = f"{self._last_fault}, and backoffLimit {limit} {NO_RETRIES}"
         elif not self._workers and self._wanted() == 0:
             return {"outcome": "succeeded", "finished_at": time.time()}
         elif time.monotonic() >= self._deadline:
-            reason = "it ran past activeDeadlineSeconds"
+            reason = PAST_DEADLINE
         elif (self._folder / STOP).exists():
             return {"reason": "it was deleted"}
         elif self._leaving and not self._workers:
@@ -230,19 +248,22 @@ class _Job:
         wanted = min(self._launch["parallelism"], self._wanted())
         while len(self._workers) < wanted and time.monotonic() >= self._retry_at:
             index = self._to_retry.pop(0) if self._to_retry else next(self._indexes)
+            number, output_from = next(self._numbers), self._output_bytes()
             try:
-                number = next(self._numbers)
                 self._workers.append(_Worker(self._launch, number, index, self._pids, self._pipe))
+                self._output_from[number] = output_from
             except OSError as error:
-                self._fail(index, f"a command that did not start ({error.strerror})")
+                self._fail(number, index, f"a command that did not start ({error.strerror})")
 
     def _save(self) -> bool:
         """False if the next tick must try again."""
-        status = self._ending | {
+        status = {
+            **self._ending,
+            **self._last_crash,
             "succeeded": self._succeeded,
             "failed": self._failed,
-            "crash": self._crash,
             "crashes": self._crashes,
+            "leaving": self._leaving,
             "lost_bytes": self._relay.lost_bytes,
             "over": bool(self._ending) and not self._workers,
             "workers": [
