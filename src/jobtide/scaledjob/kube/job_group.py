@@ -8,9 +8,11 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.scaledjob.kube.failures import failed_run
 from jobtide.scaledjob.kube.objects import JobObject
 from jobtide.scaledjob.kube.pods import Candidates, PodObject, choose
 from jobtide.scaledjob.kube.remote import remote_pods
+from jobtide.scaledjob.planner.failed_run import later
 from jobtide.scaledjob.planner.jobs import Job, Pod
 
 
@@ -59,7 +61,8 @@ class JobGroup:
         job, metadata = found.job(), found.metadata
         old = self.jobs.get(job.uid)
         if old:
-            job = replace(job, pods=old.job.pods, disrupted=old.job.disrupted)
+            was = old.job
+            job = replace(job, pods=was.pods, disrupted=was.disrupted, failed_run=was.failed_run)
         remote = found.is_remote and (not old or old.remote or not old.job.pods)
         if remote:
             pods = remote_pods(found, job, job.pods, now if old else job.resumed_at)
@@ -130,7 +133,12 @@ class JobGroup:
         # The last pod to fail is what failed the Job.
         if not disrupted and pod.phase != "Failed":
             disrupted = old.disrupted
-        cached.job = replace(old, pods=tuple((pods | {pod.uid: pod}).values()), disrupted=disrupted)
+        cached.job = replace(
+            old,
+            pods=tuple((pods | {pod.uid: pod}).values()),
+            disrupted=disrupted,
+            failed_run=later(old.failed_run, failed_run(found)),
+        )
         if cached.remote:
             cached.job, cached.remote = replace(cached.job, suspended=True), False
         if cached.job != old:
