@@ -26,6 +26,13 @@ from tests.tools.explain.object_reports import (
     scaled_object,
 )
 from tests.tools.explain.reports import listed
+from tests.tools.explain.rollout_reports import (
+    NO_NODE,
+    NO_POOL,
+    POOL_FULL,
+    canary_report,
+    failed_canary_report,
+)
 
 
 def lua(value):
@@ -85,11 +92,37 @@ def trigger(error=""):
         ({"triggers": (trigger("down"),)}, "Degraded", "down"),
         ({"triggers": (trigger("down"), trigger())}, "Degraded", "down"),
         ({"backoff": "5 Jobs failed"}, "Degraded", "5 Jobs failed"),
-        ({"stuck": (("work-1", Stuck("Unschedulable", "no node", 0)),)}, "Progressing", "no node"),
+        ({"stuck": (("work-1", Stuck("ImagePull", "no image", 0)),)}, "Progressing", "no image"),
+        ({"waiting": (("work-1", NO_NODE),)}, "Healthy", "waits for a node"),
+        ({"active": True, "unstarted": "Job work-1 has yet to start"}, "Healthy", "ready to scale"),
+        ({"limit": POOL_FULL}, "Healthy", "JobPool gpus"),
+        ({"limit": NO_POOL}, "Degraded", "no JobPool gpus"),
+        ({"limit": Limit("OncePerWindow", "used")}, "Healthy", "ready to scale"),
+        ({"maybe_idle": ("work-1",)}, "Healthy", "ready to scale"),
+        ({"paused": True, "triggers": (trigger("down"),)}, "Suspended", "no Job is created"),
     ],
 )
 def test_health_follows_the_conditions(state, verdict, message):
     found, text = health(status(**state))
+    assert found == verdict
+    assert message in text
+
+
+@pytest.mark.parametrize(
+    ("case", "verdict", "message"),
+    [
+        (canary_report(), "Progressing", "is being proven"),
+        (canary_report(0), "Healthy", "waits for work"),
+        (
+            canary_report(running="work-1", decided={"waiting": (("work-1", NO_NODE),)}),
+            "Healthy",
+            "waits for capacity",
+        ),
+        (failed_canary_report(), "Degraded", "exit code 1"),
+    ],
+)
+def test_only_a_canary_that_has_work_and_capacity_is_progressing(case, verdict, message):
+    found, text = health(status_of(case[1], {}, 0), generation=2)
     assert found == verdict
     assert message in text
 

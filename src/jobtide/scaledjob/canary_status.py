@@ -5,29 +5,30 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
+from jobtide.api.scaledjob.model import Scaling
 from jobtide.api.status import Condition, Event
 from jobtide.scaledjob.planner.canary import MOST_FAILURES
 from jobtide.scaledjob.planner.decision import Canary
 from jobtide.scaledjob.report import Report
 
 _REVISIONS = re.compile(r"revision (\w+) .*? the proven revision (\w+)")
-_NO_SLOT = ("MaxReplicaCount", "PoolFull", "PoolUnavailable", "OncePerWindow")
+_NO_SLOT = ("PoolFull", "PoolUnavailable", "OncePerWindow")
 
 
 def canary_condition(report: Report) -> Condition | None:
     """None under another strategy, and while nothing is known of the rollout."""
     scaled_job, canary = report.scaled_job, report.plan.canary
+    if not scaled_job or scaled_job.rollout != "canary":
+        return None
     if not canary:
-        if not scaled_job or scaled_job.rollout != "canary" or report.not_ready:
-            return None
-        return "False", "NoCanary", _settled(scaled_job.revision)
+        return None if report.not_ready else ("False", "NoCanary", _settled(scaled_job.revision))
     new, proven = f"revision {canary.revision}", f"the proven revision {canary.proven}"
     last = f"the last was Job {canary.job}: {canary.why}"
     if canary.phase == "Failed":
         failed = f"{new} is given up after {canary.failures} failed canaries"
         return "False", "CanaryFailed", f"{failed}, so new Jobs get {proven}; {last}"
-    if awaited := _awaited(report, canary, scaled_job.scaling.min_replicas if scaled_job else 0):
-        reason, doing = "CanaryWaiting", f"waits for {awaited} to prove itself"
+    if awaited := _awaited(report, canary, scaled_job.scaling):
+        reason, doing = "CanaryWaiting", f"is unproven and waits for {awaited}"
     else:
         reason, doing = "CanaryProving", "is being proven"
     where = f" in Job {canary.running}" if canary.running else ""
@@ -54,17 +55,19 @@ def _settled(revision: str) -> str:
     return f"all new Jobs get revision {revision}"
 
 
-def _awaited(report: Report, canary: Canary, spares: int) -> str:
+def _awaited(report: Report, canary: Canary, scaling: Scaling) -> str:
     """What the rollout waits for, if that may take any time with nothing wrong."""
     plan = report.plan
     if report.paused:
         return "the end of the pause"
-    if canary.running:
-        if any(name == canary.running for name, _ in plan.waiting):
-            return "capacity"
-        # Only a spare is made with no work for it.
-        if not spares:
-            return ""
-    elif plan.limit and plan.limit.reason in _NO_SLOT and not plan.create:
-        return "a slot"
-    return "work" if plan.active is False or plan.only_spares else ""
+    if any(name == canary.running for name, _ in plan.waiting):
+        return "capacity"
+    # Only a spare is made with no work for it.
+    if canary.running and not scaling.min_replicas:
+        return ""
+    if plan.active is False or plan.only_spares:
+        return "work"
+    if canary.running or plan.create:
+        return ""
+    is_held = plan.limit is not None and plan.limit.reason in _NO_SLOT
+    return "a slot" if is_held or plan.slots.total >= scaling.max_replicas else ""
