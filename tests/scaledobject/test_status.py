@@ -107,6 +107,8 @@ def test_it_has_kedas_fields_and_jobtides():
         ({}, [1], "Paused", ("False", "ScaledObjectUnpaused")),
         ({"keda": {"paused": "true"}}, [1], "Paused", ("True", "ScaledObjectPaused")),
         ({"keda": {"paused-scale-in": "true"}}, [1], "Paused", ("True", "ScaledObjectPaused")),
+        ({"keda": {"paused": "true"}}, [1], "Active", ("True", "ScalerActive")),
+        ({"keda": {"paused": "true"}}, [None], "Ready", ("True", "ScaledObjectReady")),
         ({}, [1], "Limited", ("False", "NotLimited")),
         ({}, [500], "Limited", ("True", "MaxReplicaCount")),
     ],
@@ -193,8 +195,8 @@ def test_each_change_is_one_event():
         ["ScaledObjectReady", "KEDAScalersStarted"],
         ["KEDAScalerFailed", "ScaledObjectFallbackActivated"],
         ["ScaledObjectReady", "ScaledObjectFallbackDeactivated"],
-        ["ScaledObjectPaused", "KEDAScalersStopped"],
-        ["ScaledObjectUnpaused", "KEDAScalersStarted"],
+        ["ScaledObjectPaused"],
+        ["ScaledObjectUnpaused"],
     ]
 
 

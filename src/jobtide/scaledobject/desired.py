@@ -23,6 +23,10 @@ class DesiredState(msgspec.Struct, frozen=True, kw_only=True):
     """It is being deleted, and has the first count to put back."""
 
     @property
+    def retry(self) -> str:
+        return self.scaled_object.retry if self.scaled_object else ""
+
+    @property
     def stands_aside(self) -> bool:
         """Whether the target is left to whoever else may scale it."""
         return self.pause.leaves_count and not self.leaving

@@ -20,6 +20,7 @@ from jobtide.scaledobject.reconciler import ScaledObjectReconciler
 
 # How long an answer waits for newly busy pods to be marked. An HPA scales in the moment it has it.
 _MARKING_S = 2
+PAUSED = "the ScaledObject is paused"
 
 
 class NoMetric(Exception):
@@ -58,6 +59,8 @@ async def value_of(observer: Observer, name: str, clock: Clock) -> float:
     scaled_object, name = readings.scaled_object, name.lower()
     if not scaled_object:
         raise NoMetric("the ScaledObject's triggers are not open; see its status")
+    if scaled_object.pause.whole:
+        raise NoMetric(PAUSED)
     is_formula = bool(scaled_object.modifiers) and name == COMPOSITE_METRIC
     places = [
         place

@@ -14,7 +14,7 @@ from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import monotonic
 from jobtide.scaledobject.desired import DesiredState, desired_state
 from jobtide.scaledobject.kube.caches import Caches
-from jobtide.scaledobject.metrics import NoMetric, value_of
+from jobtide.scaledobject.metrics import PAUSED, NoMetric, value_of
 from jobtide.scaledobject.observer import Observer
 from jobtide.triggers.trigger_set import TriggerSet
 
@@ -42,7 +42,7 @@ class _Open:
         scaled_object, not_ready = self.desired.scaled_object, self.desired.not_ready
         if not scaled_object or scaled_object.pause.whole:
             await self.observer.aclose()
-            raise NoMetric(not_ready.message if not_ready else "the ScaledObject is paused")
+            raise NoMetric(not_ready.message if not_ready else PAUSED)
         await self.observer.follow(scaled_object, poll=True)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_FILLING_S):

@@ -39,6 +39,10 @@ class Readings:
         specs = tuple(trigger.spec for trigger in scaled_object.external)
         async with self._lock:
             before, self.scaled_object = self.scaled_object, None
+            is_failing = any(reader.error for reader in self.triggers.readers)
+            if before and before.retry != scaled_object.retry and is_failing:
+                # New readers have no backoff. The failures still count, so a fallback has no gap.
+                await self.triggers.aclose()
             anew = await self.triggers.open(owner, specs, _USAGE, scaled_object.polling_interval_s)
             if not before or before.external != scaled_object.external:
                 stored, self._stored_failures = self._stored_failures or {}, None

@@ -76,7 +76,7 @@ class ScaledObjectReconciler(Reconciler):
             return
         self._desired, self._changed = new, True
         self._updater.reset()
-        if new.generation != old.generation or new.pause != old.pause:
+        if (new.generation, new.pause, new.retry) != (old.generation, old.pause, old.retry):
             self._memory = self._memory.edited()
             self._polls.restart()
         self._call_off()
@@ -146,13 +146,10 @@ class ScaledObjectReconciler(Reconciler):
         # Under an HPA, what a pod does is no reason to read the queue.
         prompted = (self._changed and not scaled_object.like_keda) or now >= self._recheck_at
         self._changed, self._size = False, len(seen.pods)
-        # Putting the first count back may be a scale-in, and the triggers say who holds work.
-        if desired.pause.whole and not desired.leaving:
-            await observer.readings.aclose()
-        else:
+        if not desired.pause.whole:
             await self._template_check.run(scaled_object, seen.template)
-            poll = await observer.open(scaled_object, seen) or poll
-            await observer.readings.read(now, poll=poll, prompted=prompted)
+        poll = await observer.open(scaled_object, seen) or poll
+        await observer.readings.read(now, poll=poll, prompted=prompted and not desired.stands_aside)
         self.reporter.totals.poll_lag_s = self._polls.lag_s
         # The pods come after the queue, so that one that took work in between is seen to be busy.
         if cancellation.requested or not isinstance(seen := observer.look(), Seen):

@@ -23,7 +23,8 @@ from jobtide.scaledobject.report import Report
 UNSEEN_WORK_REFRESH_S = 60
 """How far `lastActiveTime` may lag behind work that was too brief for `Active` to show."""
 
-_WHOLE_PAUSE = "no trigger is read, and the count stays"
+_READY = ("True", "ScaledObjectReady", "the ScaledObject is valid and ready to scale")
+_ONE_WAY = "there is no"
 _UNANSWERED = (
     "jobtide can read the triggers, so if this lasts, check that it serves the external metrics API"
     " (the chart's externalMetrics.enabled) and that the APIService is available"
@@ -97,6 +98,11 @@ def wavers(before: Manifest, after: Manifest) -> bool:
     return all(old.get(key) == new.get(key) for key in {*old, *new}.difference(_WAVERING))
 
 
+def shows_whole_pause(status: Manifest) -> bool:
+    value, _, message = stated(status).get("Paused", ("", "", ""))
+    return value == "True" and not message.startswith(_ONE_WAY)
+
+
 def events_between(
     before: Manifest, after: Manifest, notes: Iterable[Problem] = ()
 ) -> Iterator[Event]:
@@ -109,9 +115,8 @@ def events_between(
 
 
 def _polling(stored: dict[str, Condition]) -> bool:
-    ready, paused = (stored.get(kind, ("", "", "")) for kind in ("Ready", "Paused"))
     idle = ("", CHECK_FAILED, "ErrorGettingCurrentReplicas", "WaitingForNamesake")
-    return ready[1] not in idle and not paused[2].startswith(_WHOLE_PAUSE)
+    return stored.get("Ready", ("", "", ""))[1] not in idle
 
 
 def _target_fields(report: Report) -> Manifest:
@@ -143,6 +148,9 @@ def _ready(report: Report) -> Condition:
         return "False" if why.certain else "Unknown", why.reason, why.message
     if report.plan.standing_back:
         return "False", "OtherWriter", report.plan.other_writer
+    if report.pause.whole:
+        # The queue may be down for the very maintenance that the pause is for.
+        return _READY
     if failing := [trigger for trigger in report.triggers if trigger.error]:
         message = some(f"trigger {trigger.name}: {trigger.error}" for trigger in failing)
         # As on KEDA, where a fallback at work is no reason for Flux to hold up a release.
@@ -154,7 +162,7 @@ def _ready(report: Report) -> Condition:
         return "False", CHECK_FAILED if setup else "TriggerError", message
     if error := next((metric.error for metric in report.plan.metrics if metric.error), ""):
         return "False", "FormulaError", f"spec.advanced.scalingModifiers.formula: {error}"
-    return "True", "ScaledObjectReady", "the ScaledObject is valid and ready to scale"
+    return _READY
 
 
 def _all_fell_back(report: Report) -> bool:
@@ -178,9 +186,9 @@ def _paused(report: Report) -> Condition:
         return "False", "ScaledObjectUnpaused", "not paused"
     if pause.whole:
         at = "as it is" if pause.replicas is None else f"at {pause.replicas}"
-        return "True", "ScaledObjectPaused", f"{_WHOLE_PAUSE} {at}"
+        return "True", "ScaledObjectPaused", f"the count stays {at}"
     ways = ["scale-in"] * pause.scale_in + ["scale-out"] * pause.scale_out
-    return "True", "ScaledObjectPaused", f"there is no {' or '.join(ways)}"
+    return "True", "ScaledObjectPaused", f"{_ONE_WAY} {' or '.join(ways)}"
 
 
 def _hpa_active(status: str, reason: str, message: str, ready: bool) -> Condition:

@@ -18,20 +18,22 @@ def annotated(key, value):
 
 @both_groups
 def test_a_pause_leaves_the_count_to_people_and_has_no_hpa(kube, deploy, queue, operator, group):
-    target = deploy()
-    work = Applied(kube, scaled_object(queue.trigger(), group=group, minReplicaCount=2))
+    target, spec = deploy(), {"minReplicaCount": 2, "pollingInterval": 1}
+    work = Applied(kube, scaled_object(queue.trigger(), group=group, **spec))
     target.wait_for(2)
 
     work.pause()
     work.wait_for("Paused")
     eventually(work.hpa, None)
+    queue.push(2)
+    eventually(lambda: work.conditions()["Active"][0], "True")
     target.scale(1)
-    eventually(lambda: work.status["replicas"], 1)
+    eventually(lambda: (work.status["replicas"], work.status["backlog"]), (1, 2))
     assert (target.replicas(), work.conditions()["Warning"][0]) == (1, "False")
 
     work.pause("false")
     target.wait_for(2)
-    told = {"ScaledObjectPaused", "ScaledObjectUnpaused", "KEDAScalersStopped"}
+    told = {"ScaledObjectPaused", "ScaledObjectUnpaused"}
     eventually(lambda: told <= work.reasons())
 
 

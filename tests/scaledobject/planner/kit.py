@@ -144,10 +144,9 @@ class World:
         self.removed.append(self.pods.pop(pod.name))
 
     def snapshot(self):
-        now, observations = self.now + self.skew_s, ()
-        if not self.scaled_object.pause.whole or self.restore_to is not None:
-            pairs = zip(self.scaled_object.external, self.readings, strict=True)
-            observations = tuple(r and observe(t.spec, r, now, 0.1) for t, r in pairs)
+        now = self.now + self.skew_s
+        pairs = zip(self.scaled_object.external, self.readings, strict=True)
+        observations = tuple(r and observe(t.spec, r, now, 0.1) for t, r in pairs)
         failing = [seen is None for seen in observations]
         self.failures = self.failures.after(self.scaled_object, failing, now)
         return Snapshot(

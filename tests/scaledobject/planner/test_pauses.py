@@ -76,3 +76,14 @@ def test_the_first_count_is_restored_as_far_as_busy_pods_allow(group, first, exp
     world.run(3)
     assert (world.counts, world.hpa) == ([expected], None)
     assert {"w-0", "w-3"} <= world.pods.keys()
+
+
+@both_groups
+@pytest.mark.parametrize("keda", [{"paused": "true"}, {"paused-replicas": "2"}])
+def test_the_backlog_is_shown_during_a_pause_and_sets_no_count(group, keda):
+    fallback = {"failureThreshold": 1, "replicas": 9}
+    world = World(scaled_object(group, keda=keda, fallback=fallback), 2, 50).run(60)
+    assert (world.plan.backlog, world.plan.active) == (50, True)
+    world.read(None).run(600)
+    assert (world.plan.backlog, world.plan.active, world.plan.in_fallback) == (None, None, False)
+    assert (world.counts, world.failures.counts) == ([], ())

@@ -56,9 +56,7 @@ def object_report(
     count = len(pods) if replicas is None else replicas
     workload = Workload(uid="target", replicas=count, pods=tuple(pods))
     seen = [trigger.observation for trigger in triggers] or [None] * len(parsed.external)
-    snapshot = Snapshot(
-        workload=workload, observations=() if parsed.pause.whole else tuple(seen), failures=failures
-    )
+    snapshot = Snapshot(workload=workload, observations=tuple(seen), failures=failures)
     activity = Activity(created_at=0, began_at=0, last_active_at=NOW - 1 - quiet_s)
     memory = Memory(activity=activity, target_uid=workload.uid, writes=writes)
     decided, _ = plan(parsed, snapshot, memory, NOW - 1)

@@ -82,15 +82,14 @@ CASES = {
         {"manifest": paused(paused_replicas="2")},
         "Paused",
         "stays at 2",
-        "kubectl annotate scaledobjects.jobtide.sh work -n default autoscaling.keda.sh/paused-"
-        " autoscaling.keda.sh/paused-replicas-",
+        "jobtide resume so.jobtide.sh/work -n default",
     ),
     "a pause one way": (
         [listed(3)],
         {"manifest": paused(paused_scale_out="true")},
         "Paused",
         "there is no scale-out",
-        "work -n default autoscaling.keda.sh/paused-scale-out-",
+        "work -n default --one-way",
     ),
     "another writer": ([listed(3)], {"writes": FIGHTING}, "OtherWriter", '"argocd" keeps', "Leave"),
     "a blind HPA": (

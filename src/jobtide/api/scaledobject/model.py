@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from jobtide.api.groups import KEDA
+from jobtide.api.groups import KEDA, RETRY_ANNOTATION
 from jobtide.api.ref import Ref
 from jobtide.api.scaledobject.formula import Formula
 from jobtide.api.scaledobject.schema import Behavior, Fallback, MetricType
@@ -68,7 +68,7 @@ class Modifiers(msgspec.Struct, frozen=True):
 
 class Pause(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     whole: bool = False
-    """No trigger is read, and there is no HPA."""
+    """The triggers set no count, and there is no HPA."""
     replicas: int | None = None
     """The count to keep during a whole pause."""
     scale_in: bool = False
@@ -116,6 +116,11 @@ class ScaledObject(msgspec.Struct, frozen=True, kw_only=True):
     def like_keda(self) -> bool:
         """Whether an HPA turns the triggers' counts into replicas. Otherwise jobtide does."""
         return self.ref.group == KEDA.name
+
+    @property
+    def retry(self) -> str:
+        """A new value ends every wait that a failure or another writer has caused."""
+        return self.annotations.get(RETRY_ANNOTATION, "")
 
     @property
     def has_hpa(self) -> bool:

@@ -42,7 +42,7 @@ _REASONS = {
     ),
     "ScaledObjectPaused": (
         "Paused",
-        "To resume: kubectl annotate scaledobjects.{group} {name} -n {namespace} {pauses}",
+        "To resume: jobtide resume so.{group}/{name} -n {namespace}{one_way}",
     ),
     "HPAInactive": ("HPAError", "See why: kubectl describe hpa {hpa} -n {namespace}"),
     "MaxReplicaCount": ("AtMaximum", "Raise maxReplicaCount if the cluster has room."),
@@ -74,7 +74,7 @@ def _finding(item: Explanation, reason: str, message: str) -> Finding:
         namespace=item.namespace,
         name=item.name,
         hpa=shlex.quote(item.hpa.name) if item.hpa else "",
-        pauses=" ".join(f"{annotation}-" for annotation in _pauses(item)),
+        one_way=" --one-way" if item.pause and not item.pause.whole else "",
     )
     return Finding(reason, message, advice)
 
@@ -124,15 +124,3 @@ def _calm(item: Explanation, active: Condition) -> tuple[str, str]:
     if active[0] != "False":
         return "Unknown", "the backlog is not known"
     return "Cooldown" if active[1] == "ScalerCooldown" else "Idle", active[2]
-
-
-def _pauses(item: Explanation) -> Iterator[str]:
-    pause = item.pause
-    if not pause or pause.whole:
-        yield PAUSED_ANNOTATION
-    if pause and pause.replicas is not None:
-        yield names.PAUSED_REPLICAS_ANNOTATION
-    if pause and pause.scale_in:
-        yield names.PAUSED_SCALE_IN_ANNOTATION
-    if pause and pause.scale_out:
-        yield names.PAUSED_SCALE_OUT_ANNOTATION

@@ -32,7 +32,7 @@ class Failures(msgspec.Struct, frozen=True, gc=False):
         asked: Sequence[int] = (),
     ) -> Failures:
         """`failing` is None for a trigger with no answer yet. An HPA has `asked` for some."""
-        if not (fallback := scaled_object.fallback):
+        if scaled_object.pause.whole or not (fallback := scaled_object.fallback):
             return NO_FAILURES
         period_s, most = scaled_object.polling_interval_s, fallback.failure_threshold + 1
         if not scaled_object.like_keda:

@@ -41,8 +41,10 @@ def plan(
     writes = writes.seen(current, now, None if is_in_order else workload.last_writer)
     memory = replace(memory.counted(current, now), at=now, writes=writes, busy=busy)
     if leaving or pause.whole:
-        goal, decided = _fixed(fixed, current, leaving), Plan()
-        memory = replace(memory, history=None, activity=replace(memory.activity, began_at=now))
+        goal, decided = _fixed(fixed, current, leaving), _only_read(scaled_object, snapshot, now)
+        activity = replace(memory.activity.after(bool(decided.active), now), began_at=now)
+        decided = replace(decided, last_active_at=activity.last_active_at)
+        memory = replace(memory, history=None, activity=activity)
     else:
         goal, decided, memory = _follow_triggers(scaled_object, snapshot, busy, writes, memory, now)
 
@@ -101,6 +103,12 @@ def _fixed(replicas: int | None, current: int, leaving: bool) -> Goal:
     return Goal(replicas, f"the first count was {replicas}" if leaving else f"paused at {replicas}")
 
 
+def _only_read(scaled_object: ScaledObject, snapshot: Snapshot, now: float) -> Plan:
+    """What the triggers show while they have no say in the count."""
+    metrics = measure(scaled_object, snapshot.observations, (), snapshot.workload.replicas, now)
+    return Plan(metrics=metrics, backlog=snapshot.backlog, active=is_active(scaled_object, metrics))
+
+
 def _follow_triggers(
     scaled_object: ScaledObject,
     snapshot: Snapshot,
@@ -136,11 +144,10 @@ def _follow_triggers(
         is_new = activity.last_active_at is None and now < ends_at
         goal = held_back(scaled_object, goal, current, known, is_new)
         rechecks.append(demand.recheck_at if current else None)
-    counts = [seen.count for seen in snapshot.observations if seen]
     decided = Plan(
         wanted=demand.most if metrics and known else None,
         metrics=metrics,
-        backlog=max(counts) if counts and len(counts) == len(snapshot.observations) else None,
+        backlog=snapshot.backlog,
         active=active,
         last_active_at=activity.last_active_at,
         cooldown_ends_at=ends_at if cooling else None,

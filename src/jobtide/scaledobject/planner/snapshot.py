@@ -71,3 +71,8 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """Likewise, how many times in a row each has failed."""
     restore_to: int | None = None
     """The ScaledObject is being deleted, and this is the count to leave behind."""
+
+    @property
+    def backlog(self) -> float | None:
+        counts = [seen.count for seen in self.observations if seen]
+        return max(counts) if counts and len(counts) == len(self.observations) else None
