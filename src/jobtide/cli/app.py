@@ -7,12 +7,24 @@ import os
 import shlex
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+import typer.core
 
 from jobtide import __version__
-from jobtide.cli import cluster, demo, migrate, operator, run, simulate, validate
+from jobtide.cli import (
+    cluster,
+    control,
+    demo,
+    migrate,
+    operator,
+    run,
+    simulate,
+    start,
+    validate,
+    worker_logs,
+)
 from jobtide.cli.output import fail
 
 app = typer.Typer(
@@ -26,8 +38,15 @@ app = typer.Typer(
 )
 
 
+class _Command(typer.core.TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """kubectl's `--dry-run` takes a value, and a flag of Typer's cannot."""
+        spellings = dict.fromkeys(("--dry-run=client", "--dry-run=server"), "--dry-run")
+        return super().parse_args(ctx, [spellings.get(word, word) for word in args])
+
+
 def _add(command: Callable[..., None]) -> None:
-    @app.command()
+    @app.command(cls=_Command)
     @functools.wraps(command)
     def reporting_errors(**flags: object) -> None:
         from jobtide.manifests.problems import InputError
@@ -44,6 +63,11 @@ _add(operator.operator)
 _add(operator.crds)
 _add(cluster.explain)
 _add(cluster.top)
+_add(worker_logs.logs)
+_add(control.pause)
+_add(control.resume)
+_add(control.retry)
+_add(start.start)
 _add(validate.validate)
 _add(validate.schema)
 _add(simulate.simulate)
