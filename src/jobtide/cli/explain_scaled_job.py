@@ -8,7 +8,7 @@ from rich.text import Text
 
 from jobtide.cli.columns import duration, figure, some_names, table
 from jobtide.cli.output import counted
-from jobtide.scaledjob.explanation.model import Explanation
+from jobtide.scaledjob.explanation.model import Explanation, Pool
 
 _SLOTS = ("STARTING", "RUNNING", "TERMINATING")
 
@@ -41,9 +41,7 @@ def facts(item: Explanation) -> Iterator[tuple[str, str]]:
     least = f", minimum {item.min_replica_count}" if item.min_replica_count else ""
     yield "Slots", f"{in_use}{most} in use{least}"
     if pool := item.pool:
-        share = f"weight {pool.weight}, a share of {figure(pool.share)}"
-        in_use = f"{figure(pool.used)} of {figure(pool.max_jobs)} slots in use by all members"
-        yield "Pool", f"{pool.name}: {share}; {in_use}"
+        yield "Pool", _pool(pool)
     if item.window and item.window != item.why:
         yield "Window", item.window
     if item.busy_jobs is not None:
@@ -56,3 +54,11 @@ def facts(item: Explanation) -> Iterator[tuple[str, str]]:
         since = "the runner started" if is_local else "this operator took over"
         ended = f"{counts.succeeded} succeeded, {counts.failed} failed"
         yield "Jobs", f"{counts.created} created, {ended}{refused} since {since}"
+
+
+def _pool(pool: Pool) -> str:
+    said = f"{pool.name}, with weight {pool.weight}"
+    if pool.max_jobs is None:
+        return said
+    share = f"its share is {figure(pool.share)} of {counted(pool.max_jobs, 'slot')}"
+    return f"{said}; {share}, and all members hold {figure(pool.used)}"

@@ -1,5 +1,7 @@
 """Canaries, waits for capacity, windows and pauses: in conditions, events and explanations."""
 
+import json
+
 import pytest
 from msgspec.structs import replace
 
@@ -7,6 +9,7 @@ from jobtide.api.status import NotReady, stated
 from jobtide.scaledjob.explanation import live, stored
 from jobtide.scaledjob.planner.capacity import Wait
 from jobtide.scaledjob.planner.decision import Limit, Slots
+from jobtide.scaledjob.planner.share import Share
 from jobtide.scaledjob.status import conditions, events_between, status_of
 from tests.support.manifests import scaled_job
 from tests.tools.explain.reports import NOW, job, listed, report
@@ -199,3 +202,27 @@ def test_a_queue_that_is_down_during_a_pause_is_told_of_but_is_no_fault():
     told = live.explain(down, NOW)
     assert (told.state, told.backlog) == ("Paused", None)
     assert [finding.reason for finding in told.findings] == ["ScaledJobPaused", "TriggerError"]
+
+
+async def test_each_members_share_is_shown(serve):
+    def member(name, share, jobs=0):
+        spec = {"name": name, "pool": {"name": share.pool, "weight": 2}}
+        return plain(spec=spec, jobs=[job(f"{name}-{n}") for n in range(jobs)], pool=share)[1]
+
+    operator = await serve(
+        member("a", Share(pool="gpus", share=8 / 3, pool_used=7, max_jobs=8), jobs=3),
+        member("b", Share(pool="typo", unavailable="there is no JobPool typo")),
+        plain()[1],
+    )
+    rows = [line.split()[7:9] for line in (await operator.run("top")).stdout.splitlines()]
+    assert rows == [["POOL", "SHARE"], ["gpus", "3/2.67"], ["typo", "0/?"], ["-", "-"]]
+    assert (
+        "Pool      gpus, with weight 2; its share is 2.67 of 8 slots, and all members hold 7\n"
+        in (await operator.run("explain", "a")).stdout
+    )
+    listing = json.loads((await operator.run("top", "-o", "json")).stdout)
+    assert [item["pool"] for item in listing["items"]] == [
+        {"name": "gpus", "weight": 2, "share": 8 / 3, "used": 7, "maxJobs": 8},
+        {"name": "typo", "weight": 2, "share": None, "used": None, "maxJobs": None},
+        None,
+    ]

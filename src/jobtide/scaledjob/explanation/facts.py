@@ -34,7 +34,7 @@ def pool_of(scaled_job: ScaledJob | None) -> Pool | None:
 
 
 def revisions_of(
-    scaled_job: ScaledJob | None, jobs: Iterable[Job], conditions: Mapping[str, Condition]
+    scaled_job: ScaledJob | None, jobs: Iterable[Job], conditions: Mapping[str, Condition] = {}
 ) -> tuple[Revision, ...]:
     """Those that hold slots, and both of a canary rollout's in any case."""
     in_use: dict[tuple[str, str], list[Job]] = {key: [] for key in revisions_in(conditions).items()}

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from jobtide.controller.explanation import Finding, age, hints, live_trigger
 from jobtide.scaledjob.explanation.diagnosis import blockers, remarks, verdict
 from jobtide.scaledjob.explanation.facts import failures_of, pool_of, revisions_of, settings_of
-from jobtide.scaledjob.explanation.model import Counts, Decision, Explanation, Summary
+from jobtide.scaledjob.explanation.model import Counts, Decision, Explanation, Pool, Summary
 from jobtide.scaledjob.report import Report
 from jobtide.scaledjob.status import conditions
 
@@ -29,7 +29,7 @@ def summarize(report: Report) -> Summary:
         why=why,
         backlog=plan.backlog,
         slots=plan.slots,
-        pool=pool_of(report.scaled_job),
+        pool=_pool(report),
         max_replica_count=report.scaled_job.scaling.max_replicas if report.scaled_job else None,
     )
 
@@ -61,6 +61,13 @@ def explain(report: Report, now: float) -> Explanation:
             *(Finding("CheckSettings", str(warning)) for warning in report.warnings),
         ),
     )
+
+
+def _pool(report: Report) -> Pool | None:
+    pool, share = pool_of(report.scaled_job), report.plan.pool
+    if not pool or not share or share.unavailable:
+        return pool
+    return replace(pool, share=share.share, used=share.pool_used, max_jobs=share.max_jobs)
 
 
 def _hints(report: Report) -> Iterator[Finding]:

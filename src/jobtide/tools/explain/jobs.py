@@ -23,6 +23,7 @@ from jobtide.scaledjob.kube.pods import PodObject
 from jobtide.scaledjob.planner.crashes import loop_of_pods
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.tools.explain.failures import with_messages
+from jobtide.tools.explain.pools import with_shares
 
 
 async def explained(
@@ -44,7 +45,7 @@ async def explained(
         ended = jobs.get(ref, podless.get(ref))
         failures = None if ended is None else failures_of(ended, now)
         items.append(replace(stored.explain(manifest, jobs.get(ref)), failures=failures))
-    return Listing(items, notes)
+    return await with_shares(api, Listing(items, notes))
 
 
 async def completed(
