@@ -22,7 +22,7 @@ def settings(item: Explanation) -> list[str | None]:
 
 
 def slots(item: Explanation) -> list[Text]:
-    rows = [(f"{r.revision} {r.role}".strip(), r.slots) for r in item.revisions]
+    rows = [(f"{r.revision[:10]} {r.role}".strip(), r.slots) for r in item.revisions]
     if not rows and item.slots and item.slots.total:
         rows = [("all", item.slots)]
     cells = [(name, *map(str, (s.starting, s.running, s.terminating))) for name, s in rows]
