@@ -23,7 +23,7 @@ from jobtide.scaledjob.local.backend import LocalBackend, LocalJobs, Output
 from jobtide.scaledjob.local.cluster import FileCluster
 from jobtide.scaledjob.local.inquiries import answer
 from jobtide.scaledjob.local.manifests import Manifests
-from jobtide.scaledjob.local.state import RunLock, StateError
+from jobtide.scaledjob.local.state import RunLock, StateError, as_state_error
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.report import Report
 from jobtide.triggers.trigger_set import opening
@@ -134,10 +134,8 @@ class Runner:
                 log.exception("the save is not applied")
 
     def _load(self, *, watched: bool = False) -> None:
-        try:
+        with as_state_error(self._root):
             stamped = [self._lock(d).stamp(d) for d in self._manifests.scaled_jobs]
-        except OSError as error:
-            raise StateError(f"{error.filename or self._root}: {error.strerror}") from None
         self._cluster.load(self._manifests.documents)
         current = {manifest["metadata"]["uid"]: manifest for manifest in stamped}
         for uid in self._present - current.keys():

@@ -7,6 +7,7 @@ import fcntl
 import hashlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -23,6 +24,14 @@ _LOCK = "runner.lock"
 
 class StateError(Exception):
     """The state folder cannot be used. The message is fit to show."""
+
+
+@contextlib.contextmanager
+def as_state_error(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StateError(f"{error.filename or folder}: {error.strerror}") from None
 
 
 class Identity(msgspec.Struct, frozen=True):

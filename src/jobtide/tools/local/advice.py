@@ -16,6 +16,8 @@ _RETRY = f"give the annotation {RETRY_ANNOTATION} a new value in the file"
 _TRIGGER = "Check the trigger's settings and credentials. It is retried by itself."
 _OUTPUT = "See what they wrote: {logs}"
 _ADVICE = {
+    "PoolUnavailable": "Put the JobPool in the runner's files, with this namespace allowed.",
+    "MayBeIdle": "Make workers exit after a while with no work, so that every save reaches them.",
     "TriggerError": _TRIGGER,
     "PartialTriggerError": _TRIGGER,
     "InternalError": "Read the runner's log, and report the traceback as a bug.",

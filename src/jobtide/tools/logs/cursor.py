@@ -63,7 +63,7 @@ class Cursor:
         self._latest = 0.0
         self._last = Line("", b"")
         self._alike: Counter[int] = Counter()
-        """The hashes of the lines that share the last one's timestamp."""
+        """The hashes of the lines that have come since the timestamps last rose."""
         self._to_skip = 0
 
     @property
@@ -80,7 +80,7 @@ class Cursor:
         if self._to_skip and at <= self._latest:
             self._to_skip -= line == self._last
             return False
-        if line.stamp != self._last.stamp:
+        if at > self._latest:
             self._alike.clear()
         self._alike[hash(line)] += 1
         self._latest, self._last, self._to_skip = max(self._latest, at), line, 0

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jobtide.scaledjob.local.job_folder import JobFolder
-from jobtide.scaledjob.local.state import StateError
+from jobtide.scaledjob.local.state import as_state_error
 from jobtide.scaledjob.local.supervisor import OUTPUT
 from jobtide.scaledjob.local.tail import go_to_last_lines, next_lines
 from jobtide.tools.local.folders import Stored, job_paths
@@ -23,22 +23,17 @@ _POLLS_FOR_EACH_INQUIRY = 20
 async def show_logs(name: str, found: Sequence[Stored], request: Request, sink: Sink) -> None:
     """Raises StateError."""
     jobs = _Jobs([each.path for each in found], request, sink)
-    try:
-        with contextlib.closing(jobs):
-            has_runner = await _has_runner(found, name, sink, before=True)
-            jobs.pass_on(request.tail)
-            if not jobs.shown:
-                nothing = (
-                    f"no Job of {name} has failed" if request.failed else f"{name} has no Jobs"
-                )
-                sink.note(nothing + "; waiting" * request.follow)
-            while request.follow:
-                for _ in range(_POLLS_FOR_EACH_INQUIRY):
-                    await asyncio.sleep(_POLL_S)
-                    jobs.pass_on()
-                has_runner = await _has_runner(found, name, sink, before=has_runner)
-    except OSError as error:
-        raise StateError(f"{error.filename or found[0].path}: {error.strerror}") from None
+    with as_state_error(found[0].path), contextlib.closing(jobs):
+        has_runner = await _has_runner(found, name, sink, before=True)
+        jobs.pass_on(request.tail)
+        if not jobs.shown:
+            nothing = f"no Job of {name} has failed" if request.failed else f"{name} has no Jobs"
+            sink.note(nothing + "; waiting" * request.follow)
+        while request.follow:
+            for _ in range(_POLLS_FOR_EACH_INQUIRY):
+                await asyncio.sleep(_POLL_S)
+                jobs.pass_on()
+            has_runner = await _has_runner(found, name, sink, before=has_runner)
 
 
 async def _has_runner(found: Sequence[Stored], name: str, sink: Sink, *, before: bool) -> bool:
