@@ -74,7 +74,7 @@ def report(*readings, manifest=None, jobs=(), wakeup="client tracking", decided=
     return Report(**defaults | fields)
 
 
-def operator_with(*reports):
+def operator_with(*reports, pools=()):
     """Its `held` list can be changed."""
     held = list(reports)
     return SimpleNamespace(
@@ -84,5 +84,6 @@ def operator_with(*reports):
         reports=lambda: [each for each in held if each.ref.kind == "ScaledJob"],
         scaled_object_reports=lambda: [each for each in held if each.ref.kind == "ScaledObject"],
         event_source_reports=lambda: [each for each in held if each.ref.kind.endswith("Source")],
+        pool_reports=lambda: list(pools),
         authentications=list,
     )
