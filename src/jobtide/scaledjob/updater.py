@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import math
 import random
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Literal
 
 import structlog
 
@@ -16,33 +20,60 @@ from jobtide.runtime.retry import Retry
 from jobtide.runtime.tasks import Background, Cancellation, run_all
 from jobtide.scaledjob.backend import JobSet
 from jobtide.scaledjob.planner.decision import Annotation, Deletion, Plan
+from jobtide.scaledjob.planner.idle import checkpoint_of
+from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.stuck import still_warranted
+from jobtide.triggers.trigger_set import TriggerSet
 
 log = structlog.get_logger()
 
 _MOST_IN_FLIGHT = 4
-_WARNINGS = {
-    "stuck": ("StuckJobsDeleted", "Jobs that never started"),
-    "crashing": ("CrashLoopingJobsDeleted", "outdated Jobs whose workers kept crashing"),
-    "canary": ("FailedCanariesDeleted", "failed canaries that would have tried again"),
-    "lost": ("LostJobsDeleted", "Jobs whose pods were on a dead node"),
+# A deletion that a slow API server holds up for longer waits for another read of the triggers.
+_FRESH_FOR_S = 2
+_EVENTS: Mapping[str, tuple[Literal["Normal", "Warning"], str, str]] = {
+    "stuck": ("Warning", "StuckJobsDeleted", "Jobs that never started"),
+    "crashing": ("Warning", "CrashLoopingJobsDeleted", "outdated Jobs whose workers kept crashing"),
+    "canary": ("Warning", "FailedCanariesDeleted", "failed canaries that would have tried again"),
+    "lost": ("Warning", "LostJobsDeleted", "Jobs whose pods were on a dead node"),
+    "idle": ("Normal", "IdleJobsReplaced", "outdated Jobs that had taken no work"),
+    "surplus": ("Normal", "JobsWithdrawn", "Jobs that had no node and were no longer needed"),
 }
+_NONE_DELETED: Mapping[str, int] = {}
 
 Update = Deletion | Annotation
 
 
 class JobUpdater:
-    __slots__ = ("_done", "_events", "_job_set", "_ref", "_retry", "_wake", "_work", "error")
+    __slots__ = (
+        "_done",
+        "_events",
+        "_job_set",
+        "_ref",
+        "_retry",
+        "_triggers",
+        "_wake",
+        "_work",
+        "deleted",
+        "error",
+    )
 
     def __init__(
-        self, ref: Ref, job_set: JobSet, events: EventRecorder, wake: Callable[[], None]
+        self,
+        ref: Ref,
+        job_set: JobSet,
+        events: EventRecorder,
+        wake: Callable[[], None],
+        triggers: TriggerSet | None = None,
     ) -> None:
+        self._triggers = triggers
         self._ref, self._job_set, self._events, self._wake = ref, job_set, events, wake
         self._done: dict[str, object] = {}
         """The gist of each, by Job uid. Plans repeat an update until the watch shows its effect."""
         self._work = Background()
         self._retry = Retry()
         self.error = ""
+        self.deleted = _NONE_DELETED
+        """How many Jobs it has deleted, by `Deletion.reason`."""
 
     @property
     def due_at(self) -> float:
@@ -79,7 +110,7 @@ class JobUpdater:
                 try:
                     if isinstance(update, Annotation):
                         await self._job_set.annotate(update.job, update.values)
-                    elif await self._delete(update):
+                    elif await self._delete(update, cancellation):
                         deleted.append(update)
                 except BackendError as error:
                     verb = "annotate" if isinstance(update, Annotation) else "delete"
@@ -105,28 +136,41 @@ class JobUpdater:
         self._record(deleted)
         self._wake()
 
-    async def _delete(self, deletion: Deletion) -> bool:
+    async def _delete(self, deletion: Deletion, cancellation: Cancellation) -> bool:
+        if deletion.reason == "idle":
+            return await self._delete_if_idle(deletion.job, cancellation)
         if deletion.needs_fresh_pods:
             pods = await self._job_set.fresh_pods(deletion.job)
             if not still_warranted(deletion, pods):
                 return False
         return await self._job_set.delete(deletion.job, foreground=deletion.foreground)
 
+    async def _delete_if_idle(self, job: Job, cancellation: Cancellation) -> bool:
+        """The triggers are read for each Job, since a spare can take work at any moment."""
+        fresh = await self._triggers.peek() if self._triggers else ()
+        if checkpoint_of(fresh) == job.checkpoint and not cancellation.requested:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_FRESH_FOR_S):
+                    return await self._job_set.delete(job)
+        return False
+
     def _record(self, deleted: list[Deletion]) -> None:
+        if deleted:
+            self.deleted = Counter(self.deleted) + Counter(each.reason for each in deleted)
         if count := sum(deletion.reason == "rollout" for deletion in deleted):
             message = f"Deleted {count} outdated Jobs; their pods hold slots until they end"
             self._events.record(Event("Normal", "ScaledJobRolloutCleanupCompleted", message))
-        for reason, (name, which) in _WARNINGS.items():
+        for reason, (kind, name, which) in _EVENTS.items():
             if jobs := [deletion.job.name for deletion in deleted if deletion.reason == reason]:
                 message = f"Deleted {len(jobs)} {which}, such as {jobs[0]}"
-                self._events.record(Event("Warning", name, message))
+                self._events.record(Event(kind, name, message))
 
 
 def _gist(update: Update) -> object:
     """A backend declines to delete a Job that is not as it was seen, so a new view is a new try."""
     if isinstance(update, Annotation):
         return update.values
-    if update.needs_fresh_pods:
+    if update.needs_fresh_pods or update.reason == "idle":
         return update
     job = update.job
     return update.reason, job.generation, job.spared_by, job.suspended, job.started

@@ -73,9 +73,9 @@ def test_stuck_jobs_are_named_with_their_reasons_and_suspended_ones_are_not():
     decided = decide(scaled_job(), total(4), jobs=[*jobs, waiting_for_quota])
     assert [(name, stuck.reason) for name, stuck in decided.stuck] == [
         (jobs[0].name, "ImagePull"),
-        (jobs[1].name, "Unschedulable"),
         (jobs[2].name, "PodRefused"),
     ]
+    assert [name for name, _ in decided.waiting] == [jobs[1].name, waiting_for_quota.name]
     assert (decided.slots.starting, tuple(decided.create)) == (4, ())
 
 

@@ -56,6 +56,12 @@ class ContainerStatus(Slim):
     def has_run(self) -> bool:
         return bool(self.latest_run or self.restart_count)
 
+    @property
+    def first_start(self) -> datetime | None:
+        """None once a restart has replaced it."""
+        run = self.latest_run
+        return run.started_at if run and not self.restart_count else None
+
     def awaits_restart(self, policy: str) -> bool:
         if end := self.state.terminated:
             return policy == "Always" or (policy == "OnFailure" and end.exit_code != 0)

@@ -56,6 +56,7 @@ class _Spec(Slim):
     restart_policy: str = "OnFailure"
     host_network: bool = False
     node_name: str = ""
+    scheduling_gates: tuple[Slim, ...] = ()
 
 
 class _Status(Slim):
@@ -147,12 +148,16 @@ class _Judge:
                 stuck = self._why_not_started(was) or (None if ran else self._init_crash_loop(was))
             if not stuck and exited:
                 stuck = self._outlived(worker)
+        started = ran or phase == "Succeeded" or self._initialising(stuck)
         pod = Pod(
             uid=found.metadata.uid,
             name=found.metadata.name,
             address="" if found.spec.host_network else found.status.pod_ip,
             phase=phase,
-            started=ran or phase == "Succeeded" or self._initialising(stuck),
+            has_node=bool(found.spec.node_name) or started,
+            gated=bool(found.spec.scheduling_gates),
+            began_at=(before and before.began_at) or (self._first_start() if started else None),
+            started=started,
             running_since=running_since,
             restarts=restarts,
             exited=exited,
@@ -175,6 +180,16 @@ class _Judge:
         )
         # Timestamps are cut to the second, and a node's clock may be ahead of ours.
         return min(self._now, max(began, self._created_at) + 1)
+
+    def _first_start(self) -> float:
+        """No later than the truth, as far as the node's clock is right."""
+        status = self._found.status
+        ran = [
+            c for c in (*status.init_container_statuses, *status.container_statuses) if c.has_run
+        ]
+        starts = [container.first_start for container in ran] or [None]
+        accepted_at = seconds(status.start_time, self._created_at)
+        return min(self._now, *[seconds(start, accepted_at) for start in starts])
 
     def _is_sidecar(self, name: str) -> bool:
         listed = self._found.spec.init_containers

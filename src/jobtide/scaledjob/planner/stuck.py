@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.scaledjob.planner.capacity import lacks_capacity
 from jobtide.scaledjob.planner.decision import Deletion, earliest
 from jobtide.scaledjob.planner.jobs import Job, Pod, Stuck
 
@@ -14,14 +15,24 @@ _OUTDATED_STUCK_S = 60
 
 
 def stuck_reason(job: Job) -> Stuck | None:
-    found = None
+    """A Job that only waits for capacity is not stuck."""
+    for why in _hindrances(job):
+        if not lacks_capacity(why):
+            return why
+    return None
+
+
+def _hindrances(job: Job) -> list[Stuck]:
+    found = []
     for pod in job.pods:
         if pod.stuck:
             # It can hold the slot of a Job that is suspended, finished or deleted, too.
             if pod.stuck.reason == "NodeLost" and job.holds_slot:
-                return pod.stuck
-            found = found or pod.stuck
-    return None if job.suspended or job.outcome or job.deleted else found or job.stuck
+                return [pod.stuck]
+            found.append(pod.stuck)
+    if job.suspended or job.outcome or job.deleted:
+        return []
+    return [*found, job.stuck] if job.stuck else found
 
 
 def oldest_unstarted(jobs: Sequence[Job]) -> str:
@@ -44,7 +55,7 @@ def replace_at(job: Job, scaled_job: ScaledJob, outdated: bool) -> float | None:
     deadline_s = scaled_job.scaling.start_deadline_s
     if (deadline_s is None and not outdated) or job.suspended:
         return None
-    stuck = stuck_reason(job)
+    stuck = next(iter(_hindrances(job)), None)
     if job.started:
         crashing = outdated and stuck and stuck.reason == "CrashLoop"
         return job.created_at if crashing and not _any_at_work(job.pods) else None
@@ -67,9 +78,18 @@ def still_warranted(deletion: Deletion, pods: Sequence[Pod]) -> bool:
     """Whether a fresh read of the Job's pods bears out a deletion that `needs_fresh_pods`."""
     if deletion.reason == "lost":
         return _only_lost(pods)
+    if deletion.reason == "surplus":
+        return not had_node(pods)
     if deletion.reason in ("crashing", "canary"):
         return not _any_at_work(pods)
     return not any(pod.started for pod in pods)
+
+
+def had_node(pods: Sequence[Pod]) -> bool:
+    for pod in pods:  # noqa: SIM110 - a generator costs three times as much.
+        if pod.has_node:
+            return True
+    return False
 
 
 def _only_lost(pods: Sequence[Pod]) -> bool:
