@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from jobtide.controller.explanation import Finding, Item, Listing
 from jobtide.scaledjob.explanation import model
 from jobtide.scaledjob.explanation.facts import failures_of, revisions_of, settings_of
-from jobtide.scaledjob.local.state import StateError
+from jobtide.scaledjob.local.state import as_state_error
 from jobtide.scaledjob.planner.slots import count_slots
 from jobtide.tools.explain.kinds import KINDS, Explanation
 from jobtide.tools.explain.survey import Survey
@@ -36,7 +36,8 @@ class _StateFolder:
     async def explain(self, name: str, groups: Sequence[str]) -> Listing[Explanation]:
         found = stored_in(self._root, self._namespace, name, groups)
         told = await asyncio.gather(*map(self._explained, found))
-        return Listing(list(told), _notes(found))
+        with as_state_error(self._root):
+            return Listing(list(map(_with_messages, told, found)), _notes(found))
 
     async def summaries(self) -> Listing[Item]:
         found = stored_in(self._root, self._namespace)
@@ -52,10 +53,8 @@ class _StateFolder:
         if item := answer.explanation:
             findings = tuple(advised(each, stored.name, self._flag) for each in item.findings)
             return replace(item, name=stored.name, findings=findings)
-        try:
+        with as_state_error(self._root):
             return self._from_folder(stored, answer)
-        except OSError as error:
-            raise StateError(f"{error.filename or stored.path}: {error.strerror}") from None
 
     def _from_folder(self, stored: Stored, answer: Answer) -> model.Explanation:
         jobs, known = [folder.job for folder in job_folders(stored.path)], stored.identity
@@ -78,6 +77,14 @@ class _StateFolder:
             failures=failures_of(jobs, time.time()),
             findings=(Finding(state, answer.why_not, advice),),
         )
+
+
+def _with_messages(item: model.Explanation, stored: Stored) -> model.Explanation:
+    if not item.failures:
+        return item
+    said = {each.job.name: each.termination_message() for each in job_folders(stored.path)}
+    failures = tuple(replace(each, message=said.get(each.job, "")) for each in item.failures)
+    return replace(item, failures=failures)
 
 
 def _notes(found: Sequence[Stored]) -> list[str]:
