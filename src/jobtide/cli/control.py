@@ -99,7 +99,9 @@ def pause(
         # A successor goes first, or it would start to work when its namesake is paused.
         paused = await batch.annotate(chosen, decide)
         if (wait or timeout) and not dry_run:
-            waits = [Wait(each, each in doubted) for each in paused if changes.has_work(each)]
+            # A successor counts the work that was handed over to it, and KEDA may be gone.
+            covered = {e for e in paused if changes.has_handed_over(e) and e.successor in paused}
+            waits = [Wait(each, each in doubted) for each in paused if each not in covered]
             await batch.wait(waits, timeout_s or None)
 
     _run(ctx, work)

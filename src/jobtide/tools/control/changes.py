@@ -46,11 +46,6 @@ def has_handed_over(found: Found) -> bool:
     return beside is None or beside != _since(successor)
 
 
-def has_work(found: Found) -> bool:
-    """A target passes to the successor, while Jobs go on as their own ScaledJob's."""
-    return found.ref.kind == "ScaledJob" or not has_handed_over(found)
-
-
 def in_charge(namesakes: list[Found]) -> Found:
     """Of the one or two objects that a name stands for."""
     return namesakes[0] if has_handed_over(namesakes[-1]) else namesakes[-1]

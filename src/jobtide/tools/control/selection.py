@@ -97,6 +97,8 @@ async def matching(
             if selector:
                 picked = await list_all(api, path, Manifest, {"labelSelector": selector})
         except ApiError as error:
+            if error.status == 400:
+                raise ApiError(400, f"--selector: {error}; write one like team=media") from None
             if error.status not in (403, 404):
                 raise
             if group.name in groups and await _is_installed(api, group.name, kind):

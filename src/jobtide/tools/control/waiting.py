@@ -22,7 +22,7 @@ from jobtide.scaledjob.planner.slots import slot_state
 from jobtide.scaledobject.kube.discovery import scalable_resource
 from jobtide.scaledobject.kube.objects import PodObject, WorkloadObject
 from jobtide.scaledobject.status import shows_whole_pause
-from jobtide.tools.control.changes import pause_of
+from jobtide.tools.control.changes import has_handed_over, pause_of
 from jobtide.tools.control.selection import Declined, Found
 from jobtide.tools.explain.jobs import jobs_of
 
@@ -127,6 +127,9 @@ async def _look_at_jobs(api: ApiClient, namespace: str, waits: list[Wait]) -> No
 
 
 async def _look_at_target(api: ApiClient, wait: Wait) -> None:
+    if has_handed_over(wait.found):
+        wait.state, wait.message = "done", "has left its target to its jobtide.sh namesake"
+        return
     scaled_object = parse_scaled_object(wait.found.manifest)
     namespace, target, held = wait.found.ref.namespace, scaled_object.target, scaled_object.pause
     if not isinstance(plural := await scalable_resource(api, target), str):
