@@ -61,7 +61,8 @@ def test_a_gradual_rollout_replaces_only_outdated_jobs_that_cannot_start(
 def test_start_deadline_replaces_jobs_that_never_started(
     strategy, existing, replaced, recheck_in_s
 ):
-    decided = decide(scaled_job(strategy, scaling={"startDeadline": "10m"}), IDLE, jobs=[existing])
+    subject = scaled_job(strategy, scaling={"startDeadline": "10m"})
+    decided = decide(subject, total(1), jobs=[existing])
     assert deletions(decided) == [(existing, "stuck")] * replaced
     assert decided.recheck_at == (recheck_in_s and NOW + recheck_in_s)
 
