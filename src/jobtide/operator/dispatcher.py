@@ -12,6 +12,7 @@ from jobtide.kube.informer import Informer
 from jobtide.kube.resources import Resource, Resources
 from jobtide.operator import authentications
 from jobtide.operator.event_sources import EventSources
+from jobtide.operator.job_pools import JobPoolFeed
 from jobtide.operator.scaled_jobs import ScaledJobFeed
 from jobtide.operator.scaled_objects import ScaledObjectFeed
 from jobtide.operator.write_queue import WriteQueue
@@ -27,6 +28,7 @@ class Dispatcher:
         self.scaled_jobs = ScaledJobFeed(api, namespaces, groups, self._users_changed.set)
         self.scaled_objects = ScaledObjectFeed(caches, namespaces, groups, self._users_changed.set)
         self.event_sources = EventSources(api, namespaces, groups)
+        self.job_pools = JobPoolFeed(api, namespaces, groups)
         self._feeds = self.scaled_jobs, self.scaled_objects
         self._authentications = [
             Resources(api, GROUPS[name], kind, scopes, self._on_authentication, optional=True)
@@ -44,6 +46,7 @@ class Dispatcher:
             *(each for feed in self._feeds for each in feed.informers),
             *(each for part in self._authentications for each in part.informers),
             *self.event_sources.informers,
+            *self.job_pools.informers,
         ]
 
     @property

@@ -41,11 +41,14 @@ class Feed(ABC):
         An `optional` kind that the operator has no right to read counts as having no objects.
         """
         self.kind, self._edited = kind, edited
-        served = Served(api, f"{kind.lower()}s.{KEDA.name}", groups, self._dispatch_all)
+        crd = f"{kind.lower()}s.{KEDA.name}"
+        served = Served(api, crd, groups, self._dispatch_all, self._check_fed)
         self.served = served.groups
         self._controller: Controller[Any] | None = None
         self._writes: WriteQueue | None = None
         self._queued: asyncio.Queue[Ref] = asyncio.Queue()
+        self.fed = asyncio.Event()
+        """Set once the controller that is being served has been given every object."""
         self.resources = {
             name: Resources(
                 api,
@@ -86,9 +89,11 @@ class Feed(ABC):
             while True:
                 for _ in range(_STARTS_PER_TURN):
                     self._dispatch(await self._queued.get())
+                    self._check_fed()
                 await asyncio.sleep(0)
         finally:
             self._controller = self._writes = None
+            self.fed.clear()
 
     def _on_change(
         self, resources: Resources, old: Resource | None, new: Resource | None, listed: bool
@@ -113,7 +118,12 @@ class Feed(ABC):
         for resources in self.resources.values():
             for name in resources.objects:
                 self._dispatch_soon(resources.ref(name))
+        self._check_fed()
         self._edited()
+
+    def _check_fed(self) -> None:
+        if self._controller and self._queued.empty() and all(i.settled for i in self.informers):
+            self.fed.set()
 
     def _dispatch_soon(self, ref: Ref) -> None:
         if self._controller:

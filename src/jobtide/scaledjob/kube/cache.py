@@ -15,7 +15,7 @@ from jobtide.runtime.failures import FailureLog
 from jobtide.runtime.tasks import run_all
 from jobtide.scaledjob.kube.events import Events
 from jobtide.scaledjob.kube.job_group import JobGroup
-from jobtide.scaledjob.kube.objects import JobObject
+from jobtide.scaledjob.kube.objects import JobObject, Metadata
 from jobtide.scaledjob.kube.pods import PodObject
 
 # The Job controller may still make a pod for a Job that has just been deleted.
@@ -39,13 +39,14 @@ class JobCache:
     """For one namespace, or for all when `namespace` is empty."""
 
     def __init__(self, api: ApiClient, group: Group, namespace: str, clock: Clock) -> None:
-        self.api_group, self.clock = group, clock
+        self.api_group, self.namespace, self.clock = group, namespace, clock
         self._api = api
         self._job_groups: dict[tuple[str, str], JobGroup] = {}
         self._leavers: set[JobGroup] = set()
         self._leaving = asyncio.Event()
         self._failures = FailureLog("cannot look up the pods of deleted Jobs", "namespace")
         self.on_listed: set[Callable[[], None]] = set()
+        self._on_pooled: Callable[[JobCache, JobGroup], None] | None = None
         self.jobs = _JobStore(self)
         self.events = Events(api)
         query = {"labelSelector": group.name_label}
@@ -74,6 +75,20 @@ class JobCache:
             self._job_groups[namespace, name] = JobGroup(namespace, name)
         return self._job_groups[namespace, name]
 
+    def job_group_of(self, metadata: Metadata) -> JobGroup:
+        """For a Job or a pod that is about to be put into it."""
+        job_group = self.job_group(metadata.namespace, metadata.labels.scaled_job(self.api_group))
+        if metadata.labels.pool:
+            job_group.on_pooled = self._pooled_changed
+        return job_group
+
+    def follow_pooled(self, changed: Callable[[JobCache, JobGroup], None] | None) -> None:
+        """Tell `changed` of each group whose Jobs may be in a pool, now and as they change."""
+        self._on_pooled = changed
+        for job_group in self._job_groups.values():
+            if job_group.on_pooled:
+                self._pooled_changed(job_group)
+
     def release(self, job_group: JobGroup) -> None:
         key = job_group.namespace, job_group.name
         if (
@@ -95,6 +110,10 @@ class JobCache:
         watches = [informer.run() for informer in self.informers]
         others = self._forget_deleted(), self.jobs.drop_unshown(self._api), self.events.run()
         await run_all(*others, *watches)
+
+    def _pooled_changed(self, job_group: JobGroup) -> None:
+        if self._on_pooled:
+            self._on_pooled(self, job_group)
 
     def _notify_all(self) -> None:
         for job_group in self._job_groups.values():
@@ -153,10 +172,12 @@ class _JobStore:
         if deleted:
             self._drop(item.metadata.uid)
 
+    def has(self, uid: str) -> bool:
+        return uid in self._where
+
     def put(self, found: JobObject, *, stored_at: float | None = None) -> None:
         metadata = found.metadata
-        name = metadata.labels.scaled_job(self._cache.api_group)
-        job_group = self._cache.job_group(metadata.namespace, name)
+        job_group = self._cache.job_group_of(metadata)
         if self._where.get(metadata.uid, job_group) is not job_group:
             self._drop(metadata.uid)
         self._where[metadata.uid] = job_group
@@ -209,11 +230,10 @@ class _PodStore:
         job_uid = item.job_identity[0] or self._where.get(uid, (None, ""))[1]
         if not job_uid:
             return
-        name = metadata.labels.scaled_job(self._cache.api_group)
-        job_group = self._cache.job_group(metadata.namespace, name)
+        job_group = self._cache.job_group_of(metadata)
         if self._where.get(uid, (job_group, job_uid)) != (job_group, job_uid):
             self._drop(uid)
-            job_group = self._cache.job_group(metadata.namespace, name)
+            job_group = self._cache.job_group_of(metadata)
         if timer := self._deadlines.pop(uid, None):
             timer.cancel()
         if (changes_at := job_group.put_pod(item, job_uid, now)) < math.inf:

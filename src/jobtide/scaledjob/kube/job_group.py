@@ -36,10 +36,15 @@ class CachedJob(msgspec.Struct, kw_only=True, gc=False):
 
 
 class JobGroup:
-    __slots__ = ("_candidates", "awaited", "jobs", "listeners", "name", "namespace", "worker")
+    __slots__ = (
+        *("_candidates", "awaited", "jobs", "listeners", "name", "namespace"),
+        *("on_pooled", "worker"),
+    )
 
     def __init__(self, namespace: str, name: str) -> None:
         self.namespace, self.name = namespace, name
+        self.on_pooled: Callable[[JobGroup], None] | None = None
+        """Called after each change, once one of the Jobs has had a pool's label."""
         self.jobs: dict[str, CachedJob] = {}
         self.listeners: list[Callable[[str], None]] = []
         """Called after each change, with the name of the Job if the Job itself was seen."""
@@ -117,7 +122,8 @@ class JobGroup:
         """Returns when to put it again, because time alone may have changed it."""
         uid = found.metadata.uid
         if job_uid not in self.jobs:
-            remains = Job(name=found.job_identity[1], uid=job_uid, created_at=now, deleted=True)
+            name, pool = found.job_identity[1], found.metadata.labels.pool
+            remains = Job(name=name, uid=job_uid, created_at=now, deleted=True, pool=pool)
             self.jobs[job_uid] = CachedJob(job=remains)
         cached = self.jobs[job_uid]
         old = cached.job
@@ -154,6 +160,8 @@ class JobGroup:
     def notify(self, seen: str = "") -> None:
         for listener in self.listeners:
             listener(seen)
+        if self.on_pooled:
+            self.on_pooled(self)
 
     def _choose_workers(self, cached: CachedJob) -> None:
         names, candidates = (self.worker, cached.first_container), self._candidates
