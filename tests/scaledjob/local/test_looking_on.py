@@ -133,7 +133,7 @@ def test_looking_ends_no_worker_whose_supervisor_was_killed(shop, start, look):
 
 
 def unlabelled(shop, digest):
-    """A ScaledJob's folder with no `about.json`, and a status that tells of a crash only in words."""
+    """A folder with no `about.json`, and a status that tells of a crash only in words."""
     job = shop.state / f"my-work-{digest}" / f"my-work-{digest[:6]}-2"
     job.mkdir(parents=True)
     (job.parent / "runner.lock").write_text("4242")

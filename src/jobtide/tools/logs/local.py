@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -83,14 +84,14 @@ class _Jobs:
         folder.refresh()
         job, finished = folder.job, folder.over or not self._request.follow
         # A folder that has just been removed reads as a Job that lost its supervisor.
-        has_failed = job.failed or (job.outcome == "failed" and folder.path.exists())
+        has_failed = job.failed_run or (job.outcome == "failed" and folder.path.exists())
         if has_failed or not self._request.failed:
-            self.shown, at_end = True, False
-            while not at_end:
-                lines, at_end = next_lines(output.file, finished=finished)
-                if not lines:
-                    break
+            # No further than this, or a worker that outruns the reader would be the only one shown.
+            self.shown, size = True, os.fstat(output.file.fileno()).st_size
+            while lines := next_lines(output.file, finished=finished)[0]:
                 self._sink.lines(job.name, lines)
+                if output.file.tell() >= size:
+                    break
             if self._request.failed and folder.over and folder.reason:
                 self._sink.note(f"Job {job.name} has failed: {folder.reason}")
         return finished
