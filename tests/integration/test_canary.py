@@ -1,0 +1,65 @@
+"""Canary rollouts on the real control plane, with a real Redis list."""
+
+from collections import Counter
+
+import pytest
+
+from jobtide.api.groups import RECORD_LABEL
+from tests.support.canary import CANARY, GOOD, Workers, proven
+from tests.support.manifests import IMAGE
+from tests.support.waiting import consistently, eventually
+
+
+@pytest.fixture
+def workers(kubelet, queue):
+    return Workers(kubelet, queue)
+
+
+def test_a_bad_image_costs_three_messages_and_a_good_one_takes_over(
+    kube, queue, workers, operator
+):
+    work = proven(kube, workers, rollout=CANARY)
+    workers.deploy(work, "broken")
+    queue.push(40)
+
+    eventually(workers.counts, {"broken": 3, IMAGE: 37})
+    failed = work.wait_for("Canary", "False", saying="container worker ended with exit code 1")
+    assert failed["reason"] == "CanaryFailed"
+    assert "Backoff" not in {kind for kind, (s, _) in work.conditions().items() if s == "True"}
+
+    workers.deploy(work, GOOD)
+    queue.push(40)
+
+    eventually(lambda: workers.counts().total(), 40)
+    assert workers.counts()[GOOD] >= 30
+    (record,) = kube.list("ControllerRevision", labelSelector=f"{RECORD_LABEL}={work.uid}")
+    (container,) = record["data"]["proven"]["jobTargetRef"]["template"]["spec"]["containers"]
+    assert container["image"] == GOOD
+
+    kube.delete(work.manifest)
+    eventually(lambda: kube.list("ControllerRevision"), [])
+
+
+def test_a_wrong_tag_costs_no_message(kube, kubelet, queue, workers, operator):
+    work = proven(kube, workers, rollout=CANARY)
+    kubelet.missing_images, kubelet.ago = {"typo"}, 18
+    workers.deploy(work, "typo")
+    queue.push(12)
+
+    work.wait_for("Canary", "False", saying="cannot pull typo")
+    eventually(workers.counts, {IMAGE: 12})
+    eventually(lambda: set(work.images()), {IMAGE})
+
+
+def test_under_on_failure_the_first_restart_fails_a_canary(kube, kubelet, queue, workers, operator):
+    on_failure = {"backoffLimit": 6, "template": {"spec": {"restartPolicy": "OnFailure"}}}
+    work = proven(kube, workers, rollout=CANARY, jobTargetRef=on_failure)
+    kubelet.crashing_images = {"crashing"}
+    workers.deploy(work, "crashing")
+    queue.push(20)
+
+    work.wait_for("Canary", "False", saying="exit code 1")
+    eventually(workers.counts, {IMAGE: 20})
+    assert Counter(pod.image for pod in kubelet.pods())["crashing"] == 3
+    eventually(lambda: set(work.images()), {IMAGE})
+    consistently(lambda: kubelet.signalled, [], seconds=1)
