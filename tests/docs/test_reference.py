@@ -15,9 +15,10 @@ from tests.tools.explain.object_reports import object_report
 from tests.tools.explain.reports import operator_with, report
 
 SOURCE = ROOT / "src" / "jobtide"
-# These read Kubernetes' own reasons, or name the findings of `explain`.
+# These read Kubernetes' own reasons, or name the findings of `explain` or the causes of a failure.
 OTHER_VOCABULARIES = (
     "controller/explanation.py",
+    *("scaledjob/planner/verdicts.py", "scaledjob/local/job_status.py"),
     *("scaledjob/kube/", "scaledjob/explanation/", "scaledobject/explanation/"),
 )
 NOT_REASONS = {
@@ -25,7 +26,7 @@ NOT_REASONS = {
     *("CloudEventSource", "ClusterCloudEventSource"),
     *("ConfigMap", "SubjectAccessReview", "TokenReview", "NonIndexed", "OnFailure"),
     *("APIResourceList", "ExternalMetricValueList", "ReplicaSet", "StatefulSet"),
-    *("AverageValue", "ContainerResource", "ScalingActive"),
+    *("AverageValue", "ContainerResource", "ScalingActive", "FallbackToLogsOnError"),
 }
 # The source puts these together from two words.
 JOINED = {
@@ -44,10 +45,11 @@ def names_in(name):
 
 def words_in_source(*left_out):
     """The capitalised strings in the packages that write conditions and events."""
+    packages = ("scaledjob", "scaledobject", "controller", "operator")
+    files = [file for package in packages for file in (SOURCE / package).rglob("*.py")]
     return {
         node.value
-        for package in ("scaledjob", "scaledobject", "controller", "operator")
-        for file in (SOURCE / package).rglob("*.py")
+        for file in (*files, SOURCE / "api/scaledobject/names.py")
         if not str(file.relative_to(SOURCE)).startswith(left_out)
         for node in ast.walk(ast.parse(file.read_text()))
         if isinstance(node, ast.Constant) and re.fullmatch("'[A-Z][A-Za-z]+'", repr(node.value))

@@ -57,7 +57,9 @@ class ScaledJobReconciler(Reconciler):
         self._late_count: asyncio.TimerHandle | None = None
         self._job_set = job_set = backend.follow(manifest, self._on_jobs)
         self._creator = JobCreator(job_set, context.clock, batches)
-        self._updater = JobUpdater(self.ref, job_set, self._events, self._alarm.ring)
+        self._updater = JobUpdater(
+            self.ref, job_set, self._events, self._alarm.ring, self._triggers
+        )
         self._co_owner = CoOwner(self.ref, job_set, self._alarm.ring)
         self._member = pools.member(self.ref, self._alarm.ring)
         self._keeper: RecordKeeper | None = None

@@ -10,12 +10,21 @@ from msgspec.structs import replace
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.manifests.problems import Problem
-from jobtide.scaledjob.planner import backoff, canary, contradictions, exact, keda, silence
+from jobtide.scaledjob.planner import (
+    backoff,
+    canary,
+    contradictions,
+    exact,
+    keda,
+    silence,
+    withdrawal,
+)
 from jobtide.scaledjob.planner.arithmetic import within
 from jobtide.scaledjob.planner.cache import CachedPlan, inputs_of, is_reusable
 from jobtide.scaledjob.planner.capacity import waiting_for_capacity
 from jobtide.scaledjob.planner.decision import Creates, Demand, Limit, Plan, earliest
 from jobtide.scaledjob.planner.holders import busy_jobs
+from jobtide.scaledjob.planner.idle import Quiet, quiet_time
 from jobtide.scaledjob.planner.jobs import Job, Stuck
 from jobtide.scaledjob.planner.ledger import unread
 from jobtide.scaledjob.planner.lifecycle import Changes, changes_to_jobs
@@ -37,6 +46,8 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True):
     last_poll: tuple[Demand, Limit | None, int] = (Demand(0, ""), None, 0)
     """What one of KEDA's strategies last decided, which stands until its next poll."""
     progress: canary.Progress = canary.NO_CANARY
+    quiet: Quiet | None = None
+    surplus: withdrawal.Surplus = withdrawal.NO_SURPLUS
     retry: str = ""
     cached: CachedPlan | None = None
 
@@ -139,10 +150,17 @@ def _plan(
     elif throttle.jobs < count:
         count, limit = throttle.jobs, Limit("Backoff", throttle.reason)
 
-    changes = _changes(scaled_job, snapshot, in_use, progress, count, now)
+    quiet = quiet_time(memory.quiet, scaled_job, observations, now)
+    changes = _changes(scaled_job, snapshot, in_use, progress, count, quiet, now)
+    surplus = withdrawal.advance(
+        memory.surplus, scaled_job, snapshot, observations, in_use, exact_memory, now
+    )
+    changes.withdraw(surplus)
     create = Creates(count)
     if is_exact and count:
         create = exact.share_among_triggers(count, scaling, in_use, findings)
+    if quiet and count:
+        create = replace(create, checkpoint=quiet.checkpoint)
     decided = replace(
         seen,
         create=canary.with_templates(create, progress, scaled_job, snapshot),
@@ -161,6 +179,7 @@ def _plan(
             scaling, findings.observations, in_use, findings.account, now
         ),
         unstarted=oldest_unstarted(in_use),
+        maybe_idle=changes.maybe_idle,
         rollout_due=changes.rollout_due,
         warnings=warnings,
         recheck_at=earliest(*[each.recheck_at for each in (demand, throttle, changes, progress)]),
@@ -172,6 +191,8 @@ def _plan(
         suspicion=suspicion,
         last_poll=(demand, limit, pool_wanted),
         progress=progress,
+        quiet=quiet if in_use or count else None,
+        surplus=surplus,
         retry=scaled_job.retry,
     )
 
@@ -206,14 +227,15 @@ def _changes(
     in_use: Sequence[Job],
     progress: canary.Progress,
     count: int,
+    quiet: Quiet | None,
     now: float,
 ) -> Changes:
     if not progress.canary:
-        return changes_to_jobs(scaled_job, snapshot, in_use, now, served="")
+        return changes_to_jobs(scaled_job, snapshot, in_use, now, served="", quiet=quiet)
     proven = progress.canary.proven
     making_way = not count and canary.needs_way(progress, scaled_job, in_use)
     changes = changes_to_jobs(
-        scaled_job, snapshot, in_use, now, served="" if making_way else proven
+        scaled_job, snapshot, in_use, now, served="" if making_way else proven, quiet=quiet
     )
     failed = canary.deletions(progress, scaled_job)
     changes.delete = canary.one_at_a_time([*failed, *changes.delete], proven, making_way)
