@@ -95,7 +95,7 @@ class Server(BaseServer):
             case "GET events":
                 return {"metadata": {}, "items": self._pod_refusals()}
             case "PATCH jobs":
-                return self._annotate(self._find(request), request.body["metadata"])
+                return self._annotate(self._find(request), request.body)
             case "PATCH scaledjobs":
                 return self._write_status(request)
             case "DELETE jobs":
@@ -140,9 +140,11 @@ class Server(BaseServer):
             raise ApiError(409, f'{kind} "{name_of(item)}" already exists')
         return self._store.add(kind, msgspec.json.decode(msgspec.json.encode(item)))
 
-    def _annotate(self, job, patch):
+    def _annotate(self, job, body):
+        patch = body["metadata"]
         if patch.get("uid", uid_of(job)) != uid_of(job):
             raise ApiError(422, "the Job is invalid", (Cause("metadata.uid", "is immutable"),))
+        job["spec"] |= body.get("spec", {})
         metadata = job["metadata"]
         metadata["annotations"] = merged(metadata["annotations"], patch.get("annotations", {}))
         if "ownerReferences" in patch:

@@ -124,6 +124,7 @@ def trigger_spec(index: int, fields: CommonTriggerFields, check: Checker) -> Tri
     if held and held not in _TRUE + _FALSE:
         check.error(f"{path}.metadata.includesHeld", f'got {shown(held)}; use "true" or "false"')
     stale = metadata.pop("staleness", "") or None
+    once = metadata.get("oncePerWindow", "").strip() in _TRUE
     return TriggerSpec(
         index=index,
         type=fields.type,
@@ -132,4 +133,5 @@ def trigger_spec(index: int, fields: CommonTriggerFields, check: Checker) -> Tri
         auth=fields.authentication_ref,
         includes_held=held in _TRUE if held else None,
         stale_s=check_seconds(stale, f"{path}.metadata.staleness", check),
+        once_per_window=once and fields.type == "cron",
     )

@@ -31,6 +31,7 @@ class TriggerSpec(msgspec.Struct, frozen=True, kw_only=True):
     auth: AuthRef | None = None
     includes_held: bool | None = None
     stale_s: float | None = None
+    once_per_window: bool = False
     in_formula: bool = False
     """Only its count is used, so it needs no target."""
 

@@ -14,8 +14,10 @@ from jobtide.runtime.limits import BatchLimiter
 from jobtide.runtime.retry import Retry
 from jobtide.runtime.tasks import Cancellation
 from jobtide.scaledjob.backend import JobSet
+from jobtide.scaledjob.names import names_in_window
 from jobtide.scaledjob.planner.decision import Creates, Limit
 from jobtide.scaledjob.planner.jobs import Job
+from jobtide.scaledjob.planner.window_count import window_of
 from jobtide.scaledjob.template import expected, render
 
 # A long batch ends when a poll is due, so that it never works long from an old count. Ending it
@@ -37,6 +39,8 @@ class JobCreator:
         self.limit: Limit | None = None
         """Why Jobs that are wanted now have not been stored."""
         self.refusals = 0
+        self.created: tuple[str, ...] = ()
+        """The windows' Jobs that are known to have been stored since `create` was last called."""
 
     @property
     def due_at(self) -> float:
@@ -51,6 +55,7 @@ class JobCreator:
         if not self._unconfirmed and not self._reusable:
             return jobs
         shown = {job.name for job in jobs}
+        self.created += tuple(filter(window_of, shown & self._unconfirmed.keys()))
         self._reusable = [name for name in self._reusable if name not in shown]
         self._unconfirmed = {n: job for n, job in self._unconfirmed.items() if n not in shown}
         if not self._unconfirmed and self.limit and self.limit.reason == "CreateUnconfirmed":
@@ -74,14 +79,18 @@ class JobCreator:
         `names` must be as of the snapshot that the plan was made from. Sending stops at the first
         failure, when the plan is called off, or when it is time for a new one.
         """
+        self.created = ()
         if not triggers and not self._unconfirmed:
             self.limit = None
             return 0
         if not self._retry.due:
             self.limit = self._last_failure
             return 0
-        taken = {*self._unconfirmed, *self._reusable}
-        fresh = itertools.chain(tuple(self._reusable), (n for n in names if n not in taken))
+        first = tuple(self._reusable)
+        if triggers.window:
+            first, names = (), names_in_window(scaled_job.ref.name, scaled_job.uid, triggers.window)
+        taken = {*self._unconfirmed, *first}
+        fresh = itertools.chain(first, (n for n in names if n not in taken))
         usual = triggers.proven or scaled_job
         again = [
             (scaled_job if job.revision == scaled_job.revision else usual, job.trigger, job.name)
@@ -129,6 +138,8 @@ class JobCreator:
         self._unconfirmed.setdefault(name, expected(job, self._clock()))
         try:
             stored = await self._job_set.create(job)
+            if window_of(name):
+                self.created += (name,)
         except Refused as refusal:
             stored = False
             self.refusals += 1

@@ -9,6 +9,8 @@ import hashlib
 import itertools
 from collections.abc import Iterable, Iterator
 
+from jobtide.scaledjob.planner.window_count import WindowCount
+
 # Leaves room in 63 characters for the hash, the number and an Indexed Job's suffix.
 _STEM_LENGTH = 42
 # A Job named by hand must not push the numbers past that room.
@@ -23,6 +25,12 @@ def stem_of(name: str) -> str:
 def prefix_of(name: str, uid: str) -> str:
     """How the names of one ScaledJob's objects begin."""
     return f"{stem_of(name)}-{hashlib.sha256(uid.encode()).hexdigest()[:6]}-"
+
+
+def names_in_window(name: str, uid: str, window: WindowCount) -> Iterator[str]:
+    """For the Jobs that a cron window has yet to count. Its id takes room from the stem."""
+    prefix = prefix_of(name[: _STEM_LENGTH - len(window.id) - 1], uid)
+    return (prefix + suffix for suffix in window.unused_suffixes())
 
 
 class JobNames:

@@ -118,6 +118,7 @@ class ScaledJobReconciler(Reconciler):
             jobs=jobs,
             jobs_at=jobs_at,
             observations=observations,
+            created=self._creator.created,
             poll=poll,
             may_create=dry_runs.may_create,
             may_roll_out=dry_runs.may_roll_out,

@@ -7,6 +7,7 @@ from jobtide.api.groups import (
     CHECKPOINT_ANNOTATION,
     EXCLUDED_LABELS_ANNOTATION,
     GENERATION_ANNOTATION,
+    HELD_TTL_ANNOTATION,
     IMMEDIATE_ANNOTATION,
     MANUAL_ANNOTATION,
     POOL_LABEL,
@@ -20,6 +21,10 @@ from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.names import stem_of
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.rollout import standing
+from jobtide.scaledjob.planner.window_count import window_of
+
+# Longer than any outage of the operator. A Job keeps it only if no operator ever comes back.
+_HELD_TTL_S = 30 * 24 * 3600
 
 
 def render(scaled_job: ScaledJob, name: str, trigger: str = "", checkpoint: str = "") -> Manifest:
@@ -63,6 +68,11 @@ def render(scaled_job: ScaledJob, name: str, trigger: str = "", checkpoint: str 
         metadata["annotations"][IMMEDIATE_ANNOTATION] = note
     if checkpoint:
         metadata["annotations"][CHECKPOINT_ANNOTATION] = checkpoint
+    ttl_s = spec.get("ttlSecondsAfterFinished")
+    if window_of(name) and isinstance(ttl_s, int) and ttl_s < _HELD_TTL_S:
+        # A Job that expired before its window had counted it would be made again.
+        spec["ttlSecondsAfterFinished"] = _HELD_TTL_S
+        metadata["annotations"][HELD_TTL_ANNOTATION] = str(ttl_s)
     if scaled_job.uid:
         metadata["ownerReferences"] = [
             {

@@ -5,6 +5,15 @@ from __future__ import annotations
 import msgspec
 
 
+class Window(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """The last window to have opened, of a cron trigger with `oncePerWindow`."""
+
+    schedule: str
+    jobs: int
+    opens_at: float
+    closes_at: float
+
+
 class Reading(msgspec.Struct, frozen=True, kw_only=True):
     """A field left at None is unknown, which is never the same as zero."""
 
@@ -41,6 +50,8 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     """The count includes what a dead worker held, and only another worker can take that over."""
     level: bool = False
     """The count is a number of Jobs to keep running, so work does not make it fall."""
+    window: Window | None = None
+    """Only for jobtide's own cron trigger."""
     stale_s: float = 0.0
     """How far the numbers may lag behind the truth."""
     blind_spot: str = ""

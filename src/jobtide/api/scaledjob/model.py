@@ -79,9 +79,14 @@ class ScaledJob(msgspec.Struct, frozen=True, kw_only=True):
         return Version(self.generation, self.revision, self.rollout, self.rollout_source)
 
     @property
+    def once_per_window(self) -> bool:
+        """Either every trigger has it or none does."""
+        return bool(self.triggers) and self.triggers[0].once_per_window
+
+    @property
     def needs_record(self) -> bool:
         """Whether something must outlast a restart that its Jobs cannot tell."""
-        return self.rollout == "canary"
+        return self.rollout == "canary" or self.once_per_window
 
     def as_owner(self) -> Owner:
         return owner_of(self.ref, self.job_spec()["template"], self.env_container)

@@ -16,6 +16,7 @@ from jobtide.api.common import (
     is_paused,
 )
 from jobtide.api.groups import GROUPS, RETRY_ANNOTATION, Group, RolloutStrategy
+from jobtide.api.once_per_window import check_only_windows
 from jobtide.api.options import OPTIONS_FIELD
 from jobtide.api.ref import Ref, ref_of
 from jobtide.api.scaledjob.model import PoolRef, ScaledJob, Scaling, Version
@@ -73,6 +74,7 @@ def check_scaled_job(
     for trigger, fields in zip(triggers, spec.triggers, strict=True):
         if fields.metric_type:
             check.error(f"{trigger.field}.metricType", "is only for a ScaledObject; remove it")
+    check_only_windows(triggers, scaling.min_replicas, check)
     chosen, source = choose_rollout(spec, options, group, default_rollout, check)
     proven_after_s = check_seconds(rollout.proven_after, "spec.rollout.provenAfter", check)
     if proven_after_s is not None and chosen != "canary":

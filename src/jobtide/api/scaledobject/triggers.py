@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from jobtide.api.common import check_triggers
+from jobtide.api.once_per_window import check_no_window
 from jobtide.api.quantities import parse_quantity
 from jobtide.api.scaledobject.model import ExternalTrigger, ResourceTrigger, ScaledObject
 from jobtide.api.scaledobject.schema import MetricTriggerFields
@@ -25,6 +26,7 @@ def check_metric_triggers(
 ) -> tuple[tuple[ExternalTrigger, ...], tuple[ResourceTrigger, ...]]:
     external, resources = [], []
     for spec, fields in zip(check_triggers(given, check), given, strict=True):
+        check_no_window(spec, check)
         if fields.use_cached_metrics and spec.type in (*RESOURCES, "cron"):
             check.error(f"{spec.field}.useCachedMetrics", f"is not for {spec.type}; remove it")
         if spec.type in RESOURCES:

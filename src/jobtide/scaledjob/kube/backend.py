@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from jobtide.api.groups import GROUPS, JOBTIDE, KEDA
+from jobtide.api.groups import GROUPS, HELD_TTL_ANNOTATION, JOBTIDE, KEDA
 from jobtide.api.ref import ref_of
 from jobtide.kube.client import STRATEGIC, ApiClient, ApiError, path_of
 from jobtide.kube.informer import Informer
@@ -117,7 +117,7 @@ class KubeJobs:
         return tuple(choose(found.judge(now)[0], *names) for found in own)
 
     async def annotate(self, job: Job, values: Mapping[str, str | None]) -> None:
-        """An orphan also gets its owner back."""
+        """An orphan also gets its owner back, and a Job whose held TTL is removed gets that TTL."""
         metadata: Manifest = {"uid": job.uid, "annotations": values}
         cached = self._view.job_group.jobs.get(job.uid)
         if orphan := cached is not None and not cached.controller:
@@ -126,6 +126,8 @@ class KubeJobs:
                 return
             metadata["ownerReferences"] = [owner | {"controller": True, "blockOwnerDeletion": True}]
         patch = {"metadata": metadata}
+        if HELD_TTL_ANNOTATION in values:
+            patch["spec"] = {"ttlSecondsAfterFinished": job.held_ttl_s}
         await self._if_there("PATCH", job, patch, content_type=STRATEGIC, once=orphan)
 
     async def co_own(self, jobs: Sequence[Job]) -> None:

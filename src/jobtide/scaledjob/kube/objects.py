@@ -46,6 +46,7 @@ class Annotations(Slim):
     silent: str = msgspec.field(default="", name=groups.SILENT_ANNOTATION)
     manual: str = msgspec.field(default="", name=groups.MANUAL_ANNOTATION)
     checkpoint: str = msgspec.field(default="", name=groups.CHECKPOINT_ANNOTATION)
+    held_ttl: str = msgspec.field(default="", name=groups.HELD_TTL_ANNOTATION)
     adopted_by: str = msgspec.field(default="", name=groups.ADOPTED_ANNOTATION)
 
 
@@ -132,6 +133,7 @@ class JobObject(Slim):
         end = next((condition for condition in ends if condition.status == "True"), None)
         created_at = metadata.creation_timestamp.timestamp()
         stamped = marks.generation.isdecimal() and len(marks.generation) < 20
+        has_ttl = marks.held_ttl.isdecimal() and len(marks.held_ttl) < 10
         return Job(
             name=metadata.name,
             uid=metadata.uid,
@@ -144,6 +146,7 @@ class JobObject(Slim):
             immediate_at=sys.intern(marks.immediate_at),
             silent=bool(marks.silent),
             checkpoint=sys.intern(marks.checkpoint),
+            held_ttl_s=int(marks.held_ttl) if has_ttl else None,
             trigger=sys.intern(metadata.labels.trigger),
             pool=sys.intern(metadata.labels.pool),
             manual=bool(marks.manual),

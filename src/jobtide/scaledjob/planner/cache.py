@@ -32,7 +32,15 @@ def inputs_of(scaled_job: ScaledJob, snapshot: Snapshot) -> object:
     """All that a plan is made from, except times."""
     readings = [replace(seen, at=0) for seen in snapshot.observations]
     flags = snapshot.poll, snapshot.may_create, snapshot.may_roll_out, snapshot.rollout
-    return readings, flags, snapshot.jobs, scaled_job, snapshot.record, snapshot.pool
+    return (
+        readings,
+        flags,
+        snapshot.jobs,
+        snapshot.created,
+        scaled_job,
+        snapshot.record,
+        snapshot.pool,
+    )
 
 
 def is_reusable(decided: Plan, exact: ExactMemory, back_off: Backoff) -> bool:

@@ -14,6 +14,7 @@ from jobtide.scaledjob.planner.capacity import Wait
 from jobtide.scaledjob.planner.jobs import Job, Stuck
 from jobtide.scaledjob.planner.record import Record
 from jobtide.scaledjob.planner.share import Share
+from jobtide.scaledjob.planner.window_count import WindowCount
 
 
 class Slots(msgspec.Struct, frozen=True, gc=False):
@@ -74,6 +75,8 @@ class Creates(msgspec.Struct, frozen=True):
     """The first Job gets the current template all the same."""
     checkpoint: str = ""
     """For `Job.checkpoint`."""
+    window: WindowCount | None = None
+    """The cron window that the Jobs are for, which gives them their names."""
 
     def __len__(self) -> int:
         return self.count
@@ -163,7 +166,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     pool_wanted: int = 0
     """How many more Jobs would be created if the pool had room."""
     window: str = ""
-    """Says which cron window has had all of its Jobs."""
+    """Says which cron window has had all of its Jobs, or closed short of them."""
     lookup_error: str = ""
     """Why `stuck` and `slots` may be incomplete."""
     busy: tuple[str, ...] | None = None

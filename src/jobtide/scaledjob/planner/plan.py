@@ -17,6 +17,7 @@ from jobtide.scaledjob.planner import (
     exact,
     keda,
     silence,
+    windows,
     withdrawal,
 )
 from jobtide.scaledjob.planner.arithmetic import within
@@ -63,7 +64,11 @@ def plan(
     last = memory.cached if memory.cached and memory.cached.inputs == inputs else None
     if last and last.holds(now):
         return last.plan, memory
-    decided, memory = _plan(scaled_job, snapshot, memory, now)
+    once = windows.advance(scaled_job, snapshot, now) if scaled_job.once_per_window else None
+    decided, memory = _plan(scaled_job, snapshot, memory, now, once)
+    if once:
+        decided = windows.applied(decided, once, scaled_job, snapshot, now)
+    decided = windows.with_ttls_restored(decided, snapshot.jobs)
     tallies = memory.progress.tallies
     settled = tallies is None or tallies.settled
     if settled and is_reusable(decided, memory.exact_strategy, memory.back_off):
@@ -73,11 +78,16 @@ def plan(
 
 
 def _plan(
-    scaled_job: ScaledJob, snapshot: Snapshot, memory: Memory, now: float
+    scaled_job: ScaledJob,
+    snapshot: Snapshot,
+    memory: Memory,
+    now: float,
+    once: windows.Windows | None,
 ) -> tuple[Plan, Memory]:
     scaling = scaled_job.scaling
-    is_exact = scaling.strategy == "exact"
-    acting = is_exact or snapshot.poll
+    is_exact = scaling.strategy == "exact" and not once
+    by_poll = not is_exact and not once
+    acting = snapshot.poll or not by_poll
     observations = [o for o in snapshot.observations if not (is_exact and o.needs_includes_held)]
 
     occupancy = track_slots(
@@ -109,6 +119,8 @@ def _plan(
         warnings, suspicion = contradictions.review(
             scaled_job, observations, findings.account, in_use, suspicion, now
         )
+    elif once:
+        demand, findings = once.demand, exact.Findings(limit=once.limit)
     elif acting or memory.back_off.in_force or (scaling.backoff and occupancy.finished):
         demand = keda.demand(scaling, observations, in_use)
     else:
@@ -117,7 +129,7 @@ def _plan(
     room = max(scaling.max_replicas - slots.total, 0)
     count = min(demand.jobs, room)
     limit = findings.limit
-    if demand.jobs > room or (not is_exact and keda.is_capped(scaling, observations)):
+    if demand.jobs > room or (by_poll and keda.is_capped(scaling, observations)):
         limit = Limit(
             "MaxReplicaCount",
             f"more Jobs are wanted than the {scaling.max_replicas} that maxReplicaCount allows",
@@ -132,7 +144,8 @@ def _plan(
         count, pool_wanted, limit = pool.room, count - pool.room, Limit("PoolFull", full)
 
     throttle, back_off = backoff.Throttle(count), backoff.Backoff()
-    if scaling.backoff:
+    # A window bounds its own failures, and a backoff could outlast it.
+    if scaling.backoff and not once:
         throttle, back_off = backoff.advance(
             memory.back_off,
             scaled_job,
@@ -156,7 +169,7 @@ def _plan(
         memory.surplus, scaled_job, snapshot, observations, in_use, exact_memory, now
     )
     changes.withdraw(surplus)
-    create = Creates(count)
+    create = once.creates(count) if once else Creates(count)
     if is_exact and count:
         create = exact.share_among_triggers(count, scaling, in_use, findings)
     if quiet and count:
@@ -167,7 +180,7 @@ def _plan(
         delete=tuple(changes.delete),
         annotate=silence.with_marks(changes.annotate, changes.delete, in_use, findings.account),
         decides=acting,
-        spends_poll=bool(count) and not is_exact,
+        spends_poll=bool(count) and by_poll,
         wanted=demand.jobs,
         reason=demand.reason,
         limit=limit,
@@ -253,8 +266,8 @@ def plan_on_hold(
 
 def sample_trigger(scaled_job: ScaledJob) -> str:
     """A trigger that a plan could name for a Job; empty if plans name none."""
-    exact = scaled_job.scaling.strategy == "exact"
-    return scaled_job.triggers[0].label if exact and scaled_job.triggers else ""
+    named = scaled_job.scaling.strategy == "exact" or scaled_job.once_per_window
+    return scaled_job.triggers[0].label if named and scaled_job.triggers else ""
 
 
 def _at_rest(in_use: Sequence[Job], reason: str) -> Plan:

@@ -80,7 +80,9 @@ def count_takes(
     hidden = any(_may_hide_a_take(old, new, unseen, at_work) for old, new in pairs)
     named = set(named_pods(observations, [tally.job for tally in canaries]).values())
     for tally in canaries:
-        if (hidden and tally.job.started) or any(pod.uid in named for pod in tally.job.pods):
+        # A window's Job has its work from the start.
+        assumed = tally.job.started and (hidden or scaled_job.once_per_window)
+        if assumed or any(pod.uid in named for pod in tally.job.pods):
             tally.took_at = min(tally.took_at, now)
         tally.passed_over &= counted and has_work and not taken and tally.took_at == math.inf
     ongoing = {name: tally for name, tally in tallies.items() if tally.ended_at > known_until}

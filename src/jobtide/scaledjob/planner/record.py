@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 
+from jobtide.scaledjob.planner.window_count import WindowCount
+
 
 class Stored(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     pass
@@ -37,6 +39,7 @@ class Trial(Stored, frozen=True, kw_only=True):
 class Record(Stored, frozen=True, kw_only=True):
     proven: Template | None = None
     trial: Trial | None = None
+    windows: tuple[WindowCount, ...] = ()
 
 
 EMPTY = Record()

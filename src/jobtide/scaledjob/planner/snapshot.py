@@ -17,6 +17,8 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     jobs_at: float
     observations: tuple[Observation, ...]
     """The latest of each trigger, leaving out those that cannot be read."""
+    created: tuple[str, ...] = ()
+    """The names of windows' Jobs that the last plan created, though they may be gone again."""
     poll: bool = True
     """Whether this pass is a poll, the only time at which KEDA's strategies act."""
     may_create: bool = True
