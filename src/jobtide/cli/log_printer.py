@@ -48,10 +48,13 @@ def _inert(lines: list[str]) -> list[str]:
 
 @contextlib.contextmanager
 def printing(*, follow: bool) -> Iterator[Printer]:
-    printer = Printer()
+    printer, last = Printer(), ""
 
     def as_note(_logger: Any, _method: str, entry: EventDict) -> EventDict:
-        printer.note(": ".join(filter(None, (entry["event"], entry.get("error")))))
+        """Several watches of pods tell of the same outage."""
+        nonlocal last
+        if last != (last := ": ".join(filter(None, (entry["event"], entry.get("error"))))):
+            printer.note(last)
         raise structlog.DropEvent
 
     if follow:
