@@ -24,6 +24,8 @@ from jobtide.scaledjob.explanation import model as scaledjob
 from jobtide.tools.explain.kinds import Explanation
 
 _LABEL_WIDTH = 10
+# With less room than this beside it, a long label gets a line of its own.
+_NARROWEST_PROSE = 50
 _BEFORE_COMMAND = re.compile(r"(?<=:) (?=kubectl |jobtide )")
 
 
@@ -44,15 +46,22 @@ def _blocks(item: Explanation, width: int) -> Iterator[list[Text]]:
         tables = [_triggers(item.triggers, "" if item.formula else "TARGET")]
     if item.polling_interval_seconds:
         settings.append(f"polls every {figure(item.polling_interval_seconds)} s")
-    title = text(f"{item.namespace}/{item.name}", "bold")
-    title += text(f"  {', '.join(filter(None, settings))}", "dim not bold")
-    yield [title, *_labelled(item.state, item.why, width, f"bold {state_style(item.state)}")]
+    name = "/".join(filter(None, (item.namespace, item.name)))
+    title = _title(name, ", ".join(filter(None, settings)), width)
+    yield [*title, *_labelled(item.state, item.why, width, f"bold {state_style(item.state)}")]
     yield from tables
     yield [line for label, fact in facts for line in _labelled(label, fact, width)]
     yield list(explain_failures.lines(item.failures or (), width))
     for finding in item.findings:
         lines = [] if finding.message == item.why else _labelled("Also", finding.message, width)
         yield lines + _advice(finding.advice, width)
+
+
+def _title(name: str, settings: str, width: int) -> list[Text]:
+    line = text(name, "bold") + text(f"  {settings}", "dim not bold")
+    if not width or line.cell_len <= width:
+        return [line]
+    return [text(name, "bold"), *(text(part, "dim") for part in wrapped(settings, width))]
 
 
 def _triggers(triggers: tuple[Trigger, ...], target: str) -> list[Text]:
@@ -86,6 +95,8 @@ def _advice(advice: str, width: int) -> list[Text]:
 
 def _labelled(label: str, words: str, width: int, style: str = "dim") -> list[Text]:
     indent = max(_LABEL_WIDTH, len(label) + 2)
+    if indent > _LABEL_WIDTH and 0 < width < indent + _NARROWEST_PROSE:
+        return [text(label, style), *_labelled("", words, width)]
     lines = wrapped(words, width and max(width - indent, 20))
     heads = [text(label.ljust(indent), style), *[Text(" " * indent)] * len(lines)]
     return [Text.assemble(head, line) for head, line in zip(heads, lines, strict=False)]

@@ -130,7 +130,7 @@ def _polling(stored: dict[str, Condition]) -> bool:
 def _maybe_idle(names: Sequence[str]) -> Condition | None:
     if not names:
         return None
-    unknown = "nothing shows whether these outdated Jobs are idle, so they may take new work"
+    unknown = "these outdated Jobs may be idle and take new work, and the triggers cannot tell"
     return "True", "MayBeIdle", f"{unknown}: {some(sorted(names))}"
 
 

@@ -70,7 +70,7 @@ def events(*reports):
         ("WaitingForCapacity", plain(limit=POOL_FULL), "JobPool gpus", "maxJobs"),
         ("NoPool", plain(limit=NO_POOL), "there is no JobPool gpus", "spec.pool"),
         ("WindowUsed", plain(limit=Limit("OncePerWindow", "used")), "used", "jobtide start"),
-        ("Active", plain(maybe_idle=("b", "a")), "may take new work: a; b", "kubectl delete job"),
+        ("Active", plain(maybe_idle=("b", "a")), "cannot tell: a; b", "kubectl delete job"),
         ("Paused", plain(listed(7), spec=PAUSED), "no Job is created", "jobtide resume"),
     ],
     ids=lambda value: value if isinstance(value, str) and value.isalpha() else "",

@@ -73,15 +73,17 @@ _ADVICE = {
     "Pool": "Nothing, unless it lasts too long. Then raise the JobPool's maxJobs, or this member's"
     " weight.",
     "OncePerWindow": f"Nothing. To run one more before the next window: jobtide start {_TARGET}",
-    "MayBeIdle": "Make workers exit after a while with no work, so that every deploy reaches them."
-    " To replace one that you know is idle: kubectl delete job -n {namespace} NAME",
+    "MayBeIdle": "Each ends after its next message. For later deploys, have workers exit when they"
+    " have waited a few minutes for work, or set rollout.strategy to immediate if they finish their"
+    " work on SIGTERM. To end one now, check that it is idle, and run: kubectl delete job"
+    " -n {namespace} NAME",
     "IdleJobs": "Make each worker exit when its work is done.",
     "MaxReplicaCount": "Raise maxReplicaCount if the cluster has room. That restarts nothing.",
     "JobsNotStarting": "See why: kubectl describe pods -n {namespace}"
     " -l scaledjob.{group}/name={name}",
 }
 _STUCK_ADVICE = {
-    "Unschedulable": "Add nodes, or ease the pod's resource requests, selectors and tolerations.",
+    "Unschedulable": "Create the PersistentVolumeClaim that the pod names, or fix the template.",
     "ImagePull": "Check the image's name, its tag and imagePullSecrets.",
     "ContainerConfig": "Create the Secret, ConfigMap or key that the container names.",
     "ContainerCreating": "Create the Secret, ConfigMap or volume that the pod names, or fix the"
