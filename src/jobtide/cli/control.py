@@ -22,7 +22,7 @@ _LONGEST_REASON = 200
 Names = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[NAME]...",
+        metavar="NAME",
         help="ScaledJobs or ScaledObjects, as NAME, sj/NAME, so/NAME or so.keda.sh/NAME. With"
         " --all, -A or -l, give nothing, or only a kind such as sj.",
         autocompletion=complete_name,

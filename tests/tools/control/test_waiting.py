@@ -54,6 +54,12 @@ def test_it_waits_for_whatever_holds_a_slot(job, told):
     assert (wait.message, wait.state == "done") == (told, told.startswith("has no"))
 
 
+def test_it_says_that_a_spare_may_never_end():
+    wait = Wait(Found(scaled_job(minReplicaCount=1)))
+    wait.see_jobs([Job(name="a", created_at=0)], 0)
+    assert "a spare Job ends only" in wait.message
+
+
 def test_a_create_with_no_answer_is_waited_for_as_long_as_it_can_be_stored():
     wait = waiting()
     wait.see(stored(starting=1), 100)

@@ -9,6 +9,7 @@ import msgspec
 from jobtide.api.groups import JOBTIDE, POOL_LABEL
 from jobtide.api.jobpool import JobPoolStatus, not_allowed, parse_job_pool
 from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.api.status import stated
 from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.reading import get, list_all
 from jobtide.manifests.problems import SpecError
@@ -33,6 +34,10 @@ async def require_room(
         )
     if scaled_job.pool:
         await _require_room_in(api, scaled_job.pool.name, scaled_job, listed[ref], used)
+        # The operator knows of more faults, such as a pool that reaches beyond its namespaces.
+        _, reason, message = stated(found.status).get("Limited", ("", "", ""))
+        if reason == "PoolUnavailable":
+            raise Declined(message)
     return jobs
 
 

@@ -16,7 +16,7 @@ from jobtide.kube.client import LATEST_WRITE_S, ApiClient, ApiError, path_of
 from jobtide.kube.reading import get, list_all
 from jobtide.kube.resources import path_to
 from jobtide.manifests.problems import SpecError
-from jobtide.manifests.values import Manifest
+from jobtide.manifests.values import Manifest, value_at
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.slots import slot_state
 from jobtide.scaledobject.kube.discovery import scalable_resource
@@ -68,6 +68,8 @@ class Wait:
         if left:
             states = (f"{j.name} ({'suspended' if j.suspended else slot_state(j)})" for j in left)
             self.message = f"{_count(left, 'Job')} to end: {some(states)}"
+            if value_at(self.found.manifest, "spec.minReplicaCount"):
+                self.message += "; a spare Job ends only after work comes, or when you delete it"
         elif self.found.status.get("starting") and now < self.shown_at + LATEST_WRITE_S:
             self.message = "a Job that the operator has asked for, which may yet appear"
         else:
