@@ -18,6 +18,7 @@ from jobtide.manifests.files import Document, ReadError
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.failures import BackendError
 from jobtide.runtime.tasks import Background
+from jobtide.scaledjob.canary_status import canary_condition
 from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.local.backend import LocalBackend, LocalJobs, Output
 from jobtide.scaledjob.local.cluster import FileCluster
@@ -32,6 +33,7 @@ log = structlog.get_logger()
 
 _DRAINING = NotReady("Draining", "the runner is stopping")
 _REMOVED = NotReady("Removed", "it is no longer in the files")
+_FAULTY_LIMITS = ("Backoff", "CreateRefused", "CreateUnconfirmed", "PoolUnavailable")
 
 
 class Runner:
@@ -115,7 +117,8 @@ class Runner:
             if report is None or (fault := _why_idle(report, jobs)) is None:
                 return None
             failed = jobs.failures and f"{jobs.failures} of its Jobs failed"
-            faults += [f"ScaledJob {ref}: {text}" for text in (fault, failed) if text]
+            texts = (fault, failed, _failed_canaries(report))
+            faults += [f"ScaledJob {ref}: {text}" for text in texts if text]
         return faults
 
     async def _watch(self) -> None:
@@ -183,16 +186,24 @@ class Runner:
 
 def _why_idle(report: Report, jobs: LocalJobs) -> str | None:
     """For a ScaledJob with no Job running: None if one may follow, else its fault or nothing."""
-    if report.not_ready:
-        return report.not_ready.message
-    if report.paused:
-        return ""
-    # A worker's last act may have been to queue more work.
-    if any((trigger.read_at or 0) <= jobs.last_end_at for trigger in report.triggers):
-        return None
     plan, limit = report.plan, report.limit
-    if limit and limit.reason in ("Backoff", "CreateRefused", "CreateUnconfirmed"):
+    not_ready = report.not_ready.message if report.not_ready else ""
+    # The proven template goes on with the work while the new one cannot run.
+    if report.paused or (not_ready and not plan.canary):
+        return not_ready
+    # A worker's last act may have been to queue more work.
+    if min([report.at, *(t.read_at or 0 for t in report.triggers)]) <= jobs.last_end_at:
+        return None
+    if limit and limit.reason in _FAULTY_LIMITS:
         return limit.message
     if plan.active:
         return None
-    return "; ".join(f"trigger {t.name}: {t.error}" for t in report.triggers if t.error)
+    errors = (f"trigger {t.name}: {t.error}" for t in report.triggers if t.error)
+    return not_ready or "; ".join(errors)
+
+
+def _failed_canaries(report: Report) -> str:
+    """Whichever runner saw them fail, the template in the files has not done the work."""
+    canary = report.plan.canary
+    condition = canary_condition(report) if canary and canary.failures else None
+    return condition[2] if condition else ""
