@@ -15,7 +15,8 @@ from jobtide.cli.signals import INTERRUPTED, Signals
 def demo() -> None:
     """Watch Jobs work through a folder of files.
 
-    A new version is deployed halfway through. The demo needs no cluster and no server.
+    A broken deploy is turned back, and a good one is proven. The demo needs no cluster and no
+    server.
     """
     import asyncio
 

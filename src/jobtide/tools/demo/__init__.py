@@ -1,1 +1,1 @@
-"""A folder of files, workers and a deploy, for `jobtide demo`."""
+"""A folder of files, workers and two deploys, for `jobtide demo`."""

@@ -1,12 +1,16 @@
-"""The demo's worker, run as a script: take one file, pass the time it names, and put it away."""
+"""The demo's worker, run as a script: take one file and write its checksum."""
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import sys
 import time
 from pathlib import Path
+
+# Slow enough to be watched.
+BYTES_PER_S = 10_000
 
 
 def _record(kind: str, file: str = "") -> None:
@@ -24,10 +28,22 @@ def _take() -> Path | None:
     return None
 
 
+def _work(file: Path, algorithm: str) -> None:
+    data = file.read_bytes()
+    time.sleep(len(data) / BYTES_PER_S)
+    Path("done", file.name).write_text(f"{algorithm} {hashlib.new(algorithm, data).hexdigest()}")
+    file.unlink()
+
+
 if __name__ == "__main__":
     _record("started")
     if taken := _take():
         _record("took", taken.name)
-        time.sleep(float(taken.read_text()))
-        taken.rename(Path("done", taken.name))
+        try:
+            _work(taken, sys.argv[2])
+        except Exception:
+            # As a queue redelivers a message that was not acknowledged.
+            taken.rename(Path("inbox", taken.name))
+            _record("failed", taken.name)
+            raise
     _record("ended", taken.name if taken else "")
