@@ -21,6 +21,7 @@ from jobtide.scaledjob.capacity_status import capacity_condition
 from jobtide.scaledjob.planner.arithmetic import within
 from jobtide.scaledjob.report import Report
 
+INACTIVE = "no trigger is active"
 ONLY_SPARES = "no trigger shows work, and minReplicaCount keeps spare Jobs"
 
 # `lastActiveTime` is written when activity starts or ends, and this often between,
@@ -63,7 +64,7 @@ def conditions(report: Report) -> dict[str, Condition]:
         "Ready": _ready(report),
         "Active": {
             True: ("True", "ScalerActive", "; ".join(filter(None, active))),
-            False: ("False", "ScalerNotActive", "no trigger is active"),
+            False: ("False", "ScalerNotActive", "; ".join(filter(None, (INACTIVE, plan.window)))),
             None: ("Unknown", "UnknownState", "the backlog is not known"),
         }[plan.active],
         "Paused": ("True", "ScaledJobPaused", "no Job is created or deleted")

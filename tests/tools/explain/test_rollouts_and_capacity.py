@@ -6,6 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from jobtide.api.status import NotReady, stated
+from jobtide.cli.explain_view import show
+from jobtide.controller.explanation import Listing
 from jobtide.scaledjob.explanation import live, stored
 from jobtide.scaledjob.planner.capacity import Wait
 from jobtide.scaledjob.planner.decision import Limit, Slots
@@ -174,6 +176,14 @@ def test_the_text_of_a_wait_depends_on_no_order_and_no_time():
         "Job work-0 and 8 more wait for a node: message 0;"
         f" Job held waits for admission: it is suspended; {POOL_FULL.message}",
     )
+
+
+def test_a_window_that_closed_without_its_jobs_is_told_of_with_no_operator_too(capsys):
+    words = "the window that opened at noon closed with only 1 of its 3 Jobs"
+    manifest, made = plain(listed(0), window=words)
+    read = stored.explain(manifest | {"status": status_of(made, {}, NOW)}, made.jobs)
+    show(Listing([live.explain(made, NOW), read]))
+    assert capsys.readouterr().out.count(f"Window    {words}\n") == 2
 
 
 def test_a_scaled_job_that_uses_none_of_it_has_none_of_these_conditions():

@@ -8,7 +8,7 @@ from jobtide.api.ref import ref_of
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.api.status import Condition, stated
-from jobtide.controller.explanation import StoredStatus, caveats, stored_status
+from jobtide.controller.explanation import ABSENT, StoredStatus, caveats, stored_status
 from jobtide.manifests.problems import SpecError
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.capacity_status import capacity_condition
@@ -20,6 +20,7 @@ from jobtide.scaledjob.planner.decision import Slots
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.slots import count_slots
 from jobtide.scaledjob.planner.stuck import oldest_unstarted, stuck_reason
+from jobtide.scaledjob.status import INACTIVE
 
 
 class _Status(StoredStatus):
@@ -75,6 +76,7 @@ def explain(manifest: Manifest, jobs: Sequence[Job] | None) -> Explanation:
         generation=generation,
         triggers=tuple(map(status.trigger, specs)),
         revisions=revisions_of(scaled_job, jobs or (), conditions),
+        window=conditions.get("Active", ABSENT)[2].partition(f"{INACTIVE}; ")[2],
         findings=(*found, *remarks(ref, conditions), *doubts),
     )
 

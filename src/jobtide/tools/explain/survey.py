@@ -154,7 +154,7 @@ class _ThroughCluster:
             item.generation < by_ref[item.ref]["metadata"].get("generation", 1) for item in live
         ):
             notes.append("the operator has yet to act on the last edit")
-        items = []
+        items: list[Explanation] = []
         for item in live + rest.items:
             whole = await kind.completed(self._api, item, by_ref[item.ref], time.time())
             items, notes = items + whole.items, notes + whole.notes
