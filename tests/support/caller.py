@@ -9,6 +9,13 @@ from tests.support.operator_rights import may
 from tests.support.waiting import eventually
 
 _RBAC = "rbac.authorization.k8s.io"
+# A test run that was started in the background hands down an ignored SIGINT.
+_MAIN = """
+import signal
+from jobtide.cli.app import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+main()
+"""
 
 
 class Caller:
@@ -58,7 +65,7 @@ class Caller:
         return result.stderr
 
     def begin(self, *words):
-        return Running([sys.executable, "-m", "jobtide", *words, "--kubeconfig", self.kubeconfig])
+        return Running([sys.executable, "-c", _MAIN, *words, "--kubeconfig", self.kubeconfig])
 
 
 class Running:
