@@ -16,9 +16,11 @@ def test_status_says_why_each_job_has_not_started(kube, kubelet, queue, operator
     kubelet.fail_image_pull(no_image)
     kubelet.schedule(fine)
 
-    work.wait_for("Stuck", saying=f"Job {no_room.job}: Unschedulable: 0/1 nodes are available")
+    waits = work.wait_for("WaitingForCapacity", saying="0/1 nodes are available")
     stuck = work.wait_for("Stuck", saying=f"Job {no_image.job}: ImagePull: cannot pull {IMAGE}")
+    assert no_room.job in waits["message"]
     assert fine.job not in stuck["message"]
+    assert no_room.job not in stuck["message"]
     eventually(lambda: "ScaledJobStuck" in work.reasons())
     for pod in (no_room, no_image):
         kubelet.start(pod)
