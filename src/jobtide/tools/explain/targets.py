@@ -115,8 +115,8 @@ def _target_of(ref: Ref, manifest: Manifest) -> Key:
     return ref.namespace, (version or "apps/v1").rpartition("/")[0], kind or "Deployment", name
 
 
-async def _scale_of(api: ApiClient, ref: Ref, manifest: Manifest) -> _Scale | None:
-    """For any but the listed kinds, an operator has left the plural in the status."""
+def target_path(ref: Ref, manifest: Manifest) -> str:
+    """Empty if unknown. For any but the listed kinds, an operator leaves the plural in status."""
     group, version, plural = (
         text_at(manifest, f"status.scaleTargetGVKR.{key}")
         for key in ("group", "version", "resource")
@@ -126,8 +126,13 @@ async def _scale_of(api: ApiClient, ref: Ref, manifest: Manifest) -> _Scale | No
         group, version, plural = "apps", "v1", f"{kind.lower()}s"
     api_version = f"{group}/{version}".lstrip("/")
     if not (name and plural and _API_VERSION.fullmatch(api_version)):
-        return None
-    return await get(api, f"{path_of(api_version, plural, ref.namespace, name)}/scale", _Scale)
+        return ""
+    return path_of(api_version, plural, ref.namespace, name)
+
+
+async def _scale_of(api: ApiClient, ref: Ref, manifest: Manifest) -> _Scale | None:
+    path = target_path(ref, manifest)
+    return await get(api, f"{path}/scale", _Scale) if path else None
 
 
 async def _labelled_pods(api: ApiClient, namespace: str) -> Mapping[Key, Mapping[str, Pod]]:
