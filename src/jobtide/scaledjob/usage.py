@@ -20,7 +20,8 @@ from jobtide.triggers.usage import Usage, with_defaults
 def usage_of(scaled_job: ScaledJob) -> Usage:
     scaling = scaled_job.scaling
     return Usage(
-        continuous=scaling.strategy == "exact",
+        # A window may open and close between two polls.
+        continuous=scaling.strategy == "exact" or scaled_job.once_per_window,
         needs_includes_held=scaling.strategy == "exact",
         needs_every_count=scaling.calculation in ("min", "avg"),
         counts_held=_counts_held(scaling),
@@ -63,7 +64,7 @@ class _Review(msgspec.Struct, frozen=True):
         if not is_paired and (self.strategy != "exact" or spec.includes_held):
             for problem in settings.warnings_unless_exact():
                 yield problem.under(f"{spec.field}.metadata")
-        if self.one_job:
+        if self.one_job or spec.once_per_window:
             return
         held = settings.includes_held() if spec.includes_held is None else spec.includes_held
         # KEDA's own CRDs refuse `exact` in spec.
