@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from jobtide.api.groups import (
     GENERATION_ANNOTATION,
+    MANUAL_ANNOTATION,
+    POOL_LABEL,
     REVISION_ANNOTATION,
     SILENT_ANNOTATION,
     SPARED_ANNOTATION,
@@ -192,6 +194,18 @@ async def test_a_mark_of_silence_outlasts_other_marks_and_a_restart(place, store
         assert (job.silent, follower.job(job.name).silent) == (False, True)
         await follower.set.annotate(job, {SILENT_ANNOTATION: None})
         await aeventually(lambda: follower.job(job.name).silent, False)
+
+
+async def test_a_job_keeps_the_marks_that_it_was_made_with(stored, following):
+    scaled_job = stored()
+    async with following(scaled_job) as follower:
+        manifest = follower.next_job()
+        manifest["metadata"]["annotations"] |= {MANUAL_ANNOTATION: "true", SPARED_ANNOTATION: "a/2"}
+        manifest["metadata"]["labels"][POOL_LABEL] = "gpus"
+        await follower.set.create(manifest)
+    async with following(scaled_job) as follower:
+        [job] = follower.jobs()
+    assert (job.manual, job.pool, job.spared_by) == (True, "gpus", "a/2")
 
 
 async def test_a_pod_has_the_name_that_its_worker_sees(place, stored, following):

@@ -107,3 +107,21 @@ def test_the_log_says_how_much_is_missing_once_it_can_be_written(tmp_path):
         if log.is_symlink():
             log.unlink()
     assert log.read_text() == "\n[jobtide: 5 bytes of output could not be stored]\nkept\ntoo\n"
+
+
+def test_a_canary_that_fails_on_a_full_disk_is_recorded_and_not_retried(shop, runner):
+    canary = {"rollout": {"strategy": "canary"}, "maxReplicaCount": 1}
+    shop.save(shop.scaled_job(**canary))
+    shop.add(1)
+    runner.start()
+    shop.release(*eventually(shop.running))
+    eventually(lambda: "Job succeeded" in runner.log)
+    shop.save(shop.scaled_job("v2", **canary))
+    eventually(lambda: "generation=2" in runner.log)
+    shop.add(1)
+    workers = eventually(shop.running)
+    state = fill(shop, runner).parent
+    shop.release(*workers, code=3)
+    eventually(lambda: "exit code 3" in next(state.glob("*/record.json")).read_text())
+    eventually(lambda: "it was deleted" in runner.log)
+    assert (len(shop.started()), "cannot keep the record" in runner.log) == (2, False)

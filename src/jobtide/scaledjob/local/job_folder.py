@@ -87,7 +87,8 @@ class JobFolder:
     @staticmethod
     def start(path: Path, job: Manifest, launch: Launch) -> None:
         """The folder appears whole and locked, with all the room that it needs, or not at all."""
-        seen = replace(expected(job, time.time()), uid=str(uuid.uuid4()))
+        seen = _annotated(expected(job, time.time()), job["metadata"]["annotations"])
+        seen = replace(seen, uid=str(uuid.uuid4()))
         record = _Record(seen, launch["deadline_s"], launch["grace_s"], launch["message_from_log"])
         draft = Path(tempfile.mkdtemp(prefix=".", dir=path.parent))
         try:
@@ -187,18 +188,7 @@ class JobFolder:
         self.refresh()
 
     def annotate(self, values: Mapping[str, str | None]) -> None:
-        """Keeps the annotations that the planner reads."""
-        job = self._record.job
-        job = replace(
-            job,
-            revision=values.get(REVISION_ANNOTATION, job.revision) or "",
-            generation=int(values.get(GENERATION_ANNOTATION, job.generation) or 0),
-            spared_by=values.get(SPARED_ANNOTATION, job.spared_by) or "",
-            ended_by=values.get(ENDED_ANNOTATION, job.ended_by) or "",
-            immediate_at=values.get(IMMEDIATE_ANNOTATION, job.immediate_at) or "",
-            silent=bool(values.get(SILENT_ANNOTATION, job.silent)),
-        )
-        record = replace(self._record, job=job)
+        record = replace(self._record, job=_annotated(self._record.job, values))
         write_json(self.path / _RECORD, msgspec.to_builtins(record))
         self._record = record
         self.refresh()
@@ -258,3 +248,16 @@ class JobFolder:
             self._status = replace(
                 self._status, outcome="failed", reason=reason, finished_at=now, over=True
             )
+
+
+def _annotated(job: Job, values: Mapping[str, str | None]) -> Job:
+    """Keeps the annotations that the planner reads and may change."""
+    return replace(
+        job,
+        revision=values.get(REVISION_ANNOTATION, job.revision) or "",
+        generation=int(values.get(GENERATION_ANNOTATION, job.generation) or 0),
+        spared_by=values.get(SPARED_ANNOTATION, job.spared_by) or "",
+        ended_by=values.get(ENDED_ANNOTATION, job.ended_by) or "",
+        immediate_at=values.get(IMMEDIATE_ANNOTATION, job.immediate_at) or "",
+        silent=bool(values.get(SILENT_ANNOTATION, job.silent)),
+    )
