@@ -63,7 +63,7 @@ class JobUpdater:
         job_set: JobSet,
         events: EventRecorder,
         wake: Callable[[], None],
-        triggers: TriggerSet | None = None,
+        triggers: TriggerSet,
     ) -> None:
         self._triggers = triggers
         self._ref, self._job_set, self._events, self._wake = ref, job_set, events, wake
@@ -147,7 +147,7 @@ class JobUpdater:
 
     async def _delete_if_idle(self, job: Job, cancellation: Cancellation) -> bool:
         """The triggers are read for each Job, since a spare can take work at any moment."""
-        fresh = await self._triggers.peek() if self._triggers else ()
+        fresh = await self._triggers.peek()
         if checkpoint_of(fresh) == job.checkpoint and not cancellation.requested:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_FRESH_FOR_S):

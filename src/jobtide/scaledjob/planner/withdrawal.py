@@ -43,6 +43,9 @@ def advance(
     now: float,
 ) -> Surplus:
     """A Job goes once readings that were begun after its settling time still show no need of it."""
+    # A window counts each Job that it has had, so one that is withdrawn is a run that is lost.
+    if scaled_job.once_per_window:
+        return NO_SURPLUS
     unplaced = [job for job in in_use if _may_withdraw(job, scaled_job)]
     all_read = observations and len(observations) == len(scaled_job.triggers)
     if not (unplaced and all_read and snapshot.may_create):
