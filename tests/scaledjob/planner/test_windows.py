@@ -246,7 +246,7 @@ def test_a_job_that_jobtide_replaces_is_made_again_only_if_it_never_ran(fate, wa
 def test_a_job_that_may_yet_run_is_not_deleted_for_nothing(after, stuck, at, deleted):
     passes = Passes()
     passes(window(jobs=1))
-    jobs = [replace(passes.new[0], pods=(pod("Pending", stuck=stuck),))]
+    jobs = [replace(passes.new[0], pods=(pod("Pending", stuck=stuck, has_node=stuck != NO_NODE),))]
     passes(window(jobs=1), jobs=jobs)
     planner = Planner(after)
     reading = total(int(at < 1000), level=True, window=window(jobs=1))

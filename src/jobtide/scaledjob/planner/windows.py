@@ -125,9 +125,7 @@ def _loses_a_run(deletion: Deletion, windows: Windows, scaled_job: ScaledJob, no
     if deletion.reason != "stuck" or any(count.owns(job) for count, _ in windows.open):
         return False
     deadline = replace_at(job, scaled_job, False)
-    stuck = stuck_reason(job)
-    can_start = not stuck or stuck.reason == "Unschedulable"
-    return can_start and (deadline is None or now < deadline)
+    return not stuck_reason(job) and (deadline is None or now < deadline)
 
 
 def _pair(
