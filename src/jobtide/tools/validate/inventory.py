@@ -57,6 +57,10 @@ class Inventory:
     def target(self, user: Document) -> Document | None:
         """What a ScaledObject or an HPA scales. None too if it may be one of several."""
         group, kind, name = target_of(user.manifest).key
+        return self.sole(user, kind, name, group)
+
+    def sole(self, user: Document, kind: str, name: str, group: str) -> Document | None:
+        """None too if the files leave open which of several it is."""
         return _only(self._own(user, self._visible(user, kind, name, group)))
 
     def is_scaled(self, workload: Document) -> bool:

@@ -32,6 +32,7 @@ from jobtide.tools.validate.connection import check_connection
 from jobtide.tools.validate.hosts import host_problems
 from jobtide.tools.validate.inventory import Inventory
 from jobtide.tools.validate.pod import pod_errors
+from jobtide.tools.validate.pools import check_pool
 from jobtide.tools.validate.references import ReferenceCheck
 from jobtide.tools.validate.rivals import RivalCheck
 from jobtide.tools.validate.strategy import check_activation, check_strategy
@@ -155,7 +156,7 @@ def _check(document: Document, inventory: Inventory, local: bool) -> Checked:
         check.is_served = True
         references = ReferenceCheck(document, inventory, check)
         if document.kind == "ScaledJob":
-            _check_scaled_job(check, references, local)
+            _check_scaled_job(check, references, inventory, local)
         elif document.kind == "ScaledObject":
             _check_scaled_object(check, references, inventory)
         elif document.kind in SOURCE_KINDS:
@@ -218,7 +219,9 @@ def _check_event_source(check: Checked, references: ReferenceCheck) -> None:
         references.check_event_grid(source.auth)
 
 
-def _check_scaled_job(check: Checked, references: ReferenceCheck, local: bool) -> None:
+def _check_scaled_job(
+    check: Checked, references: ReferenceCheck, inventory: Inventory, local: bool
+) -> None:
     manifest = check.document.manifest
     scaled_job = check_scaled_job(manifest, check)
     check.scaled_job = None if check.errors else scaled_job
@@ -229,6 +232,8 @@ def _check_scaled_job(check: Checked, references: ReferenceCheck, local: bool) -
     if scaled_job:
         for trigger in check.triggers:
             check_strategy(scaled_job, trigger, check)
+    if check.scaled_job:
+        check_pool(check.scaled_job, check.document, inventory, check, local=local)
 
 
 def _check_scaled_object(check: Checked, references: ReferenceCheck, inventory: Inventory) -> None:

@@ -9,17 +9,23 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from jobtide.api.cloudevents import main_group
-from jobtide.api.groups import GROUPS, KEDA, OPTIONS_ANNOTATION
+from jobtide.api.groups import GROUPS, JOBTIDE, KEDA, OPTIONS_ANNOTATION
+from jobtide.api.jobpool import POOL_KIND
+from jobtide.api.ref import Ref
+from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.triggers import AuthRef, TriggerSpec
 from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.config import ConfigError
 from jobtide.kube.connect import connect
+from jobtide.kube.reading import get
+from jobtide.kube.resources import path_to
 from jobtide.manifests.files import SourceFile
 from jobtide.manifests.problems import InputError, Problem
 from jobtide.manifests.values import Manifest
 from jobtide.scaledjob.kube import dry_run
 from jobtide.scaledjob.template import render
 from jobtide.tools.validate.inventory import Inventory
+from jobtide.tools.validate.pools import check_allowed, pool_field
 from jobtide.tools.validate.report import Checked, Validation, validate_sources
 from jobtide.tools.validate.server_targets import TargetChecks
 
@@ -70,6 +76,7 @@ class _ServerCheck:
                 await self._look_up_authentication(each.spec for each in scaled_object.external)
             if scaled_job := self._check.scaled_job:
                 await self._look_up_authentication(scaled_job.triggers)
+                await self._look_up_pool(scaled_job)
                 ref = replace(scaled_job.ref, namespace=self._namespace)
                 await self._try_job(render(replace(scaled_job, ref=ref, uid=""), ""))
         except ApiError as error:
@@ -158,6 +165,24 @@ class _ServerCheck:
             if not exists:
                 named = f"{trigger.auth.kind} {trigger.auth.name}"
                 self._check.error(field, f"{named} is not in these files or the cluster; add it")
+
+    async def _look_up_pool(self, scaled_job: ScaledJob) -> None:
+        """Settles the warning about one that is not in the files."""
+        name = scaled_job.pool.name if scaled_job.pool else ""
+        if not name or self._inventory.has(self._document, POOL_KIND, name, JOBTIDE.name):
+            return
+        try:
+            pool = await get(self._api, path_to(Ref(JOBTIDE.name, POOL_KIND, "", name)), Manifest)
+        except ApiError as error:
+            if not dry_run.lacks_right(error):
+                raise
+            return
+        field = pool_field(scaled_job)
+        self._check.warnings = [p for p in self._check.warnings if p.field != field]
+        if pool:
+            check_allowed(scaled_job, self._namespace, pool, self._check)
+        else:
+            self._check.error(field, f"JobPool {name} is not in these files or the cluster; add it")
 
     async def _exists(self, ref: AuthRef) -> bool:
         namespace = "" if ref.kind.startswith("Cluster") else self._namespace
