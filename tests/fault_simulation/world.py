@@ -10,8 +10,11 @@ from jobtide.controller.context import ControllerContext
 from jobtide.kube.client import path_of
 from jobtide.kube.informer import Informer
 from jobtide.kube.writer import KubeWriter
+from jobtide.operator.job_pools import JobPoolFeed
 from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.kube.backend import KubeBackend
+from jobtide.scaledjob.kube.census import Census
+from jobtide.scaledjob.pools.registry import Pools
 from tests.fault_simulation.controllers import Controllers, Pace
 from tests.fault_simulation.link import Link
 from tests.fault_simulation.queues import OpenTrigger, Queue
@@ -70,17 +73,22 @@ class Operator:
         context = ControllerContext(
             open_trigger=self._open, writer=writer, clock=clock, dry_run=dry_run
         )
-        self.controller = ScaledJobController(backend, context, default_rollout)
+        pools, self._fed = Pools(ready=False), asyncio.Event()
+        self.controller = ScaledJobController(backend, context, default_rollout, pools)
         self._uids = {}
         path = path_of(GROUPS[world.group].api_version, "scaledjobs")
         scaled_jobs = Informer(self.link, path, dict, self)
-        self._tasks = [asyncio.create_task(part.run()) for part in (backend, scaled_jobs)]
+        job_pools = JobPoolFeed(self.link, (), ())
+        work = [part.run() for part in (backend, scaled_jobs, *job_pools.informers)]
+        work.append(job_pools.serve(pools, Census(self.link, backend.caches), self._fed, None))
+        self._tasks = list(map(asyncio.create_task, work))
 
     def listed(self, items, asked_at):
         for ref in sorted(self._uids.keys() - set(map(ref_of, items))):
             self._remove(ref)
         for item in items:
             self._apply(item, watched=False)
+        self._fed.set()
 
     def changed(self, item, *, deleted):
         if deleted:

@@ -30,6 +30,9 @@ from jobtide.operator.write_queue import WriteQueue
 from jobtide.runtime.tasks import run_all
 from jobtide.scaledjob.controller import ScaledJobController
 from jobtide.scaledjob.kube.backend import KubeBackend
+from jobtide.scaledjob.kube.census import Census
+from jobtide.scaledjob.pools.registry import Pools
+from jobtide.scaledjob.pools.report import PoolReport
 from jobtide.scaledjob.report import Report
 from jobtide.scaledobject.controller import ScaledObjectController
 from jobtide.scaledobject.kube.caches import Caches
@@ -83,6 +86,9 @@ class Operator:
 
     def reports(self) -> list[Report]:
         return self._controller.reports() if self._controller else []
+
+    def pool_reports(self) -> list[PoolReport]:
+        return self._controller.pools.reports() if self._controller else []
 
     def scaled_object_reports(self) -> list[ScaledObjectReport]:
         return self._scaled_objects.reports() if self._scaled_objects else []
@@ -163,10 +169,13 @@ class Operator:
     async def _lead(self, context: ControllerContext, eventing: EventingContext) -> None:
         dispatcher, feed = self.dispatcher, self.dispatcher.scaled_objects
         writes = None if context.dry_run else WriteQueue(self._api, dispatcher.event_sources.emit)
-        scaled_jobs = ScaledJobController(self._backend, context, self._options.default_rollout)
+        backend, pools = self._backend, Pools(ready=False)
+        scaled_jobs = ScaledJobController(backend, context, self._options.default_rollout, pools)
+        census = Census(self._api, backend.caches)
         scaled_objects = ScaledObjectController(self._caches, context, feed.release)
         parts = [
             dispatcher.scaled_jobs.serve(scaled_jobs, writes),
+            dispatcher.job_pools.serve(pools, census, dispatcher.scaled_jobs.fed, writes),
             feed.serve(scaled_objects, writes),
         ]
         if writes:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from jobtide.api.groups import RolloutStrategy
 from jobtide.api.ref import Ref
 from jobtide.api.status import NotReady
@@ -11,7 +13,7 @@ from jobtide.manifests.values import Manifest
 from jobtide.runtime.limits import BatchLimiter
 from jobtide.scaledjob.backend import Backend
 from jobtide.scaledjob.desired import desired_state
-from jobtide.scaledjob.pools.members import Pools
+from jobtide.scaledjob.pools.registry import Pools
 from jobtide.scaledjob.reconciler import ScaledJobReconciler
 from jobtide.scaledjob.report import Report
 
@@ -22,18 +24,28 @@ class ScaledJobController(Controller[ScaledJobReconciler]):
         backend: Backend,
         context: ControllerContext,
         default_rollout: RolloutStrategy | None = None,
+        pools: Pools | None = None,
     ) -> None:
-        batches, pools = BatchLimiter(), Pools()
+        batches = BatchLimiter()
+        self.pools = pools or Pools()
 
         def new(manifest: Manifest, hold: NotReady | None) -> ScaledJobReconciler:
             desired = desired_state(manifest, hold, default_rollout)
-            return ScaledJobReconciler(manifest, desired, context, backend, batches, pools)
+            return ScaledJobReconciler(manifest, desired, context, backend, batches, self.pools)
 
         super().__init__(new)
 
     def report(self, ref: Ref) -> Report | None:
         reconciler = self._reconcilers.get(ref)
-        return reconciler.reporter.report() if reconciler else None
+        return _report_of(reconciler) if reconciler else None
 
     def reports(self) -> list[Report]:
-        return [found for each in self._reconcilers.values() if (found := each.reporter.report())]
+        return [found for each in self._reconcilers.values() if (found := _report_of(each))]
+
+
+def _report_of(reconciler: ScaledJobReconciler) -> Report | None:
+    """A share changes with the other members' work, and so without a new plan."""
+    report, member = reconciler.reporter.report(), reconciler.member
+    if report and member and member.ready:
+        return replace(report, plan=replace(report.plan, pool=member.share()))
+    return report

@@ -51,6 +51,9 @@ class JobCreator:
     def unsettled(self) -> bool:
         return bool(self._unconfirmed)
 
+    def unconfirmed(self) -> tuple[Job, ...]:
+        return tuple(self._unconfirmed.values())
+
     def with_unconfirmed(self, jobs: tuple[Job, ...]) -> tuple[Job, ...]:
         if not self._unconfirmed and not self._reusable:
             return jobs

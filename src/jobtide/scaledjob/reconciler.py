@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Iterable, Iterator
 
@@ -24,10 +25,12 @@ from jobtide.scaledjob.desired import DesiredState
 from jobtide.scaledjob.dry_run import TemplateDryRuns
 from jobtide.scaledjob.planner.decision import Limit, Plan, Slots
 from jobtide.scaledjob.planner.jobs import Job
-from jobtide.scaledjob.planner.plan import Memory, plan, plan_on_hold
+from jobtide.scaledjob.planner.memory import Memory
+from jobtide.scaledjob.planner.plan import plan, plan_on_hold
 from jobtide.scaledjob.planner.record import EMPTY, Record
 from jobtide.scaledjob.planner.snapshot import Snapshot
-from jobtide.scaledjob.pools.members import Pools
+from jobtide.scaledjob.pools.member import Member
+from jobtide.scaledjob.pools.registry import Pools
 from jobtide.scaledjob.record_keeper import RecordKeeper
 from jobtide.scaledjob.reporter import Reporter
 from jobtide.scaledjob.status import events_between, status_of
@@ -38,6 +41,7 @@ log = structlog.get_logger()
 
 # A backend shows a deleted Job for a second more, and a pass can take longer than that.
 _COUNT_WITHIN_S = 0.5
+_NO_POOL = contextlib.nullcontext()
 
 
 class ScaledJobReconciler(Reconciler):
@@ -55,18 +59,20 @@ class ScaledJobReconciler(Reconciler):
         self._edited = self._jobs_changed = True
         self._recheck_at = math.inf
         self._late_count: asyncio.TimerHandle | None = None
+        self._pools = pools
+        self.member: Member | None = None
         self._job_set = job_set = backend.follow(manifest, self._on_jobs)
         self._creator = JobCreator(job_set, context.clock, batches)
         self._updater = JobUpdater(
             self.ref, job_set, self._events, self._alarm.ring, self._triggers
         )
         self._co_owner = CoOwner(self.ref, job_set, self._alarm.ring)
-        self._member = pools.member(self.ref, self._alarm.ring)
         self._keeper: RecordKeeper | None = None
         """Only once a record is needed."""
         self._dry_runs = TemplateDryRuns()
         self._memory = Memory()
         self.reporter = Reporter(self.ref, self._triggers, self._updater)
+        self._join_pool()
 
     def update(self, manifest: Manifest, hold: NotReady | None, *, watched: bool) -> None:
         old, new = self._desired, self._desired.edited(manifest, hold, watched=watched)
@@ -85,13 +91,13 @@ class ScaledJobReconciler(Reconciler):
         await self._loop.aclose()
         await self._updater.aclose()
         await self._co_owner.aclose()
-        self._member.leave()
+        self._leave_pool()
         self._cancel_late_count()
         await self._job_set.aclose()
         await super().aclose()
 
     async def _reconcile(self, woken_at: float, cancellation: Cancellation) -> float:
-        desired = self._desired
+        desired, member = self._desired, self._join_pool()
         if self._must_co_own():
             self._co_owner.start(self._co_owner.run)
         if not (scaled_job := desired.scaled_job) or desired.not_ready:
@@ -102,7 +108,7 @@ class ScaledJobReconciler(Reconciler):
         if (record := await self._record(scaled_job)) is None:
             return await self._await_record(desired, cancellation)
         # The Jobs come before the queue, so that one that ends in between causes no duplicate.
-        if (jobs := self._jobs()) is None:
+        if (jobs := self._jobs()) is None or (member and not member.ready):
             return math.inf
         names, jobs_at, now = self._job_set.unused_names(), self._context.clock(), monotonic()
         interval_s, dry_runs = scaled_job.scaling.polling_interval_s, self._dry_runs
@@ -125,21 +131,23 @@ class ScaledJobReconciler(Reconciler):
             rollout=desired.rollout,
             record=record,
             previous=desired.previous,
-            pool=self._member.offer(scaled_job.pool, jobs),
+            pool=member.offer(self._creator.unconfirmed()) if member else None,
         )
         decided, self._memory = plan(scaled_job, snapshot, self._memory, self._context.clock())
-        self._member.reserve(decided)
         self.reporter.totals.poll_lag_s = self._polls.lag_s
-        if decided.record and self._keeper and not await self._keeper.save(decided.record):
-            self._polls.restart()
-            return await self._await_record(desired, cancellation)
-        if decided.spends_poll:
-            self._polls.spend(now, interval_s)
-        failure = None
-        if self._context.dry_run:
-            self._log(decided, poll=poll)
-        else:
-            failure = await self._carry_out(scaled_job, decided, names, woken_at, cancellation)
+        with member.reserving(decided, self._creator.unconfirmed) if member else _NO_POOL:
+            if decided.record and self._keeper and not await self._keeper.save(decided.record):
+                self._polls.restart()
+                return await self._await_record(desired, cancellation)
+            if decided.spends_poll:
+                self._polls.spend(now, interval_s)
+            failure = None
+            if self._context.dry_run:
+                self._log(decided, poll=poll)
+            else:
+                failure = await self._carry_out(scaled_job, decided, names, woken_at, cancellation)
+        if failure or (decided.create and not self._may_create(decided)):
+            self._want_no_slots()
         not_ready = dry_runs.not_ready(rollout_due=decided.rollout_due)
         self._reported = cancellation
         self._report(desired, decided, jobs, not_ready, dry_runs.warnings, failure)
@@ -155,13 +163,30 @@ class ScaledJobReconciler(Reconciler):
             return math.inf
         scaled_job, reason = desired.scaled_job, not_ready.message if not_ready else ""
         decided = plan_on_hold(scaled_job, jobs, desired.rollout, reason)
-        self._member.offer(scaled_job.pool if scaled_job else None, jobs)
-        self._member.reserve(decided)
+        self._want_no_slots()
         if not self._context.dry_run:
             self._updater.start(decided, cancellation)
         self._reported = cancellation
         self._report(desired, decided, jobs, not_ready)
         return self._updater.due_at
+
+    def _join_pool(self) -> Member | None:
+        """An invalid ScaledJob stays in the pool that it was in."""
+        scaled_job = self._desired.scaled_job
+        if scaled_job and scaled_job.pool != (self.member and self.member.joins):
+            self._leave_pool()
+            if pool := scaled_job.pool:
+                self.member = Member(self._pools, self.ref, pool, self._job_set.jobs, self._on_jobs)
+        return self.member
+
+    def _leave_pool(self) -> None:
+        if self.member:
+            self.member.leave()
+            self.member = None
+
+    def _want_no_slots(self) -> None:
+        if self.member:
+            self.member.rest()
 
     async def _record(self, scaled_job: ScaledJob) -> Record | None:
         """None while it is needed and cannot be read."""
@@ -289,6 +314,7 @@ class ScaledJobReconciler(Reconciler):
 
     def _failed(self, why: NotReady) -> None:
         self._memory, self._edited, self._reported = Memory(), True, self._cancellation
+        self._want_no_slots()
         last = self.reporter.last
         nothing = Plan(reason=why.message, slots=last.plan.slots if last else Slots())
         self._report(self._desired, nothing, last.jobs if last else (), why)
@@ -307,6 +333,8 @@ class ScaledJobReconciler(Reconciler):
         return events_between(before, after)
 
     def _on_jobs(self) -> None:
+        if self.member:
+            self.member.jobs_changed()
         self._jobs_changed = True
         self._alarm.ring()
         if not self._late_count:

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from jobtide.api.scaledjob.parse import parse_scaled_job
 from jobtide.scaledjob.planner.jobs import Job, Pod
-from jobtide.scaledjob.planner.plan import Memory, plan
+from jobtide.scaledjob.planner.memory import Memory
+from jobtide.scaledjob.planner.plan import plan
 from jobtide.scaledjob.planner.snapshot import Snapshot
 from jobtide.scaledjob.report import Report, Totals
 from jobtide.triggers.observation import observe

@@ -44,6 +44,10 @@ class KubeBackend:
     def informers(self) -> list[Informer[Any]]:
         return [informer for cache in self._caches.values() for informer in cache.informers]
 
+    @property
+    def caches(self) -> list[JobCache]:
+        return list(self._caches.values())
+
     async def run(self) -> None:
         await run_all(*(cache.run() for cache in self._caches.values()))
 

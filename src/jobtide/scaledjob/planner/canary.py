@@ -8,16 +8,13 @@ from collections.abc import Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from jobtide.api.groups import SPARED_ANNOTATION
 from jobtide.api.scaledjob.model import ScaledJob
-from jobtide.scaledjob.planner.decision import Canary, Creates, Deletion
+from jobtide.scaledjob.planner.decision import Canary
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.proof import Tallies, Tally, count_takes
 from jobtide.scaledjob.planner.record import Template, Trial
-from jobtide.scaledjob.planner.rollout import is_ours_to_change
 from jobtide.scaledjob.planner.slots import Occupancy
 from jobtide.scaledjob.planner.snapshot import Snapshot
-from jobtide.scaledjob.planner.stuck import still_warranted
 from jobtide.scaledjob.planner.verdicts import NO_WORK_TAKEN, Fault, fault_of, proven_at
 from jobtide.triggers.observation import Observation
 
@@ -110,53 +107,6 @@ def template_of(scaled_job: ScaledJob) -> Template:
         generation=scaled_job.generation,
         job_target_ref=scaled_job.job_spec(),
     )
-
-
-def with_templates(
-    create: Creates, progress: Progress, scaled_job: ScaledJob, snapshot: Snapshot
-) -> Creates:
-    """Say which template each of the new Jobs gets."""
-    if not (progress.canary and (proven := progress.proven)):
-        return create
-    spared = f"{scaled_job.revision}/{scaled_job.generation}"
-    as_proven = replace(
-        scaled_job,
-        job_spec_json=msgspec.json.encode(proven.job_target_ref),
-        revision=proven.revision,
-        generation=proven.generation,
-        annotations={**scaled_job.annotations, SPARED_ANNOTATION: spared},
-    )
-    return replace(create, proven=as_proven, canary=progress.is_open and snapshot.may_create)
-
-
-def deletions(progress: Progress, scaled_job: ScaledJob) -> list[Deletion]:
-    """A failed canary that would try again goes as soon as it holds no work."""
-    if not progress.failed:
-        return []
-    # Without retries the Job ends by itself, and its pod stays to be looked at.
-    retries = scaled_job.job_spec().get("backoffLimit") != 0
-    found = [
-        Deletion(job, "canary")
-        for job in progress.failed
-        if is_ours_to_change(job, scaled_job) and not job.suspended and (retries or not job.started)
-    ]
-    return [each for each in found if still_warranted(each, each.job.pods)]
-
-
-def needs_way(progress: Progress, scaled_job: ScaledJob, in_use: Sequence[Job]) -> bool:
-    """Whether no canary will be made until a Job of the proven template, such as a spare, goes."""
-    scaling = scaled_job.scaling
-    full = len(in_use) >= min(scaling.min_replicas, scaling.max_replicas)
-    return progress.is_open and full and not any(job.deleted for job in in_use)
-
-
-def one_at_a_time(wanted: Sequence[Deletion], proven: str, making_way: bool) -> list[Deletion]:
-    """Each Job once. To make way for a canary, one Job of the proven template is enough."""
-    kept: dict[str, Deletion] = {}
-    for each in wanted:
-        gives_way = making_way and each.job.revision == proven and each.reason != "history"
-        kept.setdefault("" if gives_way else each.job.uid, each)
-    return list(kept.values())
 
 
 def _recall(scaled_job: ScaledJob, snapshot: Snapshot) -> tuple[Template | None, Trial | None]:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.decision import Plan
-from jobtide.scaledjob.planner.plan import Memory, plan
+from jobtide.scaledjob.planner.memory import Memory
+from jobtide.scaledjob.planner.plan import plan
 from jobtide.scaledjob.planner.snapshot import Snapshot
 from jobtide.scaledjob.usage import usage_of
 from jobtide.tools.simulate.clock import Clock
