@@ -75,7 +75,7 @@ def ignored_objects(documents: Iterable[Document]) -> Iterator[Finding]:
     """With no server to refuse it, a misspelt Secret would only seem to be missing."""
     for document in documents:
         kind = document.kind
-        if kind not in (*get_args(Kind), "ScaledJob", "ScaledObject"):
+        if kind not in (*get_args(Kind), "ScaledJob", "ScaledObject", "JobPool"):
             fix = nearest(kind, ("Secret", "ConfigMap"))
             problem = Problem("kind", f"{shown(kind)} is ignored on this machine{fix}")
             yield document.finding(problem, "warning")

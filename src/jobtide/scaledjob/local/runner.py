@@ -24,6 +24,7 @@ from jobtide.scaledjob.local.backend import LocalBackend, LocalJobs, Output
 from jobtide.scaledjob.local.cluster import FileCluster
 from jobtide.scaledjob.local.inquiries import answer
 from jobtide.scaledjob.local.manifests import Manifests
+from jobtide.scaledjob.local.pools import PooledBackend
 from jobtide.scaledjob.local.state import RunLock, StateError, as_state_error
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.report import Report
@@ -49,6 +50,7 @@ class Runner:
         self._manifests, self._root = manifests, root
         self._cluster = FileCluster()
         self._backend = LocalBackend(root, self._cluster, output, output_is_behind)
+        self._pooled = PooledBackend(self._backend)
         self._locks: dict[tuple[str, str], RunLock] = {}
         self._applied: dict[str, Manifest] = {}
         """By uid. A ScaledJob that has left the files stays, so that its Jobs are followed."""
@@ -65,7 +67,7 @@ class Runner:
             stack.callback(self._release)
             triggers = opening(self._cluster, policy, local=True)
             context = ControllerContext(open_trigger=await stack.enter_async_context(triggers))
-            self._controller = ScaledJobController(self._backend, context)
+            self._controller = ScaledJobController(self._pooled, context, pools=self._pooled.pools)
             stack.push_async_callback(self._controller.aclose)
             stack.push_async_callback(self._stop_answering)
             self._load()
@@ -140,6 +142,7 @@ class Runner:
         with as_state_error(self._root):
             stamped = [self._lock(d).stamp(d) for d in self._manifests.scaled_jobs]
         self._cluster.load(self._manifests.documents)
+        self._pooled.load(self._manifests.documents)
         current = {manifest["metadata"]["uid"]: manifest for manifest in stamped}
         for uid in self._present - current.keys():
             name = str(ref_of(self._applied[uid]))

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from jobtide.api.groups import GROUPS, KEDA
 from jobtide.api.ref import ref_of
-from jobtide.kube.client import ApiClient, ApiError, path_of
+from jobtide.kube.client import ApiClient, ApiError
 from jobtide.kube.reading import get
 from jobtide.manifests.values import Manifest, entries, text_at
 from jobtide.scaledjob.backend import worker_named_by
 from jobtide.tools.explain.kinds import Kind, manifests_of
-
-_API_VERSION = re.compile(r"([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+")
-_BUILT_IN = ("Deployment", "StatefulSet")
+from jobtide.tools.explain.targets import target_path
 
 
 class Workers(NamedTuple):
@@ -58,18 +55,13 @@ def _of_jobs(manifest: Manifest) -> list[Workers]:
 
 async def _of_target(api: ApiClient, manifest: Manifest) -> Workers:
     ref = ref_of(manifest)
-    version, kind, name, worker = (
+    kind, name, worker = (
         text_at(manifest, f"spec.scaleTargetRef.{key}")
-        for key in ("apiVersion", "kind", "name", "envSourceContainerName")
+        for key in ("kind", "name", "envSourceContainerName")
     )
-    version, kind = version or "apps/v1", kind or "Deployment"
-    plural = text_at(manifest, "status.scaleTargetGVKR.resource")
-    if version == "apps/v1" and kind in _BUILT_IN:
-        plural = f"{kind.lower()}s"
-    target = f"{kind} {name}, the target of ScaledObject {ref.name},"
-    if not (name and plural and _API_VERSION.fullmatch(version)):
+    target = f"{kind or 'Deployment'} {name}, the target of ScaledObject {ref.name},"
+    if not (path := target_path(ref, manifest)):
         raise ApiError(404, f"{target} has not been found; `jobtide explain` says why")
-    path = path_of(version, plural, ref.namespace, name)
     if not (scale := await get(api, f"{path}/scale", Manifest)):
         raise ApiError(404, f"{target} does not exist")
     if not (selector := text_at(scale, "status.selector")):
