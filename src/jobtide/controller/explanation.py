@@ -82,7 +82,7 @@ class Failure(Shape, frozen=True, kw_only=True):
     detail: str = ""
     """What Kubernetes says of it."""
     message: str = ""
-    """The termination message. It may hold anything, so the operator never reads it."""
+    """The termination message. It may hold anything, so no operator serves it."""
     pod_gone: bool = False
     """Its pod was looked for, and has been deleted."""
     time: str
