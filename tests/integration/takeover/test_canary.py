@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 def test_a_bad_image_costs_three_messages_across_a_crash_with_no_history(
     kube, kubelet, queue, start_operator
 ):
-    operator, workers = start_operator(), Workers(kubelet, queue)
+    operator, workers = start_operator("--groups", "keda.sh"), Workers(kubelet, queue)
     work = proven(
         kube,
         workers,
@@ -23,7 +23,7 @@ def test_a_bad_image_costs_three_messages_across_a_crash_with_no_history(
     eventually(lambda: workers.counts()["broken"] >= 2)
 
     operator.kill()
-    start_operator()
+    start_operator("--groups", "keda.sh")
 
     eventually(workers.counts, {"broken": 3, IMAGE: 17})
     work.wait_for("Canary", "False", saying="exit code 1")

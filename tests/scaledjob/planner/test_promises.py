@@ -173,6 +173,7 @@ class History:
                 assert proved and not gradual
                 assert self.made_from[each.name] != self.image
                 assert each.name in self.warranted
+            assert deletion.reason != "surplus" or not each.pods
             self.seen[deletion.reason] += 1
             self.delete(each)
         for mark in decided.annotate:
@@ -209,4 +210,4 @@ class History:
 @pytest.mark.parametrize("first_seed", range(0, 120, 20))
 def test_no_sequence_kills_work_by_accident_or_passes_the_maximum(first_seed):
     seen = sum((History(seed).live() for seed in range(first_seed, first_seed + 20)), Counter())
-    assert seen.keys() == {"filled", "rollout", "stuck", "history"}
+    assert seen.keys() - {"surplus"} == {"filled", "rollout", "stuck", "history"}

@@ -276,28 +276,36 @@ async def test_switching_to_canary_with_the_deploy_falls_back_on_the_template_be
         assert handled(bench) == {"broken": 3, IMAGE: 9}
 
 
-@pytest.mark.parametrize("watched", ["leaving", "returning"])
+@pytest.mark.parametrize("missed", [(), ("v2",), ("v3",), ("v2", "v3")])
 @virtual
-async def test_what_was_proven_before_a_gradual_deploy_is_never_run_again(watched):
+async def test_what_was_proven_before_a_gradual_deploy_is_never_run_again(missed):
     async with running() as bench:
         work = await proven(bench, successfulJobsHistoryLimit=0)
-        if watched == "returning":
-            await bench.stop()
-        bench.deploy(work, "v2", rollout=GRADUAL)
-        await sleep(5)
-        if watched == "leaving":
-            await bench.stop()
-        else:
-            bench.start()
-        await sleep(5)
-        bench.deploy(work, "v3", rollout=CANARY)
-        if watched == "leaving":
-            bench.start()
-        await sleep(1)
+        for image, rollout in (("v2", GRADUAL), ("v3", CANARY)):
+            if image in missed:
+                await bench.stop()
+            bench.deploy(work, image, rollout=rollout)
+            if image in missed:
+                bench.start()
+            await sleep(5)
         bench.queue.push(4)
         await sleep(20)
 
         assert handled(bench) == {"v3": 4}
+
+
+@virtual
+async def test_invalid_edits_in_between_do_not_lose_the_proven_template():
+    async with running() as bench:
+        work = await proven(bench, successfulJobsHistoryLimit=0)
+        for interval in ("soon", "often", 2):
+            bench.deploy(work, "broken", pollingInterval=interval)
+            await sleep(5)
+        await bench.restart()
+        bench.queue.push(12)
+        await sleep(100)
+
+        assert handled(bench) == {"broken": 3, IMAGE: 9}
 
 
 @pytest.mark.parametrize("action", ["GET controllerrevisions", "POST controllerrevisions"])

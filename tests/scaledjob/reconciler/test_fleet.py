@@ -49,8 +49,10 @@ async def test_a_status_that_waits_its_turn_is_written_as_things_then_stand():
         works = fleet(bench, 200)
         await sleep(60)
         assert [work["status"]["running"] for work in works] == [1] * 200
-        # Each was starting for 2 s, and its turn came after 4 s.
-        late = [request for request in bench.sent("PATCH scaledjobs") if request.name == "work-199"]
+        # Each was starting for 2 s, and the last one's turn came after 4 s.
+        writes = bench.sent("PATCH scaledjobs")
+        *_, last = dict.fromkeys(request.name for request in writes)
+        late = [request for request in writes if request.name == last]
         assert [request.body[1]["value"]["running"] for request in late] == [1]
 
 

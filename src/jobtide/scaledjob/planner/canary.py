@@ -113,12 +113,12 @@ def _recall(scaled_job: ScaledJob, snapshot: Snapshot) -> tuple[Template | None,
     """What is known on first sight. Jobs that ran unwatched are trusted if they succeeded."""
     record, previous = snapshot.record, snapshot.previous
     succeeded = {j.revision for j in snapshot.jobs if j.outcome == "succeeded" and not j.manual}
-    # Whatever was stored under an earlier canary strategy may be many deploys old.
     if previous:
         return previous if previous.revision in succeeded else None, None
-    if not record.proven and scaled_job.revision in succeeded:
-        return template_of(scaled_job), None
-    return record.proven, record.trial
+    # After more than one unseen edit, the record may be from before deploys of another strategy.
+    if record.proven and scaled_job.generation <= record.generation + 1:
+        return record.proven, record.trial
+    return template_of(scaled_job) if scaled_job.revision in succeeded else None, None
 
 
 def _took_nothing(tally: Tally) -> bool:

@@ -33,5 +33,6 @@ class Memory(msgspec.Struct, frozen=True, kw_only=True):
     cached: CachedPlan | None = None
 
     def on_hold(self) -> Memory:
-        """What is still true after a while with no readings: the claims, and their graces."""
-        return Memory(exact_strategy=ExactMemory(ledger=unread(self.exact_strategy.ledger)))
+        """What is still true after a while with no readings: the claims and the rollout."""
+        claims = ExactMemory(ledger=unread(self.exact_strategy.ledger))
+        return Memory(exact_strategy=claims, progress=self.progress, retry=self.retry)

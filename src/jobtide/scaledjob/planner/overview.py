@@ -39,7 +39,10 @@ def of_snapshot(
     has_work = any(e.has_work for e in observations)
     active = has_work or (scaled_job.scaling.min_replicas > 0 and not scaled_job.paused)
     backlog = sum(e.count if e.waiting is None else e.waiting for e in observations)
-    record = replace(snapshot.record, proven=progress.proven, trial=progress.trial)
+    as_of = scaled_job.generation if progress.proven else 0
+    record = replace(
+        snapshot.record, proven=progress.proven, generation=as_of, trial=progress.trial
+    )
     return replace(
         of_jobs(in_use),
         record=None if record == snapshot.record else record,

@@ -38,6 +38,8 @@ class Trial(Stored, frozen=True, kw_only=True):
 
 class Record(Stored, frozen=True, kw_only=True):
     proven: Template | None = None
+    generation: int = 0
+    """The ScaledJob's, when `proven` was last known to be the latest template that works."""
     trial: Trial | None = None
     windows: tuple[WindowCount, ...] = ()
 
