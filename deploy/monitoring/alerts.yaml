@@ -26,6 +26,7 @@ groups:
           description: Check the operator's CPU, the triggers' latency and the API server's.
 
   # A paused ScaledJob fires none of these, since its queue may be down for maintenance.
+  # Nor does a wait for a node, a pool or Kueue, which is no fault.
   - name: jobtide-scaledjobs
     rules:
       - alert: JobtideScaledJobNotReady
@@ -85,9 +86,33 @@ groups:
         annotations:
           summary: Most Jobs of {{ $labels.namespace }}/{{ $labels.scaledjob }} fail.
           description: Read the logs of their pods.
+      - alert: JobtideCanaryFailed
+        expr: |
+          jobtide_scaledjob_canary{phase="Failed"} == 1
+            unless on (namespace, scaledjob, group) jobtide_scaledjob_paused == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Revision {{ $labels.revision }} of {{ $labels.namespace }}/{{ $labels.scaledjob }} failed its canaries: {{ $labels.reason }}.
+          description: >-
+            New Jobs run revision {{ $labels.proven }} until the next edit or `jobtide retry`.
+            Run `jobtide explain {{ $labels.scaledjob }} -n {{ $labels.namespace }}`.
+      - alert: JobtidePoolUnavailable
+        expr: |
+          jobtide_scaledjob_pool_unavailable == 1
+            unless on (namespace, scaledjob, group) jobtide_scaledjob_paused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.namespace }}/{{ $labels.scaledjob }} creates no Job, as it cannot use JobPool {{ $labels.pool }}: {{ $labels.reason }}.
+          description: *explain
       - alert: JobtideAtMaximum
+        # A higher maximum would not help while Jobs wait for capacity.
         expr: |
           jobtide_scaledjob_limited{reason="MaxReplicaCount"} == 1
+            unless on (namespace, scaledjob, group) jobtide_jobs_waiting > 0
             unless on (namespace, scaledjob, group) jobtide_scaledjob_paused == 1
         for: 1h
         labels: {severity: info}

@@ -11,6 +11,7 @@ from jobtide.eventing.sender import SourceReport
 from jobtide.operator.otlp.instruments import BUILD_INFO, INSTRUMENTS
 from jobtide.operator.scrape import Scraper
 from jobtide.scaledjob.report import Totals
+from tests.operator.eventful import EVENTFUL, POOL
 from tests.support.manifests import scaled_job
 from tests.tools.explain.object_reports import SCALING, object_report, scaled_object
 from tests.tools.explain.reports import listed, operator_with, report
@@ -29,6 +30,23 @@ EACH_SCALED_JOB = """## For each ScaledJob
 
 Each of these also has the labels `namespace`, `scaledjob` and `group`. The label `state` is
 `starting`, `running` or `terminating`, and `outcome` is `succeeded` or `failed`.
+"""
+REASONS = """### Reasons
+
+- **Waiting** is for a `Node`, for `Admission`, as by Kueue or a full ResourceQuota, or for the
+  `Pool`. Jobs that wait for a pool have yet to be created.
+- **A deleted Job** was `idle` and outdated, `surplus` and withdrawn before it had a node, or a
+  failed `canary`. The other reasons are `rollout`, under `immediate`; `stuck`, `crashing` and
+  `lost`, for [workers that misbehave](../concepts/misbehaving-workers.md); and `history`.
+- **A limit** has the reason of the [condition](conditions.md) `Limited`.
+- **A canary's** reason is what the last one failed of, such as `exit code 137 (OOMKilled)` or
+  `ImagePull`, and never its termination message. `phase` is `Proving` or `Failed`, `revision` is on
+  trial, and the other Jobs run `proven`.
+- **A pool** is `Missing`, `Forbidden` to the namespace, or otherwise `Unusable`.
+"""
+EACH_POOL = """## For each JobPool
+
+The members' slots and shares are among the series of each ScaledJob.
 """
 EACH_SCALED_OBJECT = """## For each ScaledObject
 
@@ -56,7 +74,7 @@ series of one object, `type` is `scaledjob` or `scaledobject`. A [formula](formu
 OPENTELEMETRY = """## In OpenTelemetry
 
 [When it is turned on](../guides/opentelemetry.md), these are pushed. Their attributes are the
-labels above, with KEDA's changes: `resource` is `name`, and `cloudeventsource` is
+labels above. KEDA's metrics have KEDA's changes: `resource` is `name`, and `cloudeventsource` is
 `cloudEventSource`. A trigger's metrics have no `type`. For a ScaledJob they have `scaledJob` in
 place of `scaledObject`, and for a ScaledObject `scalerIndex` in place of `triggerIndex`.
 """
@@ -81,7 +99,15 @@ def blocks():
     yield "# Metrics"
     yield INTRO
     sections = {
-        each: [] for each in (EACH_SCALED_JOB, EACH_SCALED_OBJECT, EACH_SOURCE, EACH_REPLICA, KEDAS)
+        each: []
+        for each in (
+            EACH_SCALED_JOB,
+            EACH_POOL,
+            EACH_SCALED_OBJECT,
+            EACH_SOURCE,
+            EACH_REPLICA,
+            KEDAS,
+        )
     }
     for name, kind, labels, meaning in scraped():
         if name.startswith("keda_"):
@@ -89,6 +115,8 @@ def blocks():
         elif "group" in labels:
             section = EACH_SCALED_JOB if "scaledjob" in labels else EACH_SCALED_OBJECT
             labels = [each for each in labels if each not in OWN_LABELS]
+        elif "pool" in labels:
+            section = EACH_POOL
         elif "cloudeventsource" in labels:
             section = EACH_SOURCE
         else:
@@ -98,6 +126,7 @@ def blocks():
         yield heading
         yield table(["Metric", "Type", "Labels", "Meaning"], rows)
         if heading is EACH_SCALED_JOB:
+            yield REASONS
             yield TIMES
             yield table(["Histogram", "Upper bounds, in seconds"], bounds())
     yield OPENTELEMETRY
@@ -125,7 +154,8 @@ def scraped():
     capped = object_report(
         listed(5, held=1), manifest=scaled_object(maxReplicaCount=1), hpa=SCALING
     )
-    text = asyncio.run(Scraper().scrape(operator_with(at_maximum, capped, SOURCE))).decode()
+    operator = operator_with(at_maximum, *EVENTFUL, capped, SOURCE, pools=[POOL])
+    text = asyncio.run(Scraper().scrape(operator)).decode()
     # The parser takes `_total` off a counter's name.
     names = re.findall(r"^# TYPE (\w+)", text, re.MULTILINE)
     for name, family in zip(names, text_string_to_metric_families(text), strict=True):

@@ -1,8 +1,14 @@
 """The operator's metrics, and the dashboard and alerts that read them, in a real Prometheus."""
 
+import pytest
+
 from tests.support.applied import Applied
+from tests.support.canary import CANARY, Workers, proven
+from tests.support.cron import once_in_years
 from tests.support.manifests import redis_trigger, scaled_job
 from tests.support.monitoring import Prometheus
+from tests.support.otlp import Collector
+from tests.support.pools import job_pool
 from tests.support.process import free_port
 from tests.support.waiting import eventually
 
@@ -16,6 +22,18 @@ HELD_BACK = {
     "JobtideScaledJobNotReady": {"invalid"},
     "JobtideTriggerFailing": {"unreachable"},
 }
+FAULTS_OF_A_ROLLOUT_OR_POOL = {
+    "JobtideCanaryFailed": {"work"},
+    "JobtidePoolUnavailable": {"no-pool"},
+}
+
+
+@pytest.fixture
+def pool(control_plane, namespace):
+    """The name of a JobPool of 2."""
+    control_plane.admin.create(manifest := job_pool(2, [namespace], name=namespace))
+    yield namespace
+    control_plane.admin.delete(manifest)
 
 
 def test_series_follow_a_scaled_job_and_go_with_it(kube, kubelet, queue, operator, namespace):
@@ -105,11 +123,68 @@ def test_every_query_finds_what_it_is_for(kube, kubelet, queue, start_operator, 
         prometheus.check_annotations()
         assert prometheus.query(prometheus.rules["JobtideSlow"]["expr"].partition(">")[0])
 
-        prometheus.check_dashboard(scaled_objects=False)
+        prometheus.check_dashboard()
 
         operator.kill()
         second.kill()
         eventually(lambda: "JobtideNoLeader" in prometheus.firing())
         others = {"JobtideSlow", "JobtideNoLeader", "JobtideSeveralLeaders"}
+        others |= FAULTS_OF_A_ROLLOUT_OR_POOL.keys()
         rest = prometheus.rules.keys() - prometheus.groups["jobtide-scaledobjects"]
         assert rest == HELD_BACK.keys() | others
+
+
+def test_a_failed_canary_and_a_wrong_pool_fire_and_no_wait_for_capacity_does(
+    kube, kubelet, queue, pool, start_operator, tmp_path
+):
+    def add(name, **spec):
+        return Applied(kube, scaled_job(queue.trigger(listName=deep), name=name, **spec))
+
+    def by_object(metric, label="reason"):
+        found = prometheus.query(metric)
+        return {(s["metric"]["scaledjob"], s["metric"][label]): s["value"][1] for s in found}
+
+    deep = f"{queue.name}-deep"
+    queue.client.rpush(deep, *"abcde")
+    with Collector() as collector:
+        env = collector.env | {"OTEL_METRIC_EXPORT_INTERVAL": "500"}
+        operator = start_operator("--enable-opentelemetry-metrics", env=env)
+        with Prometheus(tmp_path, operator) as prometheus:
+            workers = Workers(kubelet, queue)
+            work = proven(kube, workers, rollout=CANARY)
+            kubelet.missing_images, kubelet.ago = {"typo"}, 18
+            workers.deploy(work, "typo")
+            queue.push(12)
+            work.wait_for("Canary", "False", saying="cannot pull typo")
+            eventually(lambda: workers.counts().total(), 12)
+            eventually(work.slots, (0, 0, 0))
+
+            kubelet.manual = True
+            add("no-node", maxReplicaCount=1)
+            kubelet.unschedulable(eventually(kubelet.pending)[0])
+            add("kueue", maxReplicaCount=2, jobTargetRef={"suspend": True})
+            add("member", pool={"name": pool})
+            add("no-pool", pool={"name": "no-such"})
+            kube.apply(scaled_job(once_in_years(1), name="window"))
+            down = redis_trigger(f"127.0.0.1:{free_port()}")
+            Applied(kube, scaled_job(down, name="maintenance")).pause()
+
+            waiting = {
+                ("no-node", "Node"): "1",
+                ("kueue", "Admission"): "2",
+                ("member", "Pool"): "3",
+            }
+            eventually(lambda: by_object("jobtide_jobs_waiting"), waiting)
+            eventually(lambda: prometheus.query('jobtide_trigger_up{scaledjob="maintenance"} == 0'))
+            eventually(prometheus.firing, FAULTS_OF_A_ROLLOUT_OR_POOL)
+            assert by_object("jobtide_scaledjob_canary") == {("work", "ImagePull"): "1"}
+            assert by_object("jobtide_jobs_deleted_total")["work", "canary"] == "3"
+            assert by_object("jobtide_scaledjob_pool_share", "pool") == {("member", pool): "2"}
+            assert by_object("jobtide_scaledjob_pool_unavailable") == {("no-pool", "Missing"): "1"}
+            eventually(lambda: operator.metric("jobtide_scaledjob_window_used"), 1)
+            prometheus.check_annotations()
+            prometheus.check_dashboard("Rollouts and capacity")
+
+        eventually(lambda: collector.points("jobtide.pool.jobs"), [({"pool": pool}, 2)])
+        (point,) = collector.metrics()["jobtide.job.duration"].histogram.data_points
+        assert point.count == operator.metric("jobtide_jobs_finished_total") >= 13

@@ -18,6 +18,7 @@ from jobtide.operator.otlp.exporter import Exporter
 from jobtide.operator.otlp.instruments import INSTRUMENTS
 from jobtide.operator.series import families
 from jobtide.scaledjob.report import Totals
+from tests.operator.eventful import EVENTFUL, POOL
 from tests.operator.test_job_times import DAY, timed
 from tests.operator.test_scrape import OWN
 from tests.support.manifests import scaled_job
@@ -40,9 +41,9 @@ def collector(request, monkeypatch):
 
 
 @contextlib.asynccontextmanager
-async def exporting(*reports):
+async def exporting(*reports, pools=()):
     """Gives the list of reports, which can be changed."""
-    operator = operator_with(*reports)
+    operator = operator_with(*reports, pools=pools)
     task = asyncio.create_task(Exporter(operator).run())
     try:
         yield operator.held
@@ -154,6 +155,27 @@ async def test_a_counter_begins_anew_with_a_new_object_of_its_name(
         assert sums[0].aggregation_temporality == AGGREGATION_TEMPORALITY_CUMULATIVE
         began = {point.as_int: point.start_time_unix_nano for point in points}
         assert began[3] == began[5] < began[1]
+
+
+async def test_canaries_pools_waits_and_deletions_are_pushed(collector):
+    async with exporting(*EVENTFUL, pools=[POOL]):
+        await two_more(collector)
+    names = [name for name in collector.metrics() if name.startswith("jobtide.")]
+    assert {name: [value for _, value in collector.points(name)] for name in names} == {
+        "jobtide.jobs.waiting": [6],
+        "jobtide.jobs.deleted": [2],
+        "jobtide.scaledjob.canary": [1],
+        "jobtide.scaledjob.canary.failures": [3],
+        "jobtide.scaledjob.window.used": [1],
+        "jobtide.scaledjob.pool.jobs": [3],
+        "jobtide.scaledjob.pool.share": [2.67],
+        "jobtide.scaledjob.pool.unavailable": [1],
+        "jobtide.pool.jobs": [7],
+        "jobtide.pool.jobs.max": [8],
+    }
+    assert collector.metrics()["jobtide.jobs.deleted"].sum.is_monotonic
+    ((canary, _),) = collector.points("jobtide.scaledjob.canary")
+    assert (canary["revision"], canary["reason"]) == ("bad", "exit code 1")
 
 
 @both_protocols

@@ -13,14 +13,14 @@ from tests.tools.explain.reports import job, listed, operator_with, report
 OWN = {"namespace": "default", "scaledjob": "work", "group": "jobtide.sh"}
 
 
-async def text_of(*reports, scraper=None):
-    return (await (scraper or Scraper()).scrape(operator_with(*reports))).decode()
+async def text_of(*reports, scraper=None, pools=()):
+    return (await (scraper or Scraper()).scrape(operator_with(*reports, pools=pools))).decode()
 
 
-async def scrape(*reports, scraper=None):
+async def scrape(*reports, **options):
     """Each name's samples, as pairs of labels and value."""
     found = {}
-    for family in text_string_to_metric_families(await text_of(*reports, scraper=scraper)):
+    for family in text_string_to_metric_families(await text_of(*reports, **options)):
         for sample in family.samples:
             found.setdefault(sample.name, []).append((sample.labels, sample.value))
     return found

@@ -61,12 +61,16 @@ class Prometheus(PrometheusServer):
         for alert in self.alerts():
             assert not re.search("{{|<no value>|error", str(alert["annotations"]))
 
-    def check_dashboard(self, *, scaled_objects):
-        """Every query about ScaledObjects, or every other, finds series that its legend fits."""
+    def check_dashboard(self, row=""):
+        """Every query in this row, or above the first, finds series that its legend fits."""
         dashboard = json.loads((MONITORING / "dashboard.json").read_text())
-        panels = dashboard["panels"]
-        row = next(n for n, panel in enumerate(panels) if panel["type"] == "row")
-        for panel in panels[row + 1 :] if scaled_objects else panels[:row]:
+        rows = {"": (panels := [])}
+        for panel in dashboard["panels"]:
+            if panel["type"] == "row":
+                rows[panel["title"]] = panels = []
+            else:
+                panels.append(panel)
+        for panel in rows[row]:
             for target in panel["targets"]:
                 series = eventually(lambda target=target: self.query(target["expr"]))
                 legend = re.findall(r"{{(\w+)}}", target.get("legendFormat", ""))
@@ -75,7 +79,7 @@ class Prometheus(PrometheusServer):
             selector, label = re.fullmatch(
                 r"label_values\((.+), (\w+)\)", variable["query"]
             ).groups()
-            if label != ("scaledjob" if scaled_objects else "scaledobject"):
+            if label != ("scaledjob" if row == "ScaledObjects" else "scaledobject"):
                 assert label in self.query(selector)[0]["metric"]
 
     def _get(self, path):

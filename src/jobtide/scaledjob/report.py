@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import msgspec
 
 from jobtide.api.ref import Ref
@@ -56,6 +58,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     create_failure: Limit | None = None
     """Why the plan's Jobs have not all been stored."""
     totals: Totals
+    deleted: Mapping[str, int] = {}
+    """The Jobs that were deleted here, by `Deletion.reason`."""
 
     @property
     def limit(self) -> Limit | None:

@@ -93,6 +93,7 @@ class Reporter:
             outdated=outdated,
             create_failure=create_failure,
             totals=self.totals,
+            deleted=self._updater.deleted,
         )
         return news
 

@@ -65,4 +65,4 @@ def test_every_query_finds_what_it_is_for(kube, deploy, queue, operator, tmp_pat
         eventually(prometheus.firing, FIRING)
         assert prometheus.groups["jobtide-scaledobjects"] == FIRING.keys()
         prometheus.check_annotations()
-        prometheus.check_dashboard(scaled_objects=True)
+        prometheus.check_dashboard("ScaledObjects")

@@ -32,14 +32,16 @@ class MetricFamily(NamedTuple, Generic[S_contra]):
     kind: Kind
     help: str
     samples: Callable[[S_contra], Samples]
+    only: Callable[[S_contra], object] | None = None
+    """A quick test for the few that have samples, so that a scrape spends no time on the rest."""
 
 
 def one(value: Callable[[R], Value]) -> Callable[[R], Samples]:
-    return lambda report: [(_labels(report.ref), value(report))]
+    return lambda report: [(labels_of(report.ref), value(report))]
 
 
 def by(label: str, values: Callable[[R], Mapping[str, Value]]) -> Callable[[R], Samples]:
-    return lambda r: [(_labels(r.ref, **{label: k}), v) for k, v in values(r).items()]
+    return lambda r: [(labels_of(r.ref, **{label: k}), v) for k, v in values(r).items()]
 
 
 def of_totals(name: str, kind: Kind, meaning: str, labels: tuple[str, ...]) -> MetricFamily[Total]:
@@ -77,12 +79,12 @@ def of_triggers(prefix: str) -> tuple[MetricFamily[Report], ...]:
     )
 
 
-def _labels(ref: Ref, **more: str) -> Labels:
+def labels_of(ref: Ref, **more: str) -> Labels:
     return {"namespace": ref.namespace, ref.kind.lower(): ref.name, "group": ref.group, **more}
 
 
 def _each_trigger(value: Callable[[TriggerStatus], float | None]) -> Callable[[Report], Samples]:
-    return lambda r: [(_labels(r.ref, trigger=t.name), value(t)) for t in r.triggers]
+    return lambda r: [(labels_of(r.ref, trigger=t.name), value(t)) for t in r.triggers]
 
 
 def _each_observed(value: Callable[[Observation], float | None]) -> Callable[[Report], Samples]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from jobtide.controller.totals import Histogram
-from jobtide.operator.series.family import MetricFamily, by, of_triggers, one
+from jobtide.operator.series.family import MetricFamily, Samples, by, labels_of, of_triggers, one
 from jobtide.scaledjob.report import Report
 from jobtide.scaledjob.status import conditions
 
@@ -16,6 +18,19 @@ def _slots(report: Report) -> dict[str, int]:
 def _durations(report: Report) -> dict[str, Histogram]:
     both = {"succeeded": report.totals.successes, "failed": report.totals.failures}
     return {outcome: times for outcome, times in both.items() if times.count}
+
+
+def _waiting(report: Report) -> Counter[str]:
+    plan = report.plan
+    # A pool that cannot be used is a fault, and no wait for capacity.
+    for_pool = 0 if plan.pool and plan.pool.fault else plan.pool_wanted
+    return Counter[str](wait.reason for _, wait in plan.waiting) + Counter(Pool=for_pool)
+
+
+def _canary(report: Report) -> Samples:
+    if canary := report.plan.canary:
+        state = {"phase": canary.phase, "revision": canary.revision, "reason": canary.cause}
+        yield labels_of(report.ref, proven=canary.proven, **state), 1
 
 
 FAMILIES: tuple[MetricFamily[Report], ...] = (
@@ -45,6 +60,13 @@ FAMILIES: tuple[MetricFamily[Report], ...] = (
         ),
     ),
     MetricFamily(
+        "jobtide_jobs_waiting",
+        "gauge",
+        "Jobs that wait for capacity, by reason, while any do.",
+        by("reason", _waiting),
+        only=lambda r: r.plan.waiting or r.plan.pool_wanted,
+    ),
+    MetricFamily(
         "jobtide_jobs_created",
         "counter",
         "Jobs that the API server stored.",
@@ -63,16 +85,25 @@ FAMILIES: tuple[MetricFamily[Report], ...] = (
         by("outcome", lambda r: {"succeeded": r.totals.succeeded, "failed": r.totals.failed}),
     ),
     MetricFamily(
+        "jobtide_jobs_deleted",
+        "counter",
+        "Jobs that jobtide deleted, by reason, from the first of each.",
+        by("reason", lambda r: r.deleted),
+        only=lambda r: r.deleted,
+    ),
+    MetricFamily(
         "jobtide_job_start_seconds",
         "histogram",
         "From a Job's creation until its worker first ran.",
-        one(lambda r: r.totals.waits if r.totals.waits.count else None),
+        one(lambda r: r.totals.waits),
+        only=lambda r: r.totals.waits.count,
     ),
     MetricFamily(
         "jobtide_job_duration_seconds",
         "histogram",
         "From a worker's first run until its Job ended, by outcome.",
         by("outcome", _durations),
+        only=_durations,
     ),
     MetricFamily(
         "jobtide_scaledjob_ready",
@@ -92,6 +123,28 @@ FAMILIES: tuple[MetricFamily[Report], ...] = (
         "gauge",
         "1, with the reason, while fewer Jobs are created than are wanted.",
         by("reason", lambda r: {r.limit.reason: 1} if r.limit else {}),
+        only=lambda r: r.limit,
+    ),
+    MetricFamily(
+        "jobtide_scaledjob_canary",
+        "gauge",
+        "1, with its state, while a canary rollout is under way or has failed.",
+        _canary,
+        only=lambda r: r.plan.canary,
+    ),
+    MetricFamily(
+        "jobtide_scaledjob_canary_failures",
+        "gauge",
+        "The canaries of that rollout that have failed. The third ends it.",
+        one(lambda r: r.plan.canary.failures if r.plan.canary else None),
+        only=lambda r: r.plan.canary,
+    ),
+    MetricFamily(
+        "jobtide_scaledjob_window_used",
+        "gauge",
+        "1 while a cron window with oncePerWindow has had all of its Jobs.",
+        one(lambda r: 1),
+        only=lambda r: r.plan.window,
     ),
     *of_triggers("jobtide_trigger"),
 )
