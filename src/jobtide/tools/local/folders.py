@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,16 +38,17 @@ def stored_in(
 
 
 def job_paths(folder: Path) -> list[Path]:
-    """In the order of their numbers."""
     try:
-        paths = [path for path in folder.iterdir() if path.is_dir() and path.name[0] != "."]
+        return [path for path in folder.iterdir() if path.is_dir() and path.name[0] != "."]
     except FileNotFoundError:
         return []
-    return sorted(paths, key=lambda path: (len(path.name), path.name))
 
 
-def job_folders(folder: Path) -> Iterator[JobFolder]:
-    for path in job_paths(folder):
+def job_folders(paths: Iterable[Path]) -> list[JobFolder]:
+    """The oldest first."""
+    found = []
+    for path in paths:
         # A runner may remove it at any moment.
         with contextlib.suppress(FileNotFoundError):
-            yield JobFolder(path, passive=True)
+            found.append(JobFolder(path, passive=True))
+    return sorted(found, key=lambda folder: (folder.job.created_at, folder.job.name))

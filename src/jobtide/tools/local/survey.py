@@ -18,7 +18,7 @@ from jobtide.scaledjob.planner.slots import count_slots
 from jobtide.tools.explain.kinds import KINDS, Explanation
 from jobtide.tools.explain.survey import Survey
 from jobtide.tools.local.advice import advised, to_start
-from jobtide.tools.local.folders import Stored, job_folders, stored_in
+from jobtide.tools.local.folders import Stored, job_folders, job_paths, stored_in
 from jobtide.tools.local.inquiry import Answer, inquire
 
 
@@ -57,7 +57,10 @@ class _StateFolder:
             return self._from_folder(stored, answer)
 
     def _from_folder(self, stored: Stored, answer: Answer) -> model.Explanation:
-        jobs, known = [folder.job for folder in job_folders(stored.path)], stored.identity
+        jobs, known = (
+            [folder.job for folder in job_folders(job_paths(stored.path))],
+            stored.identity,
+        )
         state = "Unknown" if answer.has_runner else "NoRunner"
         advice = "" if answer.has_runner else to_start(known.file, self._flag)
         return model.Explanation(
@@ -82,7 +85,9 @@ class _StateFolder:
 def _with_messages(item: model.Explanation, stored: Stored) -> model.Explanation:
     if not item.failures:
         return item
-    said = {each.job.name: each.termination_message() for each in job_folders(stored.path)}
+    said = {
+        each.job.name: each.termination_message() for each in job_folders(job_paths(stored.path))
+    }
     failures = tuple(replace(each, message=said.get(each.job, "")) for each in item.failures)
     return replace(item, failures=failures)
 

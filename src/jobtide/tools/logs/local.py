@@ -7,12 +7,13 @@ import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from jobtide.scaledjob.local.job_folder import JobFolder
 from jobtide.scaledjob.local.state import as_state_error
 from jobtide.scaledjob.local.supervisor import OUTPUT
 from jobtide.scaledjob.local.tail import go_to_last_lines, next_lines
-from jobtide.tools.local.folders import Stored, job_paths
+from jobtide.tools.local.folders import Stored, job_folders, job_paths
 from jobtide.tools.local.inquiry import inquire
 from jobtide.tools.logs.request import Request, Sink
 
@@ -44,54 +45,47 @@ async def _has_runner(found: Sequence[Stored], name: str, sink: Sink, *, before:
     return now
 
 
-class _Output:
-    """The file stays open, so that none of it is lost when a runner removes the Job."""
-
-    def __init__(self, path: Path, tail: int) -> None:
-        self.folder = JobFolder(path, passive=True)
-        self.file = (path / OUTPUT).open("rb")
-        if tail >= 0:
-            go_to_last_lines(self.file, tail)
-
-
 class _Jobs:
     def __init__(self, folders: Sequence[Path], request: Request, sink: Sink) -> None:
         self._folders, self._request, self._sink = folders, request, sink
         self._listed: set[Path] = set()
-        self._open: dict[Path, _Output] = {}
+        self._open: dict[JobFolder, BinaryIO] = {}
+        """Each file stays open, so that none of it is lost when a runner removes the Job."""
         self.shown = False
 
     def pass_on(self, tail: int = -1) -> None:
         """`tail` is for the Jobs that this call finds."""
-        before, paths = self._listed, [path for each in self._folders for path in job_paths(each)]
-        self._listed = set(paths)
-        for path in dict.fromkeys([*self._open, *paths]):
-            if path not in before and path not in self._open:
-                try:
-                    self._open[path] = _Output(path, tail)
-                except FileNotFoundError:
-                    self._sink.note(f"Job {path.name} is gone, and its output with it")
-            if path in self._open and self._pass_on(self._open[path]):
-                self._open.pop(path).file.close()
+        for folder, file in list(self._open.items()):
+            self._pass_on(folder, file)
+        before = self._listed
+        self._listed = {path for each in self._folders for path in job_paths(each)}
+        for folder in job_folders(self._listed - before):
+            try:
+                self._open[folder] = file = (folder.path / OUTPUT).open("rb")
+            except FileNotFoundError:
+                self._sink.note(f"Job {folder.job.name} is gone, and its output with it")
+                continue
+            if tail >= 0:
+                go_to_last_lines(file, tail)
+            self._pass_on(folder, file)
 
     def close(self) -> None:
-        for output in self._open.values():
-            output.file.close()
+        for file in self._open.values():
+            file.close()
 
-    def _pass_on(self, output: _Output) -> bool:
-        """True when nothing more is to come."""
-        folder = output.folder
+    def _pass_on(self, folder: JobFolder, file: BinaryIO) -> None:
         folder.refresh()
         job, finished = folder.job, folder.over or not self._request.follow
         # A folder that has just been removed reads as a Job that lost its supervisor.
         has_failed = job.failed_run or (job.outcome == "failed" and folder.path.exists())
         if has_failed or not self._request.failed:
             # No further than this, or a worker that outruns the reader would be the only one shown.
-            self.shown, size = True, os.fstat(output.file.fileno()).st_size
-            while lines := next_lines(output.file, finished=finished)[0]:
+            self.shown, size = True, os.fstat(file.fileno()).st_size
+            while lines := next_lines(file, finished=finished)[0]:
                 self._sink.lines(job.name, lines)
-                if output.file.tell() >= size:
+                if file.tell() >= size:
                     break
             if self._request.failed and folder.over and folder.reason:
                 self._sink.note(f"Job {job.name} has failed: {folder.reason}")
-        return finished
+        if finished:
+            self._open.pop(folder).close()
