@@ -24,6 +24,8 @@ from jobtide.scaledjob.pools.report import PoolReport
 
 # The least time between two writes of one pool's status, which changes with every Job.
 _STATUS_S = 2
+# For creates that the last leader sent as it handed over. Every member waits this long at a start.
+_LANDING_S = 1
 _MOST_LISTED, _MOST_IN_COLUMN = 100, 5
 
 # Two operators that each counted only their own Jobs would together pass the maximum.
@@ -61,7 +63,8 @@ class JobPoolFeed:
             if self._parsed:
                 await _catch_up(census, pools)
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._keep_status(pools, writes))
+                if writes:
+                    tasks.create_task(self._keep_status(pools, writes))
                 while True:
                     self._edited.clear()
                     self._define(pools)
@@ -93,24 +96,23 @@ class JobPoolFeed:
     def _for_members(self, pool: JobPool | str) -> JobPool | str:
         if isinstance(pool, str):
             # The fault may quote the names of other tenants' namespaces.
-            return "its spec is not valid; `jobtide validate` says why"
-        return pool if self._is_ours(pool) else _OTHER_NAMESPACES
+            return "its spec is not valid; its condition Ready says why"
+        sees_all = not self._namespaces or self._namespaces.issuperset(pool.allowed_namespaces)
+        return pool if sees_all else _OTHER_NAMESPACES
 
-    def _is_ours(self, pool: JobPool | str) -> bool:
-        return not self._namespaces or (
-            isinstance(pool, JobPool) and self._namespaces.issuperset(pool.allowed_namespaces)
-        )
-
-    async def _keep_status(self, pools: Pools, writes: WriteQueue | None) -> None:
-        while writes:
+    async def _keep_status(self, pools: Pools, writes: WriteQueue) -> None:
+        """Operators that refuse a pool all say the same of it, and so do not take turns."""
+        while True:
             await asyncio.sleep(_STATUS_S)
             reports = {report.name: report for report in pools.reports()}
             for name, pool in self._parsed.items():
                 if name in reports:
                     ready = "True", "JobPoolReady", "its members may create Jobs"
                     self._write(name, _status_of(reports[name]), ready, writes)
-                elif isinstance(pool, str) and self._is_ours(pool):
+                elif isinstance(pool, str):
                     self._write(name, None, ("False", "JobPoolCheckFailed", pool), writes)
+                elif self._for_members(pool) != pool and any(map(pool.allows, self._namespaces)):
+                    self._write(name, None, ("False", "OtherNamespaces", _OTHER_NAMESPACES), writes)
 
     def _write(
         self, name: str, counts: JobPoolStatus | None, ready: Condition, writes: WriteQueue
@@ -131,6 +133,7 @@ class JobPoolFeed:
 
 
 async def _catch_up(census: Census, pools: Pools) -> None:
+    await asyncio.sleep(_LANDING_S)
     retry = Retry()
     while True:
         try:

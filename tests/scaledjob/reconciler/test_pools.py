@@ -9,6 +9,8 @@ import pytest
 
 from jobtide.api.groups import JOBTIDE, KEDA, POOL_LABEL
 from jobtide.api.ref import ref_of
+from jobtide.api.scaledjob.parse import parse_scaled_job
+from jobtide.tools.control.starting import manual_job
 from tests.fault_simulation.controllers import Pace
 from tests.fault_simulation.link import FAULTS
 from tests.fault_simulation.store import is_deleting, is_finished, job_uid_of, uid_of
@@ -434,3 +436,14 @@ async def test_a_dry_run_says_what_the_pool_would_allow_and_writes_nothing(logs)
         assert bench.writes() == []
         assert [line["count"] for line in logs if line["event"] == "would create Jobs"] == [3]
         assert bench.queue.reads < 5
+
+
+@virtual
+async def test_a_job_started_by_hand_holds_one_of_the_pools_slots():
+    async with pooled(3) as bench:
+        idle = join(bench, "idle", waiting=0, image="hung")
+        bench.store.add("jobs", manual_job(parse_scaled_job(idle), "by-hand", {}, "token"))
+        await sleep(1)
+        join(bench, "work")
+        await sleep(5)
+        assert slots(bench) == {"idle": 1, "work": 2}

@@ -18,6 +18,8 @@ Fault = tuple[PoolFault, str]
 
 # Long enough for one look to cover a burst of changes, and far shorter than a Job's start.
 _GATHER_S = 0.02
+# A look goes through every member, so a large pool waits longer and leaves the core to others.
+_GATHER_PER_MEMBER_S = 0.0002
 
 
 class Pool:
@@ -52,11 +54,11 @@ class Pool:
 
     def changed(self) -> None:
         self._stale = True
-        self._call_members_in(_GATHER_S)
+        self._call_members_in(0)
 
     def jobs_changed(self, seat: Seat) -> None:
         self._uncounted.add(seat)
-        self._call_members_in(_GATHER_S)
+        self._call_members_in(0)
 
     def offer(self, seat: Seat) -> Share:
         """With the `room` that it has if it wants all that it can get."""
@@ -151,6 +153,7 @@ class Pool:
 
     def _call_members_in(self, delay_s: float) -> None:
         loop = asyncio.get_running_loop()
+        delay_s += _GATHER_S + _GATHER_PER_MEMBER_S * len(self.seats)
         if not self._timer or self._timer.when() > loop.time() + delay_s:
             self.close()
             self._timer = loop.call_later(delay_s, self._call_members)
@@ -166,7 +169,7 @@ class Pool:
                 seat.called_at = now
                 seat.wake()
             if (left_s := seat.called_at + seat.patience_s - now) > 0:
-                self._call_members_in(left_s + _GATHER_S)
+                self._call_members_in(left_s)
             else:
                 seat.goal = 0
                 self.changed()
