@@ -44,10 +44,10 @@ def test_a_wrong_tag_costs_no_message(kube, kubelet, queue, workers, operator):
     work = proven(kube, workers, rollout=CANARY)
     kubelet.missing_images, kubelet.ago = {"typo"}, 18
     workers.deploy(work, "typo")
-    queue.push(12)
+    queue.push(40)
 
     work.wait_for("Canary", "False", saying="cannot pull typo")
-    eventually(workers.counts, {IMAGE: 12})
+    eventually(workers.counts, {IMAGE: 40})
     eventually(lambda: set(work.images()), {IMAGE})
 
 
@@ -56,10 +56,10 @@ def test_under_on_failure_the_first_restart_fails_a_canary(kube, kubelet, queue,
     work = proven(kube, workers, rollout=CANARY, jobTargetRef=on_failure)
     kubelet.crashing_images = {"crashing"}
     workers.deploy(work, "crashing")
-    queue.push(20)
+    queue.push(40)
 
     work.wait_for("Canary", "False", saying="exit code 1")
-    eventually(workers.counts, {IMAGE: 20})
+    eventually(workers.counts, {IMAGE: 40})
     assert Counter(pod.image for pod in kubelet.pods())["crashing"] == 3
     eventually(lambda: set(work.images()), {IMAGE})
     consistently(lambda: kubelet.signalled, [], seconds=1)
