@@ -151,12 +151,12 @@ def test_a_failed_canary_and_a_wrong_pool_fire_and_no_wait_for_capacity_does(
         operator = start_operator("--enable-opentelemetry-metrics", env=env)
         with Prometheus(tmp_path, operator) as prometheus:
             workers = Workers(kubelet, queue)
-            work = proven(kube, workers, rollout=CANARY)
+            work = proven(kube, workers, rollout=CANARY, maxReplicaCount=1)
             kubelet.missing_images, kubelet.ago = {"typo"}, 18
             workers.deploy(work, "typo")
-            queue.push(12)
+            queue.push()
             work.wait_for("Canary", "False", saying="cannot pull typo")
-            eventually(lambda: workers.counts().total(), 12)
+            eventually(lambda: workers.counts().total(), 1)
             eventually(work.slots, (0, 0, 0))
 
             kubelet.manual = True
@@ -187,4 +187,4 @@ def test_a_failed_canary_and_a_wrong_pool_fire_and_no_wait_for_capacity_does(
 
         eventually(lambda: collector.points("jobtide.pool.jobs"), [({"pool": pool}, 2)])
         (point,) = collector.metrics()["jobtide.job.duration"].histogram.data_points
-        assert point.count == operator.metric("jobtide_jobs_finished_total") >= 13
+        assert point.count == operator.metric("jobtide_jobs_finished_total") == 2
