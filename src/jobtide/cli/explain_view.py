@@ -40,10 +40,10 @@ def show(listing: Listing[Explanation]) -> None:
 def _blocks(item: Explanation, width: int) -> Iterator[list[Text]]:
     if isinstance(item, scaledjob.Explanation):
         settings, facts = explain_scaled_job.settings(item), explain_scaled_job.facts(item)
-        tables = [_triggers(item.triggers, "PER JOB"), explain_scaled_job.slots(item)]
+        tables = [_triggers(item.triggers, "PER JOB", width), explain_scaled_job.slots(item)]
     else:
         settings, facts = explain_scaled_object.settings(item), explain_scaled_object.facts(item)
-        tables = [_triggers(item.triggers, "" if item.formula else "TARGET")]
+        tables = [_triggers(item.triggers, "" if item.formula else "TARGET", width)]
     if item.polling_interval_seconds:
         settings.append(f"polls every {figure(item.polling_interval_seconds)} s")
     name = "/".join(filter(None, (item.namespace, item.name)))
@@ -64,7 +64,7 @@ def _title(name: str, settings: str, width: int) -> list[Text]:
     return [text(name, "bold"), *(text(part, "dim") for part in wrapped(settings, width))]
 
 
-def _triggers(triggers: tuple[Trigger, ...], target: str) -> list[Text]:
+def _triggers(triggers: tuple[Trigger, ...], target: str, width: int) -> list[Text]:
     """`target` is the title of that column, or empty to leave it out."""
     if not triggers:
         return []
@@ -73,8 +73,12 @@ def _triggers(triggers: tuple[Trigger, ...], target: str) -> list[Text]:
         rows = [(trigger.name, trigger.type, words[trigger.active]) for trigger in triggers]
         return table(("TRIGGER", "TYPE", "ACTIVE"), rows)
     numbers = ["COUNT", "WAITING", "HELD", *[target] * bool(target)]
-    readings = (_reading(trigger, len(numbers)) for trigger in triggers)
-    return table(("TRIGGER", *numbers, "READ", "WAKE-UP"), readings, right=numbers)
+    titles = ("TRIGGER", *numbers, "READ", "WAKE-UP")
+    readings = [_reading(trigger, len(numbers)) for trigger in triggers]
+    lines = table(titles, readings, right=numbers)
+    if width and max(line.cell_len for line in lines) > width:
+        return table(titles[:-1], (cells[:-1] for cells in readings), right=numbers)
+    return lines
 
 
 def _reading(trigger: Trigger, columns: int) -> tuple[str | Text, ...]:

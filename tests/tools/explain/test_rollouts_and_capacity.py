@@ -4,10 +4,11 @@ import json
 
 import pytest
 from msgspec.structs import replace
+from rich.console import Console
 
-from jobtide.api.status import NotReady, stated
+from jobtide.api.status import NotReady, stated, timestamp
 from jobtide.cli.explain_view import show
-from jobtide.controller.explanation import Listing
+from jobtide.controller.explanation import Failure, Listing
 from jobtide.scaledjob.explanation import live, stored
 from jobtide.scaledjob.planner.capacity import Wait
 from jobtide.scaledjob.planner.decision import Limit, Slots
@@ -236,3 +237,16 @@ async def test_each_members_share_is_shown(serve):
         {"name": "typo", "weight": 2, "share": None, "used": None, "maxJobs": None},
         None,
     ]
+
+
+@pytest.mark.parametrize("width", [56, 80, 120])
+@pytest.mark.parametrize("case", [failed_canary_report(), pending()], ids=["canary", "wait"])
+def test_all_but_a_command_fits_on_the_screen(case, width, monkeypatch, capsys):
+    terminal = Console(width=width, force_terminal=True, color_system=None)
+    monkeypatch.setattr("jobtide.cli.explain_view.console", lambda: terminal)
+    failure = Failure(job="work-0", reason="Error", time=timestamp(NOW), age_seconds=5)
+    show(
+        Listing([replace(live.explain(case[1], NOW), failures=(replace(failure, pod_gone=True),))])
+    )
+    shown = capsys.readouterr().out.splitlines()
+    assert max(len(line) for line in shown if " -n default" not in line) <= width
