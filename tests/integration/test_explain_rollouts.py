@@ -87,7 +87,8 @@ def test_a_members_share_comes_from_the_operator_or_from_the_pool(
     control_plane, namespace, kube, kubelet, queue, told, request
 ):
     queue.push(5)
-    Applied(kube, scaled_job(queue.trigger(), pool={"name": namespace, "weight": 3}))
+    work = Applied(kube, scaled_job(queue.trigger(), pool={"name": namespace, "weight": 3}))
+    work.wait_for("Limited", saying=f"there is no JobPool {namespace}")
     eventually(lambda: told(state), ["NoPool"] * 2)
 
     pool = control_plane.admin.create(job_pool(2, [namespace], name=namespace))
