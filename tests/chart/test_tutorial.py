@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 _STEP = re.compile(r"(?ms)^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?")
 _VARYING = {
     r"\bhello-[\w-]+": "JOB",
-    r"\b[0-9a-f]{10}\b": "REVISION",
+    r"\b[0-9a-f]{10,16}\b": "REVISION",
     r"\b(\d+m)?[\d.]+ ?s\b": "TIME",
     r"(?m)^Waiting for .*\n": "",
     r" +": " ",
