@@ -74,7 +74,7 @@ series of one object, `type` is `scaledjob` or `scaledobject`. A [formula](formu
 OPENTELEMETRY = """## In OpenTelemetry
 
 [When it is turned on](../guides/opentelemetry.md), these are pushed. Their attributes are the
-labels above. KEDA's metrics have KEDA's changes: `resource` is `name`, and `cloudeventsource` is
+labels above. The `keda.` metrics differ: `resource` is `name`, and `cloudeventsource` is
 `cloudEventSource`. A trigger's metrics have no `type`. For a ScaledJob they have `scaledJob` in
 place of `scaledObject`, and for a ScaledObject `scalerIndex` in place of `triggerIndex`.
 """
@@ -85,7 +85,8 @@ includes any wait for a node or for Kueue, but not for a pool, since that comes 
 The duration includes retries. If no worker was seen to run, it counts from the Job's `startTime`.
 A start or an end from before an operator began to lead is left out, and so is a namesake's Job.
 
-A histogram has series only from its first observation, which `rate` and `increase` therefore miss.
+The histograms add 27 series once a ScaledJob has run a Job, and 14 more once one has failed. Each
+has series only from its first observation, which `rate` and `increase` therefore miss.
 Where Jobs are few, add the series that are new, as the dashboard does:
 
 ```promql

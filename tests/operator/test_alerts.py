@@ -1,8 +1,5 @@
 """Which of the shipped alerts fire, by promtool, when a scrape stays the same for two hours."""
 
-import json
-import subprocess
-
 import pytest
 from msgspec.structs import replace
 
@@ -14,8 +11,7 @@ from jobtide.scaledjob.report import Totals
 from tests.operator.eventful import GIVEN_UP, NO_POOL, SHARE
 from tests.operator.test_scrape import OWN, text_of
 from tests.support.manifests import scaled_job
-from tests.support.monitoring import MONITORING
-from tests.support.programs import program
+from tests.support.monitoring import run_promtool
 from tests.tools.explain.object_reports import object_report, paused
 from tests.tools.explain.reports import NOW, job, listed, report
 
@@ -53,13 +49,7 @@ def check(tmp_path):
             "eval_time": "2h",
             "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in alerts],
         }
-        test = {"interval": "1m", "input_series": series, "promql_expr_test": [firing], **more}
-        path = tmp_path / "test.json"
-        rules = str(MONITORING / "alerts.yaml")
-        path.write_text(json.dumps({"rule_files": [rules], "tests": [test]}))
-        command = [program("promtool"), "test", "rules", path]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stdout + done.stderr
+        run_promtool(tmp_path, input_series=series, promql_expr_test=[firing], **more)
 
     return check
 

@@ -2,12 +2,14 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 from urllib.parse import urlencode
 
 import yaml
 
 from tests.support.process import http_get
+from tests.support.programs import program
 from tests.support.servers import PrometheusServer
 from tests.support.waiting import eventually
 
@@ -18,6 +20,31 @@ VARIABLES = {
     "$scaledobject": ".*",
     "$__rate_interval": "10m",
 }
+
+
+def run_promtool(folder, **test):
+    """Run one of promtool's unit tests, with the shipped rules and a sample a minute."""
+    path, rules = folder / "test.json", str(MONITORING / "alerts.yaml")
+    path.write_text(json.dumps({"rule_files": [rules], "tests": [{"interval": "1m", **test}]}))
+    command = [program("promtool"), "test", "rules", path]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def first_query(title):
+    """Of the dashboard's panel with this title."""
+    (panel,) = (each for each in _dashboard()["panels"] if each["title"] == title)
+    return _filled(panel["targets"][0]["expr"])
+
+
+def _dashboard():
+    return json.loads((MONITORING / "dashboard.json").read_text())
+
+
+def _filled(expression):
+    for variable, value in VARIABLES.items():
+        expression = expression.replace(variable, value)
+    return expression
 
 
 class Prometheus(PrometheusServer):
@@ -40,9 +67,7 @@ class Prometheus(PrometheusServer):
         super().__init__(folder, config=config)
 
     def query(self, expression):
-        for variable, value in VARIABLES.items():
-            expression = expression.replace(variable, value)
-        found = self._get(f"query?{urlencode({'query': expression})}")["result"]
+        found = self._get(f"query?{urlencode({'query': _filled(expression)})}")["result"]
         return [series for series in found if series["value"][1] != "NaN"]
 
     def alerts(self):
@@ -63,7 +88,7 @@ class Prometheus(PrometheusServer):
 
     def check_dashboard(self, row=""):
         """Every query in this row, or above the first, finds series that its legend fits."""
-        dashboard = json.loads((MONITORING / "dashboard.json").read_text())
+        dashboard = _dashboard()
         rows = {"": (panels := [])}
         for panel in dashboard["panels"]:
             if panel["type"] == "row":

@@ -49,9 +49,8 @@ class Scraper:
         parts.append(self._to_job.scrape(report.totals for report in scaled_jobs))
         parts.append(self._to_scale.scrape(report.totals for report in scaled_objects))
         for family, sources in families(operator):
-            if sources:
-                parts.append(text.heading(family))
-                parts += [text.samples(family, some) async for some in slices(sources)]
+            parts.append(text.heading(family))
+            parts += [text.samples(family, some) async for some in slices(sources)]
         return b"".join(parts)
 
     def _operator(self, leading: bool, ready: bool) -> Iterator[Metric]:

@@ -25,11 +25,11 @@ class JobCounter:
             self._starts = {job.uid: _start_of(job) for job in jobs if not job.outcome}
         elif before is not jobs:
             self.departed_failures = with_departed(self.departed_failures, before, jobs)
-            outcomes = {job.uid: job.outcome for job in before}
+            was_over = {job.uid: bool(job.outcome) for job in before}
             known, self._starts = self._starts, {}
             for job in jobs:
                 # A quick Job can be over when first seen, but a namesake's history is not news.
-                ended = job.outcome and outcomes.get(job.uid, job.inherited)
+                ended = job.outcome and was_over.get(job.uid, job.inherited)
                 if ended and job.uid not in known:
                     continue
                 start = known.get(job.uid) or self._count_start(job)

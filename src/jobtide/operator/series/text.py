@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from prometheus_client.utils import floatToGoString
@@ -20,6 +20,7 @@ from jobtide.runtime.redaction import CONTROLS
 
 T = TypeVar("T")
 
+_number: Callable[[float], str] = floatToGoString
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 _NOT_PLAIN = re.compile(rf'{CONTROLS}|[\\\n"]')
 # The format has an escape for a newline and for no other control character. Text that looks like
@@ -39,7 +40,7 @@ def samples(family: MetricFamily[T], sources: Iterable[T]) -> bytes:
             if isinstance(value, Histogram):
                 lines += _histogram(name, _pairs(labels), value)
             elif value is not None:
-                lines.append(f"{name}{_braced(_pairs(labels))} {floatToGoString(value)}\n")
+                lines.append(f"{name}{_braced(_pairs(labels))} {_number(value)}\n")
     return "".join(lines).encode()
 
 
@@ -52,12 +53,12 @@ def _histogram(name: str, pairs: str, times: Histogram) -> Iterator[str]:
     for bound, count in zip(_les(times.bounds_s), itertools.accumulate(times.counts), strict=True):
         yield f'{bucket}le="{bound}"}} {count}.0\n'
     yield f"{name}_count{_braced(pairs)} {times.count}.0\n"
-    yield f"{name}_sum{_braced(pairs)} {floatToGoString(times.sum_s)}\n"
+    yield f"{name}_sum{_braced(pairs)} {_number(times.sum_s)}\n"
 
 
 @functools.cache
 def _les(bounds_s: tuple[float, ...]) -> tuple[str, ...]:
-    return *map(floatToGoString, bounds_s), "+Inf"
+    return *map(_number, bounds_s), "+Inf"
 
 
 def _braced(pairs: str) -> str:
