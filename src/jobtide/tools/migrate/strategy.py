@@ -27,7 +27,7 @@ def convert_strategy(change: Change, old: Strategy, new: ScaledJob) -> None:
     """`old` is the strategy that ran under KEDA, and `new` the object under its new group."""
     written = change.value(_FIELD)
     chosen = text_at(read_options(new.annotations), "scalingStrategy.strategy")
-    if old == "exact":
+    if old == "exact" or new.once_per_window:
         return
     # A choice in jobtide's own annotation was made with jobtide in mind.
     if chosen or (written and written not in _ASSUMED):
