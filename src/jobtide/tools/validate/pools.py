@@ -8,7 +8,7 @@ from jobtide.api.options import OPTIONS_FIELD, read_options
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.manifests.fields import Checker
 from jobtide.manifests.files import Document
-from jobtide.manifests.values import Manifest
+from jobtide.manifests.values import Manifest, mapping_at
 from jobtide.tools.validate.inventory import Inventory
 
 
@@ -37,5 +37,5 @@ def check_allowed(scaled_job: ScaledJob, namespace: str, pool: Manifest, check: 
 
 
 def pool_field(scaled_job: ScaledJob) -> str:
-    by_annotation = read_options(scaled_job.annotations).get("pool")
+    by_annotation = mapping_at(read_options(scaled_job.annotations), "pool")
     return f"{OPTIONS_FIELD if by_annotation else 'spec'}.pool.name"
