@@ -9,9 +9,14 @@ import traceback
 
 from tests.fault_simulation import scenario
 from tests.fault_simulation.scaledobjects import scenario as scaled_object_scenario
+from tests.fault_simulation.teams import scenario as teams_scenario
 
-_PLAYS = {"ScaledJob": scenario.play, "ScaledObject": scaled_object_scenario.play}
-_SEEDS = {"ScaledJob": 3000, "ScaledObject": 500}
+_PLAYS = {
+    "ScaledJob": scenario.play,
+    "Teams": teams_scenario.play,
+    "ScaledObject": scaled_object_scenario.play,
+}
+_SEEDS = {"ScaledJob": 3000, "Teams": 400, "ScaledObject": 500}
 
 
 def _play(kind, seed):
@@ -45,7 +50,7 @@ def _play_all(pool, kind, seeds, *, story):
 
 def main():
     parser = argparse.ArgumentParser(description="Check the promises under random faults.")
-    parser.add_argument("--kind", choices=_PLAYS, help="by default, both")
+    parser.add_argument("--kind", choices=_PLAYS, help="by default, all")
     parser.add_argument("--seeds", type=int, help=f"how many seeds to play; by default {_SEEDS}")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--processes", type=int, help="by default, one for each core")

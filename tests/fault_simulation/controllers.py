@@ -12,7 +12,6 @@ from the queue that has its ScaledJob's name, unless its image begins with one o
 import itertools
 from dataclasses import dataclass
 
-from jobtide.api.groups import JOBTIDE, KEDA
 from tests.fault_simulation.store import (
     image_of,
     is_deleting,
@@ -21,6 +20,7 @@ from tests.fault_simulation.store import (
     job_uid_of,
     name_of,
     owner_of,
+    scaled_job_of,
     uid_of,
 )
 from tests.fault_simulation.virtual_time import elapsed, later, stamp
@@ -130,14 +130,17 @@ class Controllers:
             ],
         }
         pod = {"metadata": metadata, "spec": template["spec"], "status": {"phase": "Pending"}}
+        self._prepare(pod)
+        self._store.add("pods", pod)
+        if is_deleting(job) or not self._store.has("jobs", job):
+            self._soon("controller", self.delete_pod, pod)
+
+    def _prepare(self, pod):
         if image_of(pod["spec"]) == "unpullable":
             state = {"waiting": {"reason": "ImagePullBackOff"}}
             pod["status"]["containerStatuses"] = [{"image": "unpullable", "state": state}]
         else:
             self._soon("pending", self._run, pod)
-        self._store.add("pods", pod)
-        if is_deleting(job) or not self._store.has("jobs", job):
-            self._soon("controller", self.delete_pod, pod)
 
     def _run(self, pod):
         if pod["status"]["phase"] == "Pending" and not is_deleting(pod):
@@ -184,12 +187,18 @@ class Controllers:
     def _count(self, job, pod):
         status, outcome = job["status"], pod["status"]["phase"].lower()
         status[outcome] = status.get(outcome, 0) + 1
-        if outcome == "succeeded" or status[outcome] > job["spec"].get("backoffLimit", 6):
+        if outcome == "succeeded" or self._is_out_of_tries(job, pod):
             end = "Complete" if outcome == "succeeded" else "Failed"
             status["conditions"] = [{"type": end, "status": "True", "lastTransitionTime": stamp()}]
         else:
-            self._soon("controller", self._make_pod, job)
+            self._try_again(job)
         self._store.save("jobs", job)
+
+    def _is_out_of_tries(self, job, pod):
+        return job["status"]["failed"] > job["spec"].get("backoffLimit", 6)
+
+    def _try_again(self, job):
+        self._soon("controller", self._make_pod, job)
 
     def _collect_job(self, job):
         owners = [None, *map(uid_of, self._store.all("scaledjobs"))]
@@ -211,5 +220,4 @@ class Controllers:
         self._store.save(kind, item)
 
     def _queue_of(self, pod):
-        labels = pod["metadata"]["labels"]
-        return self._queues[labels.get(JOBTIDE.name_label) or labels[KEDA.name_label]]
+        return self._queues[scaled_job_of(pod)]

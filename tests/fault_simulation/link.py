@@ -4,6 +4,7 @@ import asyncio
 import bisect
 import collections
 import math
+import re
 
 import msgspec
 
@@ -16,11 +17,13 @@ from tests.fault_simulation.virtual_time import elapsed, later
 FAULTS = ("429", "503", "500 after the write", "lost request", "lost reply", "slow", "late")
 # The API server gives up on a request after this long.
 _LATEST_S = 60
+_API = re.compile(r"^/(api|apis/[^/]+)/[^/]+/")
 
 
 class Link:
-    def __init__(self, store, server, rng):
-        self._store, self._server, self._rng = store, server, rng
+    def __init__(self, store, server, rng, group=None):
+        """With a `group`, the stored ScaledJobs are of that group, and the other has none."""
+        self._store, self._server, self._rng, self._group = store, server, rng, group
         self.latency = (0.005, 0.005)
         self.lateness = (1, _LATEST_S)
         """When a `late` request is carried out, though its sender has given up."""
@@ -53,7 +56,7 @@ class Link:
         if self.closed:
             raise ApiError(0, "the process has ended")
         body = msgspec.json.decode(msgspec.json.encode(body))
-        request = Request(self, method, *_target(path), body, dict(query or {}), elapsed())
+        request = Request(self, method, *self._target(path), body, dict(query or {}), elapsed())
         if method != "GET" and request.kind != "leases" and not self.may_write():
             raise ApiError(0, "this operator does not hold the Lease")
         self.requests.append(request)
@@ -84,7 +87,7 @@ class Link:
         return Reply(answer)
 
     async def watch(self, path, query, *, timeout_s, **_):
-        kind, store = _target(path)[0], self._store
+        kind, store = self._target(path)[0], self._store
         version, log = int(query["resourceVersion"]), store.log[kind]
         ends_at, gives_up_at = elapsed() + int(query["timeoutSeconds"]), elapsed() + timeout_s
         await asyncio.sleep(self._delay_s())
@@ -133,6 +136,16 @@ class Link:
                 timer.cancel()
             self._on_the_way.clear()
 
+    def _target(self, path):
+        """The kind, the name and the subresource. ScaledObjects are a kind for each group."""
+        rest = path.partition(f"/namespaces/{NAMESPACE}/")[2] or _API.sub("", path)
+        kind, name, subresource = (*rest.split("/"), "", "")[:3]
+        group = path.split("/")[2]
+        apart = kind == "scaledobjects" or (
+            kind == "scaledjobs" and self._group not in (None, group)
+        )
+        return f"{kind}.{group}" if apart else kind, name, subresource
+
     def _delay_s(self):
         return self._rng.uniform(*self.latency)
 
@@ -175,10 +188,3 @@ class _Watch:
             await self._woken.wait()
         finally:
             timer.cancel()
-
-
-def _target(path):
-    """The kind, the name and the subresource. ScaledObjects are a kind for each group."""
-    rest = path.partition(f"/namespaces/{NAMESPACE}/")[2] or path.rpartition("/")[2]
-    kind, name, subresource = (*rest.split("/"), "", "")[:3]
-    return f"{kind}.{path.split('/')[2]}" if kind == "scaledobjects" else kind, name, subresource

@@ -30,7 +30,7 @@ class Request(msgspec.Struct, eq=False):
 
 
 class BaseServer:
-    """What is the same for every kind: reads, events and a custom resource's status."""
+    """What is the same for every kind: reads, events, the Lease and a custom resource's status."""
 
     def __init__(self, store):
         self._store = store
@@ -49,10 +49,22 @@ class BaseServer:
     def _answer(self, request):
         if request.action == "POST events":
             return self.events.append(request.body)
+        if request.action == "POST leases":
+            return self._add(request.kind, request.body)
+        if request.action == "PUT leases":
+            check_version(lease := self._find(request), request.body["metadata"])
+            lease["spec"] = request.body["spec"]
+            self._store.save(request.kind, lease)
+            return lease
         assert request.method == "GET", request.action
         if request.action.startswith("ASK"):
             return {"metadata": {"resourceVersion": str(self._store.version)}}
         return self._find(request) if request.name else self._list(request)
+
+    def _add(self, kind, item):
+        if name_of(item) in self._store.objects[kind]:
+            raise ApiError(409, f'{kind} "{name_of(item)}" already exists')
+        return self._store.add(kind, msgspec.json.decode(msgspec.json.encode(item)))
 
     def _find(self, request):
         if request.name not in self._store.objects[request.kind]:
@@ -83,6 +95,8 @@ class Server(BaseServer):
         self._controllers = controllers
         self.quota = None
         """The most unfinished Jobs that admission allows."""
+        self.suspends = False
+        """New Jobs are stored suspended, as under Kueue."""
 
     def _answer(self, request):
         match request.action:
@@ -98,6 +112,10 @@ class Server(BaseServer):
                 return self._annotate(self._find(request), request.body)
             case "PATCH scaledjobs":
                 return self._write_status(request)
+            case "PATCH jobpools":
+                check_version(pool := self._find(request), request.body["metadata"])
+                pool["status"] = merged(pool["status"], request.body["status"])
+                return self._store.save(request.kind, pool)
             case "DELETE jobs":
                 return self._delete(self._find(request), request.body)
             case "POST controllerrevisions":
@@ -133,12 +151,7 @@ class Server(BaseServer):
     def _create(self, job):
         # Admission comes first, so a refusal does not say that the name is free.
         self._admit(job)
-        return self._add("jobs", job)
-
-    def _add(self, kind, item):
-        if name_of(item) in self._store.objects[kind]:
-            raise ApiError(409, f'{kind} "{name_of(item)}" already exists')
-        return self._store.add(kind, msgspec.json.decode(msgspec.json.encode(item)))
+        return self._add("jobs", merged(job, {"spec": {"suspend": True}}) if self.suspends else job)
 
     def _annotate(self, job, body):
         patch = body["metadata"]
@@ -157,3 +170,8 @@ class Server(BaseServer):
             if job["metadata"][key] != value:
                 raise ApiError(409, f"Precondition failed: {key}")
         self._controllers.delete_job(job, options["propagationPolicy"])
+
+
+def check_version(item, metadata):
+    if metadata.get("resourceVersion") not in (None, item["metadata"]["resourceVersion"]):
+        raise ApiError(409, "the object has been modified")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from jobtide.api.groups import JOBTIDE, KEDA
 from tests.fault_simulation.virtual_time import elapsed, stamp
 
 NAMESPACE = "default"
@@ -33,7 +34,8 @@ class Store:
 
     def add(self, kind, item):
         uid = f"uid-{next(self._uids)}"
-        item["metadata"] |= {"uid": uid, "namespace": NAMESPACE, "creationTimestamp": stamp()}
+        scope = {} if kind == "jobpools" else {"namespace": NAMESPACE}
+        item["metadata"] |= {"uid": uid, **scope, "creationTimestamp": stamp()}
         item.setdefault("status", {})
         self.objects[kind][item["metadata"]["name"]] = item
         self._record(kind, "ADDED", item)
@@ -88,6 +90,12 @@ def owner_of(item):
 
 def job_uid_of(pod):
     return pod["metadata"]["labels"]["batch.kubernetes.io/controller-uid"]
+
+
+def scaled_job_of(item):
+    """The name, for a Job or a pod."""
+    labels = item["metadata"]["labels"]
+    return labels.get(JOBTIDE.name_label) or labels[KEDA.name_label]
 
 
 def image_of(pod_spec):

@@ -27,11 +27,11 @@ from tests.support.manifests import merged
 class World:
     """A trigger reads the queue that its `listName` names."""
 
-    def __init__(self, seed=0, pace=None, group="jobtide.sh"):
+    def __init__(self, seed=0, pace=None, group="jobtide.sh", controllers=Controllers):
         self.rng, self.group = random.Random(seed), group
         self.store = Store()
         self.queues = collections.defaultdict(Queue)
-        self.controllers = Controllers(self.store, self.queues, self.rng, pace or Pace())
+        self.controllers = controllers(self.store, self.queues, self.rng, pace or Pace())
         self.server = Server(self.store, self.controllers)
         self.operators = []
 

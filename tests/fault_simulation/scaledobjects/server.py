@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from jobtide.kube.client import ApiError
-from tests.fault_simulation.server import BaseServer
+from tests.fault_simulation.server import BaseServer, check_version
 from tests.fault_simulation.store import is_deleting, name_of, uid_of
 from tests.fault_simulation.virtual_time import elapsed, stamp
 from tests.support.manifests import merged
@@ -39,7 +39,7 @@ class Server(BaseServer):
 
     def patch_metadata(self, kind, item, patch):
         """A merge patch, which is conditional if it has a `resourceVersion`."""
-        _check_version(item, patch)
+        check_version(item, patch)
         if (metadata := merged(item["metadata"], patch)) != item["metadata"]:
             item["metadata"] = metadata
             if kind != "pods" and is_deleting(item) and not metadata.get("finalizers"):
@@ -62,7 +62,7 @@ class Server(BaseServer):
             case "GET", _, "scale":
                 return _scale_of(self._find(request))
             case "PATCH", _, "scale":
-                _check_version(workload := self._find(request), body.get("metadata", {}))
+                check_version(workload := self._find(request), body.get("metadata", {}))
                 count = body["spec"]["replicas"]
                 self.scale(kind, workload, count, request.sender, request.sent_at)
                 return _scale_of(workload)
@@ -72,15 +72,8 @@ class Server(BaseServer):
                 return self._patch_hpa(self._find(request), body)
             case "PATCH", _, _:
                 return self.patch_metadata(kind, self._find(request), body["metadata"])
-            case "POST", "horizontalpodautoscalers" | "leases", _:
-                if name_of(body) in self._store.objects[kind]:
-                    raise ApiError(409, f'{kind} "{name_of(body)}" already exists')
-                return self._store.add(kind, _admitted(body) if kind == HPAS else body)
-            case "PUT", "leases", _:
-                _check_version(lease := self._find(request), body["metadata"])
-                lease["spec"] = body["spec"]
-                self._store.save(kind, lease)
-                return lease
+            case "POST", "horizontalpodautoscalers", _:
+                return self._add(kind, _admitted(body))
             case "DELETE", "horizontalpodautoscalers", _:
                 if uid_of(hpa := self._find(request)) != body["preconditions"]["uid"]:
                     raise ApiError(409, "Precondition failed: uid")
@@ -102,11 +95,6 @@ class Server(BaseServer):
             hpa.update(patched)
             self._store.save(HPAS, hpa)
         return hpa
-
-
-def _check_version(item, metadata):
-    if metadata.get("resourceVersion") not in (None, item["metadata"]["resourceVersion"]):
-        raise ApiError(409, "the object has been modified")
 
 
 def _admitted(hpa):

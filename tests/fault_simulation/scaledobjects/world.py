@@ -2,16 +2,8 @@
 
 import asyncio
 import contextlib
-import functools
 import random
-from types import SimpleNamespace
-from unittest import mock
 
-from jobtide.api.groups import GROUPS
-from jobtide.api.policy import Policy
-from jobtide.controller.context import ControllerContext
-from jobtide.operator import process
-from tests.fault_simulation.link import Link
 from tests.fault_simulation.queues import OpenTrigger
 from tests.fault_simulation.scaledobjects.hpa import HpaController
 from tests.fault_simulation.scaledobjects.pods import Pods, Queue
@@ -20,8 +12,9 @@ from tests.fault_simulation.scaledobjects.workloads import (
     DeploymentController,
     StatefulSetController,
 )
-from tests.fault_simulation.store import NAMESPACE, Store, owner_of, uid_of
-from tests.fault_simulation.virtual_time import clock, elapsed, later
+from tests.fault_simulation.store import Store, owner_of, uid_of
+from tests.fault_simulation.virtual_time import elapsed, later
+from tests.fault_simulation.whole_operator import WholeOperator, end, simulated
 from tests.support.manifests import merged
 
 NAME = "work"
@@ -62,31 +55,24 @@ class World:
         def open_trigger(owner, spec, usage, signal, changed):
             return OpenTrigger(self.queue, f"s{spec.index}-{NAME}", signal, changed)
 
-        with mock.patch.multiple(
-            process,
-            time=SimpleNamespace(time=clock),
-            ControllerContext=functools.partial(ControllerContext, clock=clock),
-            opening=lambda *_: contextlib.nullcontext(open_trigger),
-        ):
+        with simulated(open_trigger):
             hpas = asyncio.create_task(HpaController(self).run())
             try:
                 yield
             finally:
-                await _end(hpas)
+                await end(hpas)
                 for operator in list(self.operators):
                     await self.kill(operator)
 
     def start_operator(self, *, elects=False):
-        self.operators.append(Operator(self, elects))
+        self.operators.append(WholeOperator(self, elects))
         self._most_unelected = max(self._most_unelected, 0 if elects else len(self.operators))
         return self.operators[-1]
 
     async def kill(self, operator, *, gently=False):
         """What it has sent still reaches the server. Stopped `gently`, it gives up the Lease."""
         self.operators.remove(operator)
-        operator.link.closed = not gently
-        await operator.aclose()
-        operator.link.closed = True
+        await operator.stop(gently=gently)
 
     def create_workload(self, manifest):
         workload = self.store.add(self.kind, merged(manifest, {}))
@@ -130,26 +116,3 @@ class World:
         for hpa in self.store.all(HPAS):
             if owner_of(hpa) not in map(uid_of, self.store.all(self.scaled_objects)):
                 self.store.remove(HPAS, hpa)
-
-
-class Operator:
-    def __init__(self, world, elects):
-        self.link = Link(world.store, world.server, world.rng)
-        lease = (NAMESPACE, "jobtide") if elects else None
-        options = process.Options(policy=Policy(), groups=tuple(GROUPS), lease=lease)
-        self.process = process.Operator(self.link, options)
-        self._task = asyncio.create_task(self.process.run())
-
-    @property
-    def serves(self):
-        return self.process.ready and self.link.frozen_until <= elapsed()
-
-    async def aclose(self):
-        await _end(self._task)
-
-
-async def _end(task):
-    """Raises what it may have failed with."""
-    task.cancel()
-    with contextlib.suppress(asyncio.CancelledError):
-        await task
