@@ -179,3 +179,14 @@ async def test_a_damaged_record_is_named_and_no_job_starts_until_it_is_gone(shop
         await aconsistently(lambda: taken(shop), {}, seconds=0.3)
         file.unlink()
         await aeventually(lambda: taken(shop), {"v1": 1})
+
+
+async def test_the_proven_template_outlasts_edits_that_prove_nothing(shop, running, proven):
+    for manifest in (scaled_job(shop, "v1", maxReplicaCount=3), scaled_job(shop, "v2", BAD)):
+        async with running(manifest) as runner:
+            assert await idle(runner) == []
+    for version in ("v3", "v4"):
+        shop.add(16)
+        async with running(scaled_job(shop, version, BAD)) as runner:
+            await idle(runner)
+        assert taken(shop) == {"v1": 13, version: 3}
