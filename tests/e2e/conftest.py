@@ -22,6 +22,8 @@ class NodeRedis(RedisServer):
 
 @pytest.fixture(scope="session")
 def control_plane(tmp_path_factory):
+    if not _IMAGES:
+        pytest.fail("these tests change the network, so run them with `make e2e`", pytrace=False)
     folder = tmp_path_factory.mktemp("cluster")
     with cluster(folder, _IMAGES) as plane:
         yield plane

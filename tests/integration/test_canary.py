@@ -15,9 +15,7 @@ def workers(kubelet, queue):
     return Workers(kubelet, queue)
 
 
-def test_a_bad_image_costs_three_messages_and_a_good_one_takes_over(
-    kube, queue, workers, operator
-):
+def test_a_bad_image_costs_three_messages_and_a_good_one_takes_over(kube, queue, workers, operator):
     work = proven(kube, workers, rollout=CANARY)
     workers.deploy(work, "broken")
     queue.push(40)

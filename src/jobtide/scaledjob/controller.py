@@ -45,7 +45,7 @@ class ScaledJobController(Controller[ScaledJobReconciler]):
 
 def _report_of(reconciler: ScaledJobReconciler) -> Report | None:
     """A share changes with the other members' work, and so without a new plan."""
-    report, member = reconciler.reporter.report(), reconciler.member
+    report, member = reconciler.reporter.report(), reconciler.pool.member
     if report and member and member.ready:
         return replace(report, plan=replace(report.plan, pool=member.share()))
     return report

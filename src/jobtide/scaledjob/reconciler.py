@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 import math
 from collections.abc import Iterable, Iterator
 
@@ -23,13 +21,14 @@ from jobtide.scaledjob.co_owner import CoOwner
 from jobtide.scaledjob.creator import JobCreator
 from jobtide.scaledjob.desired import DesiredState
 from jobtide.scaledjob.dry_run import TemplateDryRuns
+from jobtide.scaledjob.plan_log import log_plan
 from jobtide.scaledjob.planner.decision import Limit, Plan, Slots
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.memory import Memory
 from jobtide.scaledjob.planner.plan import plan, plan_on_hold
 from jobtide.scaledjob.planner.record import EMPTY, Record
 from jobtide.scaledjob.planner.snapshot import Snapshot
-from jobtide.scaledjob.pools.member import Member
+from jobtide.scaledjob.pools.membership import Membership
 from jobtide.scaledjob.pools.registry import Pools
 from jobtide.scaledjob.record_keeper import RecordKeeper
 from jobtide.scaledjob.reporter import Reporter
@@ -38,10 +37,6 @@ from jobtide.scaledjob.updater import JobUpdater
 from jobtide.scaledjob.usage import usage_of
 
 log = structlog.get_logger()
-
-# A backend shows a deleted Job for a second more, and a pass can take longer than that.
-_COUNT_WITHIN_S = 0.5
-_NO_POOL = contextlib.nullcontext()
 
 
 class ScaledJobReconciler(Reconciler):
@@ -58,9 +53,7 @@ class ScaledJobReconciler(Reconciler):
         self._desired = desired
         self._edited = self._jobs_changed = True
         self._recheck_at = math.inf
-        self._late_count: asyncio.TimerHandle | None = None
-        self._pools = pools
-        self.member: Member | None = None
+        self.pool = Membership(pools)
         self._job_set = job_set = backend.follow(manifest, self._on_jobs)
         self._creator = JobCreator(job_set, context.clock, batches)
         self._updater = JobUpdater(
@@ -71,7 +64,7 @@ class ScaledJobReconciler(Reconciler):
         """Only once a record is needed."""
         self._dry_runs = TemplateDryRuns()
         self._memory = Memory()
-        self.reporter = Reporter(self.ref, self._triggers, self._updater)
+        self.reporter = Reporter(self.ref, self._triggers, self._updater, job_set)
         self._join_pool()
 
     def update(self, manifest: Manifest, hold: NotReady | None, *, watched: bool) -> None:
@@ -91,13 +84,14 @@ class ScaledJobReconciler(Reconciler):
         await self._loop.aclose()
         await self._updater.aclose()
         await self._co_owner.aclose()
-        self._leave_pool()
-        self._cancel_late_count()
+        self.pool.leave()
+        self.reporter.close()
         await self._job_set.aclose()
         await super().aclose()
 
     async def _reconcile(self, woken_at: float, cancellation: Cancellation) -> float:
-        desired, member = self._desired, self._join_pool()
+        desired, pool = self._desired, self.pool
+        self._join_pool()
         if self._must_co_own():
             self._co_owner.start(self._co_owner.run)
         if not (scaled_job := desired.scaled_job) or desired.not_ready:
@@ -108,7 +102,7 @@ class ScaledJobReconciler(Reconciler):
         if (record := await self._record(scaled_job)) is None:
             return await self._await_record(desired, cancellation)
         # The Jobs come before the queue, so that one that ends in between causes no duplicate.
-        if (jobs := self._jobs()) is None or (member and not member.ready):
+        if (jobs := self._jobs()) is None or not pool.ready:
             return math.inf
         names, jobs_at, now = self._job_set.unused_names(), self._context.clock(), monotonic()
         interval_s, dry_runs = scaled_job.scaling.polling_interval_s, self._dry_runs
@@ -131,11 +125,11 @@ class ScaledJobReconciler(Reconciler):
             rollout=desired.rollout,
             record=record,
             previous=desired.previous,
-            pool=member.offer(self._creator.unconfirmed()) if member else None,
+            pool=pool.offer(self._creator.unconfirmed),
         )
         decided, self._memory = plan(scaled_job, snapshot, self._memory, self._context.clock())
         self.reporter.totals.poll_lag_s = self._polls.lag_s
-        with member.reserving(decided, self._creator.unconfirmed) if member else _NO_POOL:
+        with pool.reserving(decided, self._creator.unconfirmed):
             if decided.record and self._keeper and not await self._keeper.save(decided.record):
                 self._polls.restart()
                 return await self._await_record(desired, cancellation)
@@ -143,11 +137,12 @@ class ScaledJobReconciler(Reconciler):
                 self._polls.spend(now, interval_s)
             failure = None
             if self._context.dry_run:
-                self._log(decided, poll=poll)
+                last = self.reporter.last
+                log_plan(self.ref, decided, last.plan if last else Plan(), poll=poll)
             else:
                 failure = await self._carry_out(scaled_job, decided, names, woken_at, cancellation)
         if failure or (decided.create and not self._may_create(decided)):
-            self._want_no_slots()
+            self.pool.rest()
         not_ready = dry_runs.not_ready(rollout_due=decided.rollout_due)
         self._reported = cancellation
         self._report(desired, decided, jobs, not_ready, dry_runs.warnings, failure)
@@ -163,30 +158,15 @@ class ScaledJobReconciler(Reconciler):
             return math.inf
         scaled_job, reason = desired.scaled_job, not_ready.message if not_ready else ""
         decided = plan_on_hold(scaled_job, jobs, desired.rollout, reason)
-        self._want_no_slots()
+        self.pool.rest()
         if not self._context.dry_run:
             self._updater.start(decided, cancellation)
         self._reported = cancellation
         self._report(desired, decided, jobs, not_ready)
         return self._updater.due_at
 
-    def _join_pool(self) -> Member | None:
-        """An invalid ScaledJob stays in the pool that it was in."""
-        scaled_job = self._desired.scaled_job
-        if scaled_job and scaled_job.pool != (self.member and self.member.joins):
-            self._leave_pool()
-            if pool := scaled_job.pool:
-                self.member = Member(self._pools, self.ref, pool, self._job_set.jobs, self._on_jobs)
-        return self.member
-
-    def _leave_pool(self) -> None:
-        if self.member:
-            self.member.leave()
-            self.member = None
-
-    def _want_no_slots(self) -> None:
-        if self.member:
-            self.member.rest()
+    def _join_pool(self) -> None:
+        self.pool.follow(self.ref, self._desired.scaled_job, self._job_set.jobs, self._on_jobs)
 
     async def _record(self, scaled_job: ScaledJob) -> Record | None:
         """None while it is needed and cannot be read."""
@@ -225,7 +205,7 @@ class ScaledJobReconciler(Reconciler):
 
     def _jobs(self) -> tuple[Job, ...] | None:
         """Those that the backend shows, and those whose creates are unconfirmed."""
-        if (jobs := self._count_jobs()) is None:
+        if (jobs := self.reporter.count_jobs()) is None:
             return None
         self._size = len(jobs)
         return self._creator.with_unconfirmed(jobs)
@@ -235,17 +215,6 @@ class ScaledJobReconciler(Reconciler):
         latest = self._job_set.jobs() if self._jobs_changed else None
         manual = {job.uid for job in latest or () if job.manual}
         return bool(manual and manual - {job.uid for job in before})
-
-    def _count_jobs(self) -> tuple[Job, ...] | None:
-        self._cancel_late_count()
-        if (jobs := self._job_set.jobs()) is not None:
-            self.reporter.count_outcomes(jobs)
-        return jobs
-
-    def _cancel_late_count(self) -> None:
-        if self._late_count:
-            self._late_count.cancel()
-            self._late_count = None
 
     async def _carry_out(
         self,
@@ -276,16 +245,6 @@ class ScaledJobReconciler(Reconciler):
         accepted = self._dry_runs.as_job.passed or decided.canary is not None
         return accepted and not self._desired.paused and not self._context.dry_run
 
-    def _log(self, decided: Plan, *, poll: bool) -> None:
-        """Nothing comes of a dry run, so each plan repeats the last: only news is logged."""
-        name, last = str(self.ref), self.reporter.last.plan if self.reporter.last else Plan()
-        if (count := len(decided.create)) and (poll or count != len(last.create)):
-            log.info("would create Jobs", scaledjob=name, count=count, why=decided.reason)
-        told = {deletion.job.uid for deletion in last.delete}
-        for each in decided.delete:
-            if each.job.uid not in told:
-                log.info("would delete a Job", scaledjob=name, job=each.job.name, why=each.reason)
-
     def _next_recheck(self, decided: Plan) -> float:
         now, dry_runs = monotonic(), self._dry_runs
         at = min(math.inf if self._desired.paused else dry_runs.as_job.due_at, self._updater.due_at)
@@ -314,7 +273,7 @@ class ScaledJobReconciler(Reconciler):
 
     def _failed(self, why: NotReady) -> None:
         self._memory, self._edited, self._reported = Memory(), True, self._cancellation
-        self._want_no_slots()
+        self.pool.rest()
         last = self.reporter.last
         nothing = Plan(reason=why.message, slots=last.plan.slots if last else Slots())
         self._report(self._desired, nothing, last.jobs if last else (), why)
@@ -333,10 +292,8 @@ class ScaledJobReconciler(Reconciler):
         return events_between(before, after)
 
     def _on_jobs(self) -> None:
-        if self.member:
-            self.member.jobs_changed()
+        self.pool.jobs_changed()
+        if self._loop.running:
+            self.reporter.count_jobs_soon()
         self._jobs_changed = True
         self._alarm.ring()
-        if not self._late_count:
-            call_later = asyncio.get_running_loop().call_later
-            self._late_count = call_later(_COUNT_WITHIN_S, self._count_jobs)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
+
 from msgspec.structs import replace
 
 from jobtide.api.ref import Ref
 from jobtide.api.status import NotReady
 from jobtide.controller.polls import spread
 from jobtide.manifests.problems import Problem
+from jobtide.scaledjob.backend import JobSet
 from jobtide.scaledjob.desired import DesiredState
 from jobtide.scaledjob.job_counter import JobCounter
 from jobtide.scaledjob.planner.decision import Limit, Plan
@@ -18,12 +21,18 @@ from jobtide.scaledjob.status import last_refresh
 from jobtide.scaledjob.updater import JobUpdater
 from jobtide.triggers.trigger_set import TriggerSet
 
+# A backend shows a deleted Job for a second more, and a pass can take longer than that.
+_COUNT_WITHIN_S = 0.5
+
 
 class Reporter:
-    def __init__(self, ref: Ref, triggers: TriggerSet, updater: JobUpdater) -> None:
+    def __init__(
+        self, ref: Ref, triggers: TriggerSet, updater: JobUpdater, job_set: JobSet
+    ) -> None:
         self._ref, self._phase = ref, spread(str(ref))
         self._triggers = triggers
-        self._updater = updater
+        self._updater, self._job_set = updater, job_set
+        self._late_count: asyncio.TimerHandle | None = None
         self._gist: object = None
         self._desired: DesiredState | None = None
         self.totals = Totals()
@@ -67,9 +76,6 @@ class Reporter:
             decided.maybe_idle,
             decided.canary,
             decided.window,
-            decided.waiting,
-            decided.canary,
-            decided.window,
             decided.lookup_error,
             decided.unproven,
             decided.unstarted,
@@ -97,8 +103,23 @@ class Reporter:
         )
         return news
 
-    def count_outcomes(self, jobs: tuple[Job, ...]) -> None:
-        self._counter.count(jobs)
+    def count_jobs(self) -> tuple[Job, ...] | None:
+        """Returns the Jobs as the backend shows them."""
+        self.close()
+        if (jobs := self._job_set.jobs()) is not None:
+            self._counter.count(jobs)
+        return jobs
+
+    def count_jobs_soon(self) -> None:
+        """Unless a pass does so first."""
+        if not self._late_count:
+            call_later = asyncio.get_running_loop().call_later
+            self._late_count = call_later(_COUNT_WITHIN_S, self.count_jobs)
+
+    def close(self) -> None:
+        if self._late_count:
+            self._late_count.cancel()
+            self._late_count = None
 
     def report(self) -> Report | None:
         """None until the first pass."""
