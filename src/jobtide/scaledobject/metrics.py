@@ -14,8 +14,9 @@ from jobtide.runtime.clock import Clock
 from jobtide.scaledobject.hpa import ExternalMetric, metric_at
 from jobtide.scaledobject.kube.target import Seen
 from jobtide.scaledobject.observer import Observer
+from jobtide.scaledobject.planner.busy import Busy, busy_pods, floor_of
 from jobtide.scaledobject.planner.metrics import Metric, measure
-from jobtide.scaledobject.planner.snapshot import Stage, Workload
+from jobtide.scaledobject.planner.snapshot import Snapshot, Stage, Workload
 from jobtide.scaledobject.reconciler import ScaledObjectReconciler
 
 # How long an answer waits for newly busy pods to be marked. An HPA scales in the moment it has it.
@@ -43,7 +44,7 @@ async def value_beside(reconciler: ScaledObjectReconciler, name: str, clock: Clo
 
     before = gist()
     try:
-        return await value_of(reconciler.observer, name, clock)
+        return await value_of(reconciler.observer, name, clock, reconciler.busy)
     finally:
         after, last = gist(), reconciler.reporter.last
         if after[1] != before[1] or (last and last.plan.marking):
@@ -53,8 +54,8 @@ async def value_beside(reconciler: ScaledObjectReconciler, name: str, clock: Clo
             reconciler.plan_again()
 
 
-async def value_of(observer: Observer, name: str, clock: Clock) -> float:
-    """Go clients put `name` in lower case. Raises NoMetric."""
+async def value_of(observer: Observer, name: str, clock: Clock, busy: Busy | None = None) -> float:
+    """Go clients put `name` in lower case. `busy` is the last plan's. Raises NoMetric."""
     readings = observer.readings
     scaled_object, name = readings.scaled_object, name.lower()
     if not scaled_object:
@@ -67,6 +68,8 @@ async def value_of(observer: Observer, name: str, clock: Clock) -> float:
         for place, trigger in enumerate(scaled_object.external)
         if is_formula or name.startswith(f"s{trigger.spec.index}-")
     ]
+    # The HPA acts on the minimum that it had when it asked, whatever is written meanwhile.
+    hpa = observer.autoscaler.own(scaled_object)
     await readings.read_for_hpa(scaled_object, places)
     seen = observer.look()
     if readings.scaled_object is not scaled_object or not isinstance(seen, Seen):
@@ -89,7 +92,14 @@ async def value_of(observer: Observer, name: str, clock: Clock) -> float:
     if not metric.known:
         errors = (f"trigger {r.status().name}: {r.error}" for r in readers if r.error)
         raise NoMetric(metric.error or next(errors, "a trigger has yet to answer"))
-    return _value(metric, _hpa_target(scaled_object, places[0], stored), seen.workload)
+    workload, target = seen.workload, _hpa_target(scaled_object, places[0], stored)
+    value = _value(metric, target, workload)
+    snapshot = Snapshot(workload=workload, observations=observations)
+    floor, _ = floor_of(busy_pods(scaled_object, snapshot, busy, clock()), workload)
+    kept = min(floor, workload.replicas, scaled_object.max_replicas)
+    if hpa and kept > hpa.min_replicas:
+        return max(value, _asking_for(kept, metric, target, workload))
+    return value
 
 
 def _hpa_target(
@@ -109,11 +119,18 @@ def _value(metric: Metric, hpa_target: float | None, workload: Workload) -> floa
         if hpa_target and target and not math.isclose(hpa_target, target, abs_tol=0.001):
             return metric.value * hpa_target / target
         return metric.value
-    replicas = metric.fallback_replicas or 0
+    return _asking_for(metric.fallback_replicas or 0, metric, hpa_target, workload)
+
+
+def _asking_for(
+    replicas: int, metric: Metric, hpa_target: float | None, workload: Workload
+) -> float:
     if metric.type != "Value":
         return (hpa_target or 1) * replicas
     if not (ready := sum(pod.stage is Stage.READY for pod in workload.pods)):
-        raise NoMetric("a fallback for the metricType Value needs a ready pod, and there is none")
+        raise NoMetric(
+            f"the metricType Value needs a ready pod to ask for {replicas}, and has none"
+        )
     return _value_for(replicas, hpa_target or 1, ready)
 
 

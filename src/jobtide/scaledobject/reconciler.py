@@ -25,6 +25,7 @@ from jobtide.scaledobject.kube.target import Followed, Seen
 from jobtide.scaledobject.kube.template_check import TemplateCheck
 from jobtide.scaledobject.observer import Observer
 from jobtide.scaledobject.planner.activity import Activity
+from jobtide.scaledobject.planner.busy import Busy, marks_differ
 from jobtide.scaledobject.planner.decision import Plan, soonest
 from jobtide.scaledobject.planner.memory import Memory
 from jobtide.scaledobject.planner.plan import plan
@@ -99,6 +100,11 @@ class ScaledObjectReconciler(Reconciler):
         seen = self._marking.look() if self._marking else ()
         return seen.pods if isinstance(seen, Seen) else None if seen is None else ()
 
+    @property
+    def busy(self) -> Busy | None:
+        """The busy pods of the last plan."""
+        return self._memory.busy
+
     def plan_again(self) -> None:
         """For a reading that was made outside a pass."""
         self._alarm.ring()
@@ -143,8 +149,7 @@ class ScaledObjectReconciler(Reconciler):
             return min(self._polls.due_at, self._updater.due_after(now))
         assert isinstance(seen, Seen)
 
-        # Under an HPA, what a pod does is no reason to read the queue.
-        prompted = (self._changed and not scaled_object.like_keda) or now >= self._recheck_at
+        prompted = now >= self._recheck_at or (self._changed and self._prompts(scaled_object, seen))
         self._changed, self._size = False, len(seen.pods)
         if not desired.pause.whole:
             await self._template_check.run(scaled_object, seen.template)
@@ -160,6 +165,18 @@ class ScaledObjectReconciler(Reconciler):
         self._report(desired, decided, workload, self._updater.not_ready or not_ready)
         self._recheck_at = self._next_recheck(decided, now)
         return min(self._polls.due_at, self._recheck_at, self._triggers.due_at)
+
+    def _prompts(self, scaled_object: ScaledObject, seen: Seen) -> bool:
+        """Whether a change to the target is a reason to read the queue.
+
+        Under an HPA it is none, unless an old reading would undo marks that may be newer.
+        """
+        if not scaled_object.like_keda:
+            return True
+        snapshot = Snapshot(
+            workload=seen.workload, observations=self.observer.readings.observations
+        )
+        return bool(self._marking and self.busy and marks_differ(self.busy, snapshot))
 
     def _obstacle(
         self, desired: DesiredState, scaled_object: ScaledObject, seen: Seen | NotReady

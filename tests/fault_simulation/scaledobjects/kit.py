@@ -28,8 +28,8 @@ class Case:
     def draining(self):
         return [name_of(p) for p in self.world.pods.live() if DRAINING in p["metadata"]["labels"]]
 
-    def start(self):
-        self.operator = self.world.start_operator()
+    def start(self, *, elects=False):
+        self.operator = self.world.start_operator(elects=elects)
         self.referee.watch(self.operator)
 
     def break_writes(self, kind, fault, *, late_s=30):

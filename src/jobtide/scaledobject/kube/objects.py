@@ -271,6 +271,7 @@ class HpaState(msgspec.Struct, frozen=True, gc=False):
     """Its annotation allows a ScaledObject beside it."""
     written: bytes
     """Its spec, and the metadata that jobtide sets."""
+    min_replicas: int
     metrics: tuple[ExternalMetric, ...]
     scaling_active: Condition | None
 
@@ -307,6 +308,7 @@ class HpaObject(_Part):
             metadata.labels.get(names.NAME_LABEL, ""),
             metadata.annotations.get(names.HPA_OWNERSHIP_ANNOTATION) == "false",
             msgspec.json.encode({"metadata": parts, "spec": self.spec}),
+            self.spec.get("minReplicas", 1),
             tuple(external_metrics(self.spec)),
             next(
                 ((c.status, c.reason, "" if c.status == "True" else c.message) for c in active),

@@ -76,6 +76,14 @@ def floor_of(busy: Busy, workload: Workload) -> tuple[int, Limit | None]:
     return len(pods), Limit("BusyPods", "the pods that are left are busy")
 
 
+def marks_differ(busy: Busy, snapshot: Snapshot) -> bool:
+    """Whether the marks tell of other holders than `busy`, as after another operator's reading."""
+    return any(seen and seen.holders is not None for seen in snapshot.observations) and any(
+        (pod.marks.busy_since is not None) != (pod.uid in busy.since)
+        for pod in snapshot.workload.pods
+    )
+
+
 def costliest(busy: Busy, workload: Workload) -> int:
     """The protected pods, and those that cost as much until their marks are changed."""
     if not (protected := {pod.uid for pod in busy.protected}):
