@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 
 from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import Clock, monotonic
 from jobtide.runtime.failures import BackendError, FailureLog, Refused
 from jobtide.runtime.limits import BatchLimiter
@@ -110,7 +111,9 @@ class JobCreator:
             for source, trigger, name in queue:
                 if self.limit or cancellation.requested or monotonic() > ends_at:
                     return
-                created = await self._send(source, name, trigger, triggers.checkpoint)
+                canary = source is not usual
+                job = render(source, name, trigger, triggers.checkpoint, canary=canary)
+                created = await self._send(source, job)
                 stored += created
                 if senders > self._batches.width:
                     senders -= 1
@@ -132,8 +135,8 @@ class JobCreator:
             self._retry.failed(15 if self.limit.reason == "CreateRefused" else 5)
         return stored
 
-    async def _send(self, scaled_job: ScaledJob, name: str, trigger: str, checkpoint: str) -> bool:
-        job = render(scaled_job, name, trigger, checkpoint)
+    async def _send(self, scaled_job: ScaledJob, job: Manifest) -> bool:
+        name = job["metadata"]["name"]
         retried = name in self._unconfirmed or name in self._reusable
         if name in self._reusable:
             self._reusable.remove(name)

@@ -27,7 +27,14 @@ from jobtide.scaledjob.planner.window_count import window_of
 _HELD_TTL_S = 30 * 24 * 3600
 
 
-def render(scaled_job: ScaledJob, name: str, trigger: str = "", checkpoint: str = "") -> Manifest:
+def render(
+    scaled_job: ScaledJob,
+    name: str,
+    trigger: str = "",
+    checkpoint: str = "",
+    *,
+    canary: bool = False,
+) -> Manifest:
     """`jobTargetRef` goes in whole. It gains labels, and two defaults where they are unset."""
     ref = scaled_job.ref
     own = {scaled_job.group.name_label: ref.name}
@@ -69,8 +76,8 @@ def render(scaled_job: ScaledJob, name: str, trigger: str = "", checkpoint: str 
     if checkpoint:
         metadata["annotations"][CHECKPOINT_ANNOTATION] = checkpoint
     ttl_s = spec.get("ttlSecondsAfterFinished")
-    if window_of(name) and isinstance(ttl_s, int) and ttl_s < _HELD_TTL_S:
-        # A Job that expired before its window had counted it would be made again.
+    if (canary or window_of(name)) and isinstance(ttl_s, int) and ttl_s < _HELD_TTL_S:
+        # A Job that expired before the record had counted it would be made again.
         spec["ttlSecondsAfterFinished"] = _HELD_TTL_S
         metadata["annotations"][HELD_TTL_ANNOTATION] = str(ttl_s)
     if scaled_job.uid:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -19,6 +19,7 @@ from jobtide.scaledjob.planner.verdicts import NO_WORK_TAKEN, Fault, fault_of, p
 from jobtide.triggers.observation import Observation
 
 MOST_FAILURES = 3
+_READ_AGAIN_S = 5
 
 
 class Progress(msgspec.Struct, frozen=True, kw_only=True):
@@ -33,6 +34,10 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     """The next Job is a canary."""
     failed: tuple[Job, ...] = ()
     """The failed canaries that still hold slots."""
+    witness: Job | None = None
+    """It seems to have run for `provenAfter`, which a fresh read of its pods must bear out."""
+    stands_back: bool = False
+    """A canary has left work waiting with no verdict, so the proven template has the next turn."""
     recheck_at: float | None = None
 
 
@@ -62,7 +67,9 @@ def advance(
         ours = not (job.manual or job.inherited)
         return unproven and ours and job.revision == scaled_job.revision
 
-    tallies, final = count_takes(before.tallies, scaled_job, occupancy, observations, on_trial, now)
+    tallies, final = count_takes(
+        before.tallies, scaled_job, occupancy, observations, on_trial, now, is_first=not proven
+    )
     if not unproven:
         return Progress(proven=proven, tallies=tallies)
     faults = [(j, f) for j in snapshot.jobs if on_trial(j) and (f := fault_of(j, scaled_job))]
@@ -70,16 +77,21 @@ def advance(
     trial = _with_failures(trial, scaled_job, [each for each in faults if each[1].at <= now])
     unfit = {*trial.earlier, *trial.failed}
     hopes = [t for t in (*tallies.by_name.values(), *final) if on_trial(t.job)]
-    times = [proven_at(t, scaled_job) for t in hopes if t.job.uid not in unfit]
-    if min(times, default=math.inf) <= now:
+    hopes = [t for t in hopes if t.job.uid not in unfit]
+    due = [t for t in hopes if proven_at(t, scaled_job) <= now]
+    if any(_is_borne_out(t, scaled_job, snapshot) for t in due):
         return Progress(proven=template_of(scaled_job), tallies=tallies)
 
-    times += [fault.at for _, fault in faults if fault.at > now]
-    recheck_at = min([at for at in times if at < math.inf], default=None)
+    witness = due[0].job if due else None
+    times = [proven_at(t, scaled_job) for t in hopes] + [fault.at for _, fault in faults]
+    times = [at for at in times if now < at < math.inf]
+    times += [now + _READ_AGAIN_S * bool(before.witness)] if witness else []
+    recheck_at = min(times, default=None)
     # A higher generation means that this operator's view of the ScaledJob lags.
     if not proven or proven.generation > scaled_job.generation:
-        return Progress(proven=proven, tallies=tallies, recheck_at=recheck_at)
+        return Progress(proven=proven, tallies=tallies, witness=witness, recheck_at=recheck_at)
     live = [job for job in occupancy.in_use.values() if on_trial(job)]
+    stands_back = _stands_back(before, occupancy, observations, on_trial)
     given_up = len(trial.failed) >= MOST_FAILURES
     return Progress(
         proven=proven,
@@ -95,8 +107,10 @@ def advance(
             why=trial.why,
             running=live[0].name if live else "",
         ),
-        is_open=not live and not given_up,
+        is_open=not (live or given_up or stands_back),
         failed=tuple([job for job in live if job.uid in unfit]),
+        witness=witness,
+        stands_back=stands_back,
         recheck_at=recheck_at,
     )
 
@@ -116,9 +130,35 @@ def _recall(scaled_job: ScaledJob, snapshot: Snapshot) -> tuple[Template | None,
     if previous:
         return previous if previous.revision in succeeded else None, None
     # After more than one unseen edit, the record may be from before deploys of another strategy.
-    if record.proven and scaled_job.generation <= record.generation + 1:
+    if record.proven and (snapshot.was_canary or scaled_job.generation <= record.generation + 1):
         return record.proven, record.trial
     return template_of(scaled_job) if scaled_job.revision in succeeded else None, None
+
+
+def _is_borne_out(tally: Tally, scaled_job: ScaledJob, snapshot: Snapshot) -> bool:
+    """A watch that lags or has gone silent shows a worker running long after it has crashed."""
+    if tally.job.outcome or snapshot.fresh_pods is None:
+        return True
+    seen = {pod.uid for pod in tally.job.pods}
+    job = replace(tally.job, pods=tuple([pod for pod in snapshot.fresh_pods if pod.uid in seen]))
+    runs = proven_at(replace(tally, job=job), scaled_job) < math.inf
+    return runs and not fault_of(job, scaled_job)
+
+
+def _stands_back(
+    before: Progress,
+    occupancy: Occupancy,
+    observations: Sequence[Observation],
+    on_trial: Callable[[Job], bool],
+) -> bool:
+    """With no counter, only how another Job fares can tell whether the canaries take work."""
+    if not any(e.has_work and e.taken is None for e in observations):
+        return False
+    known = before.tallies.by_name if before.tallies else {}
+    if any(name not in known and not on_trial(job) for name, job in occupancy.in_use.items()):
+        return False
+    ended = [job for job, _ in occupancy.released if on_trial(job)]
+    return before.stands_back or any(job.outcome == "succeeded" for job in ended)
 
 
 def _took_nothing(tally: Tally) -> bool:

@@ -31,11 +31,15 @@ class Tally(msgspec.Struct, gc=False):
     """Work has waited ever since it was made, and the counters show that none was taken."""
     took_at: float = math.inf
     ended_at: float = math.inf
+    since: float = -math.inf
+    """When it was first seen."""
 
 
 class Tallies(msgspec.Struct, frozen=True):
     by_name: Mapping[str, Tally]
     readings: Mapping[str, Observation]
+    blind: bool = False
+    """The last other Job to succeed did so while work waited, with no take to show for it."""
 
     @property
     def settled(self) -> bool:
@@ -50,8 +54,13 @@ def count_takes(
     observations: Sequence[Observation],
     on_trial: Callable[[Job], bool],
     now: float,
+    *,
+    is_first: bool = False,
 ) -> tuple[Tallies, list[Tally]]:
-    """Also returns the tallies that are final, which are handed on no further."""
+    """Also returns the tallies that are final, which are handed on no further.
+
+    `is_first` says that no template is proven yet, so there are no other Jobs to compare with.
+    """
     last = before.readings if before else {}
     pairs = [(last[e.trigger], e) for e in observations if e.trigger in last]
     all_read = len(observations) == len(scaled_job.triggers)
@@ -72,16 +81,18 @@ def count_takes(
     known_until = min([e.known_until for e in observations]) if all_read else -math.inf
     final = [tally for tally in tallies.values() if tally.ended_at <= known_until]
     counted = all_read and all(e.taken is not None for e in observations)
-    unseen = any(
-        tally.job.outcome == "succeeded" and tally.took_at == math.inf and not on_trial(tally.job)
-        for tally in final
-    )
+    _correct_guesses(others, canaries, known_until)
+    done = [t for t in final if t.job.outcome == "succeeded" and not on_trial(t.job)]
+    unseen = any(tally.took_at == math.inf for tally in done)
+    blind = unseen and has_work if done else bool(before and before.blind)
     at_work = sum(tally.job.started and tally.ended_at == math.inf for tally in others)
     hidden = any(_may_hide_a_take(old, new, unseen, at_work) for old, new in pairs)
+    doubted = (blind or is_first) and any(_may_hide_a_take(e, e, True, 0) for e in observations)
     named = set(named_pods(observations, [tally.job for tally in canaries]).values())
     for tally in canaries:
         # A window's Job has its work from the start.
         assumed = tally.job.started and (hidden or scaled_job.once_per_window)
+        assumed |= doubted and tally.job.outcome == "succeeded"
         if assumed or any(pod.uid in named for pod in tally.job.pods):
             tally.took_at = min(tally.took_at, now)
         tally.passed_over &= counted and has_work and not taken and tally.took_at == math.inf
@@ -90,7 +101,7 @@ def count_takes(
         # Takes cannot be told apart across an outage, and the tallies must not pile up.
         ongoing = {name: tally for name, tally in ongoing.items() if tally.ended_at == math.inf}
         final = [tally for name, tally in tallies.items() if name not in ongoing]
-    return Tallies(ongoing, {**last, **{e.trigger: e for e in observations}}), final
+    return Tallies(ongoing, {**last, **{e.trigger: e for e in observations}}, blind), final
 
 
 def _resume(occupancy: Occupancy, late: float, has_work: bool, now: float) -> dict[str, Tally]:
@@ -107,7 +118,7 @@ def _follow(before: Mapping[str, Tally], occupancy: Occupancy, now: float) -> di
     tallies = {name: replace(tally) for name, tally in before.items()}
     ended = {job.name: job for job, _ in occupancy.released}
     for name, job in (ended | dict(occupancy.in_use)).items():
-        tally = tallies.setdefault(name, Tally(job, 1, True))
+        tally = tallies.setdefault(name, Tally(job, 1, True, since=now))
         # A worker that starts again takes again.
         tally.owed = 1 if _runs(job) > _runs(tally.job) else tally.owed
         tally.job = job
@@ -115,6 +126,27 @@ def _follow(before: Mapping[str, Tally], occupancy: Occupancy, now: float) -> di
         if name not in occupancy.in_use:
             tally.ended_at = min(tally.ended_at, now)
     return tallies
+
+
+def _correct_guesses(others: list[Tally], canaries: list[Tally], known_until: float) -> None:
+    """A take that two Jobs could have made is put down to the older, which may prove wrong.
+
+    Another Job that succeeds with no take made the one that a Job beside it was given, and that
+    Job has yet to take. A canary's success proves nothing while one beside it may have its take.
+    """
+    for ended in [t for t in others if t.job.outcome == "succeeded" and t.ended_at <= known_until]:
+        beside = [t for t in others if t.ended_at > known_until and ended.since <= t.took_at]
+        if ended.took_at == math.inf and (took := [t for t in beside if t.took_at < math.inf]):
+            _swap(ended, took[0])
+    for ended in [t for t in canaries if t.job.outcome == "succeeded" and t.took_at < math.inf]:
+        beside = [t for t in canaries if t.job.outcome != "succeeded" and t.since <= ended.took_at]
+        if lacking := [t for t in beside if t.took_at == math.inf and t.job.started]:
+            _swap(ended, lacking[0])
+
+
+def _swap(one: Tally, other: Tally) -> None:
+    one.owed, other.owed = other.owed, one.owed
+    one.took_at, other.took_at = other.took_at, one.took_at
 
 
 def _runs(job: Job) -> int:
@@ -134,6 +166,9 @@ def _taken(old: Observation, new: Observation) -> float:
         seen = old.waiting - new.waiting
     if old.taken is not None and new.taken is not None:
         seen = max(seen, new.taken - old.taken + (new.hints or 0) - (old.hints or 0))
+    elif new.waiting == old.waiting == 0 and None not in (old.checkpoint, new.checkpoint):
+        # A message that goes straight to a blocked worker is never in the count.
+        seen = new.target * (old.checkpoint != new.checkpoint)
     return in_jobs(max(seen, (new.own_held or 0) - (old.own_held or 0), 0), new.target)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from jobtide.scaledjob.planner.jobs import Job
+from jobtide.scaledjob.planner.jobs import Job, Pod
 from jobtide.scaledjob.planner.record import EMPTY, Record, Template
 from jobtide.scaledjob.planner.rollout import Rollout
 from jobtide.scaledjob.planner.share import Share
@@ -28,6 +28,10 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     rollout: Rollout = msgspec.field(default_factory=Rollout)
     record: Record = EMPTY
     """As it is stored."""
+    was_canary: bool = False
+    """The status that this operator found says that the last one made canary rollouts."""
+    fresh_pods: tuple[Pod, ...] | None = None
+    """Those of `Progress.witness`, read for this pass. None if `jobs` cannot be out of date."""
     previous: Template | None = None
     """If the last edit was seen to switch to canary rollouts, the template before it."""
     pool: Share | None = None
