@@ -2490,8 +2490,7 @@ spec:
               share by weight.
             properties:
               allowedNamespaces:
-                description: Patterns for the namespaces that may join. "*" allows
-                  all.
+                description: 'Patterns for the namespaces that may join. Unset: all.'
                 items:
                   type: string
                 type: array
@@ -2503,7 +2502,6 @@ spec:
                 type: integer
             required:
             - maxJobs
-            - allowedNamespaces
             type: object
           status:
             properties:

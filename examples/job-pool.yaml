@@ -7,7 +7,7 @@ metadata:
   name: encoders
 spec:
   maxJobs: 8
-  allowedNamespaces: ["*"] # or names and patterns, such as [media, team-*]
+  # allowedNamespaces: [media, team-*] # by default, every namespace may join
 ---
 apiVersion: jobtide.sh/v1alpha1
 kind: ScaledJob

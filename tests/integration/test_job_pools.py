@@ -11,6 +11,7 @@ import pytest
 
 from jobtide.api.crds import crds
 from jobtide.api.groups import POOL_LABEL
+from jobtide.api.jobpool import parse_job_pool
 from tests.integration.test_validate_server import found, run
 from tests.support.applied import Applied
 from tests.support.audit import WRITES
@@ -252,9 +253,11 @@ def test_a_dry_run_plans_within_the_pool_and_writes_nothing(
     assert control_plane.audit.requests(operator.user, verb=WRITES, dry_run=False) == []
 
 
-def test_the_server_refuses_a_pool_that_does_not_say_whom_it_allows(control_plane):
-    with pytest.raises(ApiError, match="allowedNamespaces: Required"):
-        control_plane.admin.create(job_pool() | {"spec": {"maxJobs": 8}})
+def test_the_server_takes_a_pool_with_only_a_maximum_and_none_without(kube, pool):
+    stored = kube.patch(pool, {"spec": {"allowedNamespaces": None}})
+    assert parse_job_pool(stored).allows("any")
+    with pytest.raises(ApiError, match="maxJobs: Required"):
+        kube.patch(pool, {"spec": {"maxJobs": None}})
 
 
 def test_validate_looks_a_pool_up_in_the_cluster(control_plane, kube, other, pool):

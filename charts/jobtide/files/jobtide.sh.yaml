@@ -2405,13 +2405,12 @@ spec:
                 maximum: 2147483647
                 type: integer
               allowedNamespaces:
-                description: Patterns for the namespaces that may join. "*" allows all.
                 type: array
                 items:
                   type: string
+                description: 'Patterns for the namespaces that may join. Unset: all.'
             required:
             - maxJobs
-            - allowedNamespaces
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true

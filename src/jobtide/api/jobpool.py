@@ -25,8 +25,8 @@ class JobPoolFields(Fields, frozen=True):
         Count, doc("The most Jobs of all members together. Lowering it ends no Job.")
     ]
     allowed_namespaces: Annotated[
-        tuple[str, ...], doc('Patterns for the namespaces that may join. "*" allows all.')
-    ]
+        tuple[str, ...] | None, doc("Patterns for the namespaces that may join. Unset: all.")
+    ] = None
 
 
 class MemberStatus(Fields, frozen=True, kw_only=True):
@@ -68,11 +68,16 @@ def check_job_pool(manifest: Manifest, check: Checker) -> JobPool | None:
     name = check_metadata(manifest.get("metadata"), check).name
     if (spec := check.convert(manifest.get("spec"), JobPoolFields, "spec")) is None:
         return None
-    for index, pattern in enumerate(spec.allowed_namespaces):
+    allowed = ("*",) if spec.allowed_namespaces is None else spec.allowed_namespaces
+    for index, pattern in enumerate(allowed):
         if not _PATTERN.fullmatch(pattern):
             fix = 'use the name of one namespace, or a pattern such as "team-*"'
             check.error(f"spec.allowedNamespaces[{index}]", f"got {shown(pattern)}; {fix}")
-    return JobPool(name=name, max_jobs=spec.max_jobs, allowed_namespaces=spec.allowed_namespaces)
+    return JobPool(name=name, max_jobs=spec.max_jobs, allowed_namespaces=allowed)
+
+
+def no_such_pool(pool: str) -> str:
+    return f"there is no JobPool {pool}; create it, or correct pool.name"
 
 
 def not_allowed(pool: str, namespace: str) -> str:

@@ -27,7 +27,15 @@ def pool(**spec):
     return merged(POOL, {"spec": spec})
 
 
-@pytest.mark.parametrize("manifests", [[POOL], [POOL, member("team-a")], [POOL, member()]])
+@pytest.mark.parametrize(
+    "manifests",
+    [
+        [POOL],
+        [POOL, member("team-a")],
+        [POOL, member()],
+        [pool(allowedNamespaces=None), member("media")],
+    ],
+)
 def test_a_sound_pool_and_its_members_have_no_finding(manifests):
     assert findings(*manifests) == []
 
@@ -39,7 +47,7 @@ def test_a_sound_pool_and_its_members_have_no_finding(manifests):
         ([pool(maxJobs=-1)], "error", "spec.maxJobs", "use 0 or more"),
         ([pool(maxJobs="8")], "error", "spec.maxJobs", "without quotes"),
         ([pool(maxPods=8)], "error", "spec.maxPods", "unknown field"),
-        ([pool(allowedNamespaces=None)], "error", "spec.allowedNamespaces", "is required"),
+        ([pool(allowedNamespaces=[]), member("a")], "error", "spec.pool.name", "does not allow"),
         ([pool(allowedNamespaces=["a, b"])], "error", "spec.allowedNamespaces[0]", "one namespace"),
         ([job_pool(name="x" * 64)], "error", "metadata.name", "1 to 63 characters"),
         ([POOL | {"apiVersion": "keda.sh/v1alpha1"}], "error", "apiVersion", "use jobtide.sh/"),

@@ -6,7 +6,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Mapping
 
-from jobtide.api.jobpool import JobPool
+from jobtide.api.jobpool import JobPool, no_such_pool
 from jobtide.api.ref import Ref
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.pools.pool import Fault, Pool
@@ -77,7 +77,7 @@ class Pools:
             return given
         if given:
             return "Unusable", f"JobPool {name} cannot be used: {given}"
-        return "Missing", f"there is no JobPool {name}; create it, or correct pool.name"
+        return "Missing", no_such_pool(name)
 
     def _count_labelled(self) -> None:
         while self._uncounted:

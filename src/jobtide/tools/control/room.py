@@ -7,7 +7,7 @@ import time
 import msgspec
 
 from jobtide.api.groups import JOBTIDE, POOL_LABEL
-from jobtide.api.jobpool import JobPoolStatus, not_allowed, parse_job_pool
+from jobtide.api.jobpool import JobPoolStatus, no_such_pool, not_allowed, parse_job_pool
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.status import stated
 from jobtide.kube.client import ApiClient, ApiError, path_of
@@ -48,7 +48,7 @@ async def _require_room_in(
     try:
         manifest = await get(api, path_of(JOBTIDE.api_version, "jobpools", name=name), Manifest)
         if not manifest:
-            raise Declined(f"there is no JobPool {name}; create it, or correct spec.pool.name")
+            raise Declined(no_such_pool(name))
         pool = parse_job_pool(manifest)
     except (ApiError, SpecError) as error:
         if isinstance(error, ApiError) and error.status != 403:
