@@ -87,10 +87,12 @@ def test_a_maintenance_of_every_namespace_undoes_only_its_own_pauses(kube, other
     assert admin.says("resume", "so", *picked) == [f"{SO}/b in namespace {other.namespace} resumed"]
     assert admin.says("resume", "--all") == [
         f"{SJ}/a resumed",
-        f"{SJ}/broken left paused: `jobtide pause` did not pause it; --force resumes it",
+        f"{SJ}/broken left paused: it was paused by hand or in its manifest; resume it by name,"
+        " or add --force",
         f"{SJ}/unlabelled not paused",
     ]
-    assert [annotations(each) for each in objects] == [{}, {}, PAUSED["annotations"], {}]
+    assert admin.says("resume", "scaledjob", "broken") == [f"{SJ}/broken resumed"]
+    assert [annotations(each) for each in objects] == [{}, {}, {}, {}]
     assert "with the labels team=none in namespace" in admin.fails("pause", "-l", "team=none")
     assert "--selector: " in admin.fails("pause", "-l", "a=b=c", code=2)
 

@@ -23,7 +23,7 @@ Names = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="NAME",
-        help="ScaledJobs or ScaledObjects, as NAME, sj/NAME, so/NAME or so.keda.sh/NAME. With"
+        help="ScaledJobs or ScaledObjects, as NAME, sj NAME, so/NAME or so.keda.sh/NAME. With"
         " --all, -A or -l, give nothing, or only a kind such as sj.",
         autocompletion=complete_name,
         show_default=False,
@@ -132,9 +132,9 @@ def resume(
 ) -> None:
     """Scale again after a pause.
 
-    With --all, -A or -l, it undoes only what `jobtide pause` did with one of those and the same
-    --reason, and names each object that it leaves paused. Exits with 1 if an object failed, and 2
-    if the cluster could not be reached.
+    With --all, -A or -l, it leaves those that were paused already when `jobtide pause` picked them
+    that way, or were paused by name since, and says so. Exits with 1 if an object failed, and 2 if
+    the cluster could not be reached.
     """
     from jobtide.tools.control import changes
 

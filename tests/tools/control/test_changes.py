@@ -63,25 +63,48 @@ def test_a_resume_leaves_the_annotations_as_they_were_before_the_pause(kind, how
     [
         (NAMED, 'its reason is "paused by name", since 2026-01-01T00:00:00Z'),
         ({"reason": "bad data"}, 'its reason is "bad data"'),
-        (None, "`jobtide pause` did not pause it"),
+        (None, "it was paused by hand or in its manifest"),
     ],
 )
 def test_a_maintenance_leaves_another_pause_as_it_is_and_says_so(how, told):
     work = found(paused="true") if how is None else found()
     if how:
         pause(work, **how)
-    before = dict(work.annotations)
-    assert pause(work, replicas=0).startswith(f"already paused: {told}")
-    assert resume(work).startswith(f"left paused: {told}")
-    assert work.annotations == before
+    before = changes.pause_of(work)
+    said = pause(work, replicas=0)
+    assert said.startswith(f"already paused: {told}")
+    assert said.endswith("only a pause by name changes its count")
+    for _ in range(2):
+        assert resume(work).startswith(f"left paused: {told}")
+    assert changes.pause_of(work) == before
     assert resume(work, force=True).startswith("resumed")
+    assert work.annotations == {}
+
+
+@both_kinds
+@pytest.mark.parametrize("how", [None, NAMED, {"reason": "upgrade"}])
+def test_a_resume_of_all_ends_a_pause_that_met_no_other(kind, how):
+    work = found(kind, paused=str(how is None))
+    if how:
+        pause(work, **how)
+    assert resume(work, reason="another").startswith("left paused")
+    assert resume(work).startswith("resumed")
+    assert work.annotations == {}
+
+
+def test_a_pause_by_name_with_a_reason_ends_only_on_purpose():
+    work = found(scaled_job)
+    pause(work, **NAMED, reason="bad data")
+    assert resume(work).endswith("give that --reason, or add --force")
+    assert resume(work, reason="bad data") == "resumed"
 
 
 def test_a_pause_by_name_outlasts_the_maintenance_in_which_it_was_made():
     work = found(scaled_job)
     pause(work)
+    pause(work, **NAMED)
+    assert resume(work).endswith("resume it by name, or add --force")
     pause(work, **NAMED, reason="bad data")
-    assert resume(work).startswith("left paused")
     assert resume(work, **NAMED, reason="upgrade").startswith("left paused")
     assert resume(work, **NAMED) == 'resumed: its reason was "bad data"'
 
@@ -90,6 +113,7 @@ def test_a_pause_by_name_outlasts_the_maintenance_in_which_it_was_made():
 def test_a_note_that_cannot_be_read_is_somebody_elses_pause(note):
     work = found(paused="true")
     work.annotations[changes.NOTE_ANNOTATION] = note
+    assert pause(work).startswith("already paused")
     assert resume(work).startswith("left paused")
 
 
@@ -146,6 +170,24 @@ def test_namesakes_that_were_paused_together_are_resumed_together(kind, how):
     for each in (old, new):
         resume(each, **how)
     assert paused(new, old) == [False, False]
+
+
+@both_kinds
+def test_a_selector_that_misses_the_keda_object_does_not_make_its_successor_take_over(kind):
+    new, old = namesakes(kind)
+    for each in (new, old):
+        pause(each)
+    assert resume(new).startswith("left paused: it would take over")
+
+
+@both_kinds
+def test_a_second_pause_of_namesakes_is_no_handover_though_the_successor_was_paused_by_hand(kind):
+    new, old = namesakes(kind)
+    new.annotations["autoscaling.keda.sh/paused"] = "true"
+    for how in ({}, NAMED):
+        for each in (new, old):
+            pause(each, **how)
+    assert changes.in_charge([new, old]) == old
 
 
 @both_kinds
