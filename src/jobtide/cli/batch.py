@@ -8,8 +8,7 @@ from typing import Any
 
 import typer
 
-from jobtide.api.groups import GROUPS
-from jobtide.cli.lookup import kinds_named, on_cluster, parse_name
+from jobtide.cli.lookup import on_cluster, parse_name, parse_resource, require_cluster
 from jobtide.cli.output import echo, fail
 from jobtide.kube.client import ApiClient, ApiError
 from jobtide.kube.connect import connect
@@ -27,6 +26,8 @@ def run_batch(
     flags: Mapping[str, Any], work: Callable[[Batch, list[Found]], Awaitable[object]]
 ) -> None:
     picks = _picks(flags)
+    for name, kinds, _ in picks:
+        require_cluster(flags, kinds, name)
 
     async def run() -> bool:
         async with connect(context=flags["context"] or None) as api:
@@ -39,15 +40,16 @@ def run_batch(
 
 
 def _picks(flags: Mapping[str, Any]) -> list[_Pick]:
-    words = flags["names"] or ()
-    if not (flags["everything"] or flags["all_namespaces"] or flags["selector"]):
-        if not words:
-            fail("give a NAME, or take several with --all, -A or -l")
-        return [parse_name(word) for word in words]
-    kind, _, group = (words[0] if words else "").lower().partition(".")
-    if len(words) > 1 or not (kinds := kinds_named(kind)) or group not in ("", *GROUPS):
-        fail("a NAME cannot go with --all, -A or -l; give its namespace with -n")
-    return [("", kinds, (group,) if group else tuple(GROUPS))]
+    first, *rest = flags["names"] or [""]
+    resource = parse_resource(first)
+    if flags["everything"] or flags["all_namespaces"] or flags["selector"]:
+        if rest or not resource:
+            fail("a NAME cannot go with --all, -A or -l; give its namespace with -n")
+        return [("", *resource)]
+    if not first:
+        fail("give a NAME, or take several with --all, -A or -l")
+    words = [f"{first}/{name}" for name in rest] if resource and rest else [first, *rest]
+    return [parse_name(word) for word in words]
 
 
 class Batch:

@@ -15,8 +15,9 @@ from jobtide.cli.lookup import (
     Name,
     Namespace,
     StateDir,
+    fail_to_find,
     kinds_named,
-    local_flag,
+    local_place,
     parse_name,
     query,
 )
@@ -70,19 +71,18 @@ def explain(
     from jobtide.cli import explain_view
 
     name, kinds, groups = parse_name(name)
+    place = local_place(ctx.params, kinds, name)
 
     async def work(survey: Survey) -> None:
         listing = await survey.explain(name, groups)
         if not listing.items:
-            what = " or ".join(survey.kinds)
-            hint = f"`jobtide top {local_flag(ctx.params) or '-A'}` lists them"
-            fail("; ".join([f"no {what} {name} {_scope(survey)}", *listing.notes, hint]), 1)
+            fail_to_find(" or ".join(survey.kinds), name, _scope(survey), place, *listing.notes)
         if output == "json":
             print_json(listing)
         else:
             explain_view.show(listing)
 
-    query(ctx.params, kinds, work)
+    query(ctx.params, kinds, place, work)
 
 
 def top(
@@ -139,4 +139,4 @@ def top(
                 echo(f"No {'s or '.join(survey.kinds)}s {_scope(survey)}.", err=True)
             echo_notes(listing.notes)
 
-    query(ctx.params, kinds, work)
+    query(ctx.params, kinds, local_place(ctx.params, kinds), work)

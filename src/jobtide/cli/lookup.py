@@ -10,7 +10,7 @@ import shlex
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 import typer
 
@@ -20,11 +20,13 @@ from jobtide.cli.output import fail
 if TYPE_CHECKING:
     from jobtide.tools.explain.kinds import Kind
     from jobtide.tools.explain.survey import Survey
+    from jobtide.tools.local.folders import Place
 
 T = TypeVar("T")
 
 _COMPLETION_S = 5
 _ONLY_FOR_CLUSTERS = ("context", "kubeconfig", "container", "since", "timestamps")
+_MEAN_A_CLUSTER = (*_ONLY_FOR_CLUSTERS, "namespace", "all_namespaces", "operator_url")
 _NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 
 Namespace = Annotated[
@@ -67,39 +69,59 @@ def on_cluster(flags: Mapping[str, Any], work: Callable[[], Coroutine[Any, Any, 
         sys.setrecursionlimit(usual)
 
 
-def local_root(flags: Mapping[str, Any], kinds: Sequence[Kind]) -> Path | None:
-    """The state folder that a command's flags name, or None if they mean a cluster."""
-    if not (flags.get("local") or flags.get("state_dir")):
-        return None
+def local_place(flags: Mapping[str, Any], kinds: Sequence[Kind], name: str = "") -> Place | None:
+    """The state folder that a command means, or None if it means a cluster."""
     from jobtide.scaledjob.local.state import state_folder
+    from jobtide.tools.local.folders import Place
+    from jobtide.tools.local.place import implied_place
 
+    has_jobs, given = "ScaledJob" in (kind.name for kind in kinds), flags.get("state_dir")
+    if not (flags.get("local") or given):
+        is_open = has_jobs and not any(map(flags.get, _MEAN_A_CLUSTER))
+        return implied_place(name) if is_open else None
     for flag in _ONLY_FOR_CLUSTERS:
         if flags.get(flag):
             fail(f"--{flag} is for a cluster; leave it out with --local or --state-dir")
-    if "ScaledJob" not in (kind.name for kind in kinds):
+    if not has_jobs:
         fail("ScaledObjects need a cluster; leave out --local and --state-dir")
-    return state_folder(Path(flags["state_dir"]) if flags.get("state_dir") else None)
+    if given:
+        return Place(state_folder(Path(given)), f"--state-dir {shlex.quote(str(given))}")
+    return Place(state_folder(None), "--local")
 
 
-def local_flag(flags: Mapping[str, Any]) -> str:
-    """What another command needs to look in the same state folder, if these flags name one."""
-    if flags.get("state_dir"):
-        return f"--state-dir {shlex.quote(str(flags['state_dir']))}"
-    return "--local" if flags.get("local") else ""
+def require_cluster(flags: Mapping[str, Any], kinds: Sequence[Kind], name: str) -> None:
+    """Where `top` would show a runner, a command must not change a cluster unasked."""
+    if local_place(flags, kinds, name):
+        fail(
+            f"`jobtide run` has {name or 'ScaledJobs'} here, and takes changes only from its files;"
+            " edit those, or for a cluster add -n or --context"
+        )
+
+
+def fail_to_find(what: str, name: str, where: str, place: Place | None, *notes: str) -> NoReturn:
+    from jobtide.tools.local.place import has_been_run
+
+    hint = f"`jobtide top {place.flag if place else '-A'}` lists them"
+    if not place and has_been_run(name):
+        hint = "for the one of `jobtide run`, add --local"
+    fail("; ".join([f"no {what} {name} {where}", *notes, hint]), 1)
 
 
 def query(
-    flags: Mapping[str, Any], kinds: Sequence[Kind], work: Callable[[Survey], Awaitable[T]]
+    flags: Mapping[str, Any],
+    kinds: Sequence[Kind],
+    place: Place | None,
+    work: Callable[[Survey], Awaitable[T]],
 ) -> T:
     """Run `work` on the survey that a command's flags name, or fail with the reason."""
     from jobtide.tools.explain.survey import open_survey
 
     async def run() -> T:
-        if root := local_root(flags, kinds):
+        if place:
             from jobtide.tools.local.survey import local_survey
 
             namespace = "" if flags.get("all_namespaces") else flags.get("namespace") or ""
-            return await work(local_survey(root, namespace, local_flag(flags)))
+            return await work(local_survey(place, namespace))
         async with open_survey(
             "" if flags.get("all_namespaces") else flags.get("namespace") or None,
             context=flags.get("context") or None,
@@ -119,7 +141,10 @@ def complete_name(ctx: typer.Context, incomplete: str) -> list[str]:
     with contextlib.suppress(typer.Exit, TimeoutError), contextlib.redirect_stderr(io.StringIO()):
         resource, slash, start = incomplete.rpartition("/")
         kinds = kinds_named(resource.partition(".")[0])
-        names = query(ctx.params, kinds, lambda s: asyncio.wait_for(s.names(), _COMPLETION_S))
+        place = local_place(ctx.params, kinds)
+        names = query(
+            ctx.params, kinds, place, lambda s: asyncio.wait_for(s.names(), _COMPLETION_S)
+        )
         return sorted({resource + slash + name for name in names if name.startswith(start)})
     return []
 
@@ -137,14 +162,21 @@ Name = Annotated[
 
 def parse_name(given: str) -> tuple[str, list[Kind], tuple[str, ...]]:
     """`NAME`, or `KIND[.GROUP]/NAME` as `kubectl get -o name` prints it."""
-    from jobtide.api.groups import GROUPS
-
-    resource, _, name = given.rpartition("/")
-    kind, _, group = resource.lower().partition(".")
-    if not (kinds := kinds_named(kind)) or group not in ("", *GROUPS):
+    word, _, name = given.rpartition("/")
+    if not (resource := parse_resource(word)):
         forms = "NAME, sj/NAME, so/NAME or so.GROUP/NAME"
         fail(f"got {given[:80]!r}; write {forms}, and give the namespace with -n")
-    return _checked_name(name, "NAME"), kinds, (group,) if group else tuple(GROUPS)
+    return _checked_name(name, "NAME"), *resource
+
+
+def parse_resource(word: str) -> tuple[list[Kind], tuple[str, ...]] | None:
+    """The kinds and API groups of `KIND[.GROUP]`, or None if it is no such word."""
+    from jobtide.api.groups import GROUPS
+
+    kind, _, group = word.lower().partition(".")
+    if not (kinds := kinds_named(kind)) or group not in ("", *GROUPS):
+        return None
+    return kinds, (group,) if group else tuple(GROUPS)
 
 
 def kinds_named(word: str) -> list[Kind]:

@@ -6,7 +6,15 @@ from typing import Annotated
 
 import typer
 
-from jobtide.cli.lookup import Context, Kubeconfig, Namespace, complete_name, on_cluster, parse_name
+from jobtide.cli.lookup import (
+    Context,
+    Kubeconfig,
+    Namespace,
+    complete_name,
+    on_cluster,
+    parse_name,
+    require_cluster,
+)
 from jobtide.cli.options import DryRun
 from jobtide.cli.output import echo, fail
 
@@ -59,6 +67,7 @@ def start(
     if not (kinds := [kind for kind in kinds if kind.name == "ScaledJob"]):
         fail("a ScaledObject has no Jobs; name a ScaledJob")
     variables = _variables(env or [])
+    require_cluster(ctx.params, kinds, name)
 
     async def work() -> starting.Started:
         async with connect(context=context or None) as api:

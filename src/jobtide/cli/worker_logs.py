@@ -14,8 +14,8 @@ from jobtide.cli.lookup import (
     Name,
     Namespace,
     StateDir,
-    local_flag,
-    local_root,
+    fail_to_find,
+    local_place,
     on_cluster,
     parse_name,
 )
@@ -74,7 +74,7 @@ def logs(
     from jobtide.tools.logs.workers import workers_of
 
     name, kinds, groups = parse_name(name)
-    root = local_root(ctx.params, kinds)
+    place = local_place(ctx.params, kinds, name)
     request = Request(
         failed=failed,
         follow=follow,
@@ -86,17 +86,18 @@ def logs(
     )
 
     async def work(sink: Sink) -> bool:
-        if root:
-            if not (found := stored_in(root, namespace, name, groups)):
-                hint = f"`jobtide top {local_flag(ctx.params)}` lists them"
-                fail(f"no ScaledJob {name} in {root}; {hint}", 1)
+        if place:
+            if not (found := stored_in(place, namespace, name, groups)):
+                fail_to_find("ScaledJob", name, f"in {place.root}", place)
+            if place.note:
+                sink.note(place.note)
             await in_folder.show_logs(name, found, request, sink)
             return True
         async with connect(context=context or None) as api:
             shared = Shared(api, namespace or api.namespace, request, sink)
             if not (workers := await workers_of(api, shared.namespace, name, kinds, groups)):
-                what, hint = " or ".join(k.name for k in kinds), "`jobtide top -A` lists them"
-                fail(f"no {what} {name} in namespace {shared.namespace}; {hint}", 1)
+                what = " or ".join(kind.name for kind in kinds)
+                fail_to_find(what, name, f"in namespace {shared.namespace}", None)
             return await in_cluster.show_logs(shared, name, workers)
 
     with printing(follow=follow) as printer:

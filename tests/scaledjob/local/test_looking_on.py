@@ -177,3 +177,38 @@ def test_local_means_the_default_folder_and_does_not_make_it(tmp_path, words, co
     assert result.exit_code == code
     assert says.format(state=tmp_path / "jobtide") in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_with_no_flag_a_command_means_the_runner_of_its_folder(shop, tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    shop.state = home / "jobtide"
+    unlabelled(shop, "a" * 12)
+    shop.state.chmod(0o700)
+    monkeypatch.setenv("XDG_STATE_HOME", str(home))
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.chdir(shop.folder)
+    shop.save(shop.scaled_job())
+    shop.add(1)
+
+    def asks_the_cluster(*words):
+        return "error: kubeconfig" in jobtide(*words).stderr
+
+    command = [sys.executable, "-m", "jobtide", "run", shop.file]
+    with Server(command, log=shop.folder / "log") as runner:
+        eventually(lambda: "working as v1" in jobtide("logs", "work").stdout)
+        assert explained(jobtide)["source"] == "runner"
+        top = jobtide("top")
+        assert [line.split()[0] for line in top.stdout.splitlines()] == ["NAME", "work"]
+        assert "for the cluster, add -n" in top.stderr
+        for words in (["pause", "work"], ["pause", "--all"], ["start", "work"]):
+            assert "takes changes only from its files" in jobtide(*words).stderr
+        for words in ("top -A", "top so", "explain other", "pause work -n a", "pause other"):
+            assert asks_the_cluster(*words.split()), words
+        monkeypatch.chdir(home)
+        assert asks_the_cluster("top")
+        runner.kill()
+
+    monkeypatch.chdir(shop.folder)
+    assert asks_the_cluster("top")
+    monkeypatch.delenv("KUBECONFIG")
+    assert explained(jobtide)["state"] == "NoRunner"

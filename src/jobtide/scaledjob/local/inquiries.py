@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import errno
+import socket
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -39,6 +41,15 @@ async def answer(folder: Path, reply: Callable[[], bytes]) -> None:
         server.close()
         with contextlib.suppress(OSError):
             (folder / _SOCKET).unlink()
+
+
+def is_answered(folder: Path) -> bool:
+    """Whether a runner is going, though it may be suspended. Raises OSError."""
+    if not (folder / _SOCKET).exists():
+        return False
+    with _short_path(folder) as path, socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        return probe.connect_ex(str(path)) in (0, errno.EAGAIN)
 
 
 async def ask(folder: Path) -> bytes | None:

@@ -41,11 +41,14 @@ class Identity(msgspec.Struct, frozen=True):
     namespace: str = ""
     group: str = ""
     file: str = ""
+    started_in: str = ""
+    """The runner's working directory."""
 
 
 def state_folder(given: Path | None) -> Path:
     home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
-    return (given or Path(home, "jobtide")).expanduser().absolute()
+    # `Path.expanduser` raises for a user with no home folder, as in a container.
+    return Path(os.path.expanduser(given or Path(home, "jobtide"))).absolute()  # noqa: PTH111
 
 
 def scaled_job_folders(root: Path) -> dict[Path, Identity]:
@@ -114,8 +117,9 @@ class RunLock:
     def stamp(self, document: Document) -> Manifest:
         """Its manifest with a uid and a generation, as an API server would give it."""
         file, manifest = str(Path(document.file).absolute()), document.manifest
-        identity = Identity(document.name, document.namespace or "default", document.group, file)
         with contextlib.suppress(OSError):
+            namespace = document.namespace or "default"
+            identity = Identity(document.name, namespace, document.group, file, str(Path.cwd()))
             write_json(self._folder / _IDENTITY, msgspec.to_builtins(identity))
         generation, known = 0, ""
         # A generation that starts again is too low, which rolls nothing out.

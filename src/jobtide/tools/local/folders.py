@@ -12,6 +12,17 @@ from jobtide.scaledjob.local.job_folder import JobFolder
 from jobtide.scaledjob.local.state import Identity, folder_stem, scaled_job_folders
 
 
+class Place(NamedTuple):
+    root: Path
+    """The state folder."""
+    flag: str
+    """How a command names it."""
+    project: Path | None = None
+    """Only the ScaledJobs whose file is in this folder, or whose runner was started in it."""
+    note: str = ""
+    """What to tell a user who may have meant another place."""
+
+
 class Stored(NamedTuple):
     path: Path
     identity: Identity
@@ -20,10 +31,14 @@ class Stored(NamedTuple):
 
 
 def stored_in(
-    root: Path, namespace: str, name: str = "", groups: Collection[str] = ()
+    place: Place, namespace: str, name: str = "", groups: Collection[str] = ()
 ) -> list[Stored]:
     """What is left empty, here or in a folder's identity, matches anything. Raises StateError."""
-    folders = scaled_job_folders(root)
+    folders = {
+        path: known
+        for path, known in scaled_job_folders(place.root).items()
+        if place.project in (None, Path(known.file).parent, Path(known.started_in))
+    }
     uses = Counter((identity.namespace, identity.name) for identity in folders.values())
     return [
         Stored(path, known, known.name if uses[known.namespace, known.name] == 1 else path.name)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -18,42 +17,44 @@ from jobtide.scaledjob.planner.slots import count_slots
 from jobtide.tools.explain.kinds import KINDS, Explanation
 from jobtide.tools.explain.survey import Survey
 from jobtide.tools.local.advice import advised, to_start
-from jobtide.tools.local.folders import Stored, job_folders, job_paths, stored_in
+from jobtide.tools.local.folders import Place, Stored, job_folders, job_paths, stored_in
 from jobtide.tools.local.inquiry import Answer, inquire
 
 
-def local_survey(root: Path, namespace: str, flag: str) -> Survey:
-    """`flag` is how a command names `root`. Its methods raise StateError."""
-    return Survey(namespace, [_StateFolder(root, namespace, flag)], place=f"in {root}")
+def local_survey(place: Place, namespace: str) -> Survey:
+    """Its methods raise StateError."""
+    return Survey(
+        namespace, [_StateFolder(place, namespace)], place=f"in {place.project or place.root}"
+    )
 
 
 class _StateFolder:
     kind = next(kind for kind in KINDS if kind.name == "ScaledJob")
 
-    def __init__(self, root: Path, namespace: str, flag: str) -> None:
-        self._root, self._namespace, self._flag = root, namespace, flag
+    def __init__(self, place: Place, namespace: str) -> None:
+        self._place, self._namespace = place, namespace
 
     async def explain(self, name: str, groups: Sequence[str]) -> Listing[Explanation]:
-        found = stored_in(self._root, self._namespace, name, groups)
+        found = stored_in(self._place, self._namespace, name, groups)
         told = await asyncio.gather(*map(self._explained, found))
-        with as_state_error(self._root):
-            return Listing(list(map(_with_messages, told, found)), _notes(found))
+        with as_state_error(self._place.root):
+            return Listing(list(map(_with_messages, told, found)), _notes(self._place, found))
 
     async def summaries(self) -> Listing[Item]:
-        found = stored_in(self._root, self._namespace)
+        found = stored_in(self._place, self._namespace)
         told = await asyncio.gather(*map(self._explained, found))
         items = [msgspec.convert(each, model.Summary, from_attributes=True) for each in told]
-        return Listing(list(items), _notes(found))
+        return Listing(list(items), _notes(self._place, found))
 
     async def names(self) -> list[str]:
-        return [each.name for each in stored_in(self._root, self._namespace)]
+        return [each.name for each in stored_in(self._place, self._namespace)]
 
     async def _explained(self, stored: Stored) -> model.Explanation:
         answer = await inquire(stored.path)
         if item := answer.explanation:
-            findings = tuple(advised(each, stored.name, self._flag) for each in item.findings)
+            findings = tuple(advised(each, stored.name, self._place.flag) for each in item.findings)
             return replace(item, name=stored.name, findings=findings)
-        with as_state_error(self._root):
+        with as_state_error(self._place.root):
             return self._from_folder(stored, answer)
 
     def _from_folder(self, stored: Stored, answer: Answer) -> model.Explanation:
@@ -62,7 +63,7 @@ class _StateFolder:
             stored.identity,
         )
         state = "Unknown" if answer.has_runner else "NoRunner"
-        advice = "" if answer.has_runner else to_start(known.file, self._flag)
+        advice = "" if answer.has_runner else to_start(known.file, self._place.flag)
         return model.Explanation(
             group=known.group,
             namespace=known.namespace,
@@ -92,8 +93,8 @@ def _with_messages(item: model.Explanation, stored: Stored) -> model.Explanation
     return replace(item, failures=failures)
 
 
-def _notes(found: Sequence[Stored]) -> list[str]:
-    return [
+def _notes(place: Place, found: Sequence[Stored]) -> list[str]:
+    return [place.note] * bool(place.note) + [
         f"{each.name} is the ScaledJob {each.identity.name} of {each.identity.file}"
         for each in found
         if each.name != each.identity.name and each.identity.file
