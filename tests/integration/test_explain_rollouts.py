@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from tests.support.applied import Applied
+from tests.support.caller import Caller
 from tests.support.canary import CANARY, Workers, proven
 from tests.support.cli import jobtide
 from tests.support.manifests import IMAGE, scaled_job
@@ -100,4 +101,10 @@ def test_a_members_share_comes_from_the_operator_or_from_the_pool(
 
     tenant = Viewer(control_plane, namespace).run("top")
     assert f"{namespace}    2/?" in tenant.stdout
-    assert "JobPools cannot be listed" in tenant.stderr
+    assert f"the shares of JobPool {namespace} are unknown: you may not get it" in tenant.stderr
+
+    caller = Caller(control_plane, namespace)
+    for resource in ("scaledjobs.jobtide.sh", "jobs.batch", "pods"):
+        caller.allow("list", resource)
+    caller.allow("get", "jobpools.jobtide.sh", name=namespace, everywhere=True)
+    assert f"{namespace}    2/2" in caller.run("top", "sj").stdout

@@ -183,7 +183,7 @@ async def test_lowering_the_maximum_ends_nothing_and_raising_it_acts_at_once():
             {"allowedNamespaces": ["team-*"]}, "does not allow the namespace", id="closed"
         ),
         pytest.param({"allowedNamespaces": []}, "does not allow the namespace", id="allows nobody"),
-        pytest.param({"maxJobs": None}, "its spec is not valid", id="invalid"),
+        pytest.param({"allowedNamespaces": ["a, b"]}, "its spec is not valid", id="invalid"),
     ],
 )
 @virtual

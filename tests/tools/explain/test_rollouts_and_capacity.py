@@ -6,10 +6,12 @@ import pytest
 from msgspec.structs import replace
 from rich.console import Console
 
+from jobtide.api.ref import Ref
 from jobtide.api.status import NotReady, stated, timestamp
 from jobtide.cli.explain_view import show
 from jobtide.controller.explanation import Failure, Listing
 from jobtide.scaledjob.explanation import live, stored
+from jobtide.scaledjob.explanation.diagnosis import blockers
 from jobtide.scaledjob.planner.capacity import Wait
 from jobtide.scaledjob.planner.decision import Limit, Slots
 from jobtide.scaledjob.planner.share import Share
@@ -250,3 +252,15 @@ def test_all_but_a_command_fits_on_the_screen(case, width, monkeypatch, capsys):
     )
     shown = capsys.readouterr().out.splitlines()
     assert max(len(line) for line in shown if " -n default" not in line) <= width
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "reason"),
+    [("Canary", "False", "CanaryFailed"), ("Backoff", "True", "JobsKeepEnding")],
+)
+def test_each_command_in_the_advice_names_its_object(kind, status, reason):
+    ref = Ref("keda.sh", "ScaledJob", "media", "resize")
+    [finding] = blockers(ref, {kind: (status, reason, "")}, [])
+    assert (
+        finding.advice.count("jobtide ") == finding.advice.count("sj.keda.sh/resize -n media") == 2
+    )

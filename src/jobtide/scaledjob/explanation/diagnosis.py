@@ -56,14 +56,14 @@ _ADVICE = {
     " by itself.",
     "CreateUnconfirmed": "Check the API server's health. The same name is retried, so no Job is"
     " doubled.",
-    "JobsKeepEnding": "`jobtide logs --failed` shows what failed Jobs printed. Once the cause is"
-    f" gone, end the wait: jobtide retry {_TARGET}",
+    "JobsKeepEnding": f"`jobtide logs --failed {_TARGET}` shows what failed Jobs printed. Once the"
+    f" cause is gone, end the wait: jobtide retry {_TARGET}",
     "JobsNotTaking": f"See what they do: jobtide logs {_TARGET}",
     "LookUpFailed": _RIGHTS_ADVICE,
     "RecordUnavailable": _RIGHTS_ADVICE,
-    "CanaryFailed": "`jobtide logs --failed` shows what the canaries printed. Edit the template or"
-    " put the old one back; to run it unproven, set rollout.strategy to gradual. To try it again as"
-    f" it is: jobtide retry {_TARGET}",
+    "CanaryFailed": f"`jobtide logs --failed {_TARGET}` shows what the canaries printed. Edit the"
+    " template or put the old one back; to run it unproven, set rollout.strategy to gradual. To try"
+    f" it again as it is: jobtide retry {_TARGET}",
     "PoolUnavailable": "Ask whoever looks after the JobPools, or change spec.pool. Running Jobs are"
     " left alone.",
     "Node": "Nothing, if a node will come free or be added. If none can ever fit, ease the pod's"

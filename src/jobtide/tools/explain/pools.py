@@ -9,26 +9,30 @@ from jobtide.api.groups import JOBTIDE
 from jobtide.api.jobpool import JobPoolStatus
 from jobtide.controller.explanation import Listing
 from jobtide.kube.client import ApiClient, ApiError, path_of
-from jobtide.kube.reading import list_all
+from jobtide.kube.reading import get
 from jobtide.manifests.values import Manifest, mapping_at
 from jobtide.scaledjob.explanation.model import Explanation
 
 
 async def with_shares(api: ApiClient, told: Listing[Explanation]) -> Listing[Explanation]:
-    if not any(item.pool for item in told.items):
-        return told
-    try:
-        pools = await list_all(api, path_of(JOBTIDE.api_version, "jobpools"), Manifest, {})
-    except ApiError as error:
-        return Listing(told.items, [*told.notes, f"JobPools cannot be listed: {error}"])
-    by_name = {pool["metadata"]["name"]: pool for pool in pools}
+    """Each pool is asked for by name, since a user may be allowed to read only their own."""
+    by_name, notes = {}, list(told.notes)
+    for name in sorted({item.pool.name for item in told.items if item.pool}):
+        try:
+            if pool := await get(
+                api, path_of(JOBTIDE.api_version, "jobpools", name=name), Manifest
+            ):
+                by_name[name] = pool
+        except ApiError as error:
+            why = "you may not get it" if error.status == 403 else error
+            notes.append(f"the shares of JobPool {name} are unknown: {why}")
     items = [
         _with_share(item, by_name[item.pool.name])
         if item.pool and item.pool.name in by_name
         else item
         for item in told.items
     ]
-    return Listing(items, told.notes)
+    return Listing(items, notes)
 
 
 def _with_share(item: Explanation, manifest: Manifest) -> Explanation:
