@@ -205,8 +205,11 @@ class OpenTrigger:
             raise SpecError(bound.errors)
         if review := self._usage.review:
             self.warnings += tuple(review(bound.settings, spec))
+        # Such a trigger counts takes only while it follows every change.
+        follows = self._usage.counts_takes and bound.settings.evidence_kind() == "tracked"
+        signal = self._signal or ((lambda: None) if follows else None)
         self._context = Context(
-            self._resources, self._owner, spec, self._credentials, self._signal, self._usage.spares
+            self._resources, self._owner, spec, self._credentials, signal, self._usage.spares
         )
         self._trigger = trigger = kind(bound.settings, self._context)
         self.endpoint, self.min_interval_s = trigger.endpoint, trigger.min_interval_s

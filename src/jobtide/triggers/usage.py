@@ -23,6 +23,8 @@ class Usage(msgspec.Struct, frozen=True, kw_only=True):
     """The default for a trigger whose count can include held work or leave it out."""
     spares: int = 0
     """How many workers are kept waiting for work."""
+    counts_takes: bool = False
+    """It wants `Reading.taken` even if it is not continuous."""
     review: Callable[[Settings, TriggerSpec], Iterable[Problem]] | None = None
     """Gives warnings about a trigger that does not suit this use. It must compare by value."""
 

@@ -201,6 +201,29 @@ def test_a_pod_that_ended_and_is_kept_by_a_finalizer_is_not_lost():
     assert (watched.seen(900).lost, watched.cached.stuck) == (False, None)
 
 
+@pytest.mark.parametrize(
+    ("ran", "targeted", "own_fault"),
+    [
+        pytest.param(True, False, True, id="over its own storage limit"),
+        pytest.param(True, True, False, id="by a node under pressure"),
+        pytest.param(False, False, False, id="turned away by such a node"),
+    ],
+)
+def test_an_eviction_can_be_the_pods_own_fault(ran, targeted, own_fault):
+    job_group = JobGroup("default", "work")
+    put_job(job_group)
+    watched = Watched(job_group=job_group, restartPolicy="Never")
+    if targeted:
+        watched.status.disrupted("TerminationByKubelet")
+    if ran:
+        watched.status.running()
+        watched.status.ended(137)
+    watched.status.value |= {"phase": "Failed", "reason": "Evicted"}
+
+    assert bool(watched.seen().crash) == own_fault
+    assert job_group.jobs[JOB].job.disrupted != own_fault
+
+
 def retried(*exit_codes, evicted=False, **spec):
     """The group of a Job whose pods ended so, one after another. None is one that runs."""
     job_group = JobGroup("default", "work")

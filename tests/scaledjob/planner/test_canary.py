@@ -16,6 +16,7 @@ from tests.scaledjob.planner.kit import (
     pod,
     running,
     scaled_job,
+    total,
     waiting,
 )
 
@@ -23,6 +24,7 @@ CANARY = {"strategy": "canary"}
 OLD = scaled_job(rollout=CANARY)
 NEW = scaled_job(rollout=CANARY, image="worker:2", generation=2)
 CRASH = Crash("worker", "exit code 1", NOW, 1)
+NO_VOLUME = Stuck("Unschedulable", 'persistentvolumeclaim "typo" not found', NOW - 20)
 
 
 class Rolling(Planner):
@@ -58,6 +60,7 @@ def test_the_first_job_is_the_canary_and_there_is_one_at_a_time():
         (job(pod("Pending", stuck=Stuck("ImagePull", "no tag", NOW - 20)), of=NEW), "ImagePull"),
         (job(pod("Pending", stuck=Stuck("ImagePull", "no tag", NOW - 5)), of=NEW), ""),
         (job(pod("Pending", stuck=Stuck("Unschedulable", "no GPU", 0)), of=NEW), ""),
+        (job(pod("Pending", stuck=NO_VOLUME), of=NEW), "Unschedulable"),
         (job(of=NEW, suspended=True), ""),
         (finished("failed", of=NEW, disrupted=True), ""),
         (finished("failed", of=NEW, manual=True), ""),
@@ -105,6 +108,19 @@ def test_a_spare_that_waits_for_work_proves_nothing():
     planner, spare = Rolling(), running(of=NEW)
     for after in (1, 100, 1000):
         assert planner(waiting(0, taken=0), jobs=spare, after=after).canary.failures == 0
+
+
+def test_work_that_others_hold_neither_fails_nor_proves_a_spare():
+    held = total(1, waiting=0, held=1, taken=1)
+    planner, (busy,), (spare,) = Rolling(), running(of=OLD), running(of=NEW)
+    planner(held, jobs=[busy], after=1)
+    planner(held, jobs=[busy, spare], after=2)
+    timed_out = replace(spare, outcome="succeeded", pods=())
+    assert planner(held, jobs=[busy, timed_out], after=3).canary.failures == 0
+
+    restarted = Planner(NEW)
+    for after in (0, 100):
+        assert restarted(held, jobs=[busy, spare], record=planner.record, after=after).canary
 
 
 def test_a_job_of_the_proven_template_is_not_replaced_as_outdated_except_to_make_way():

@@ -164,6 +164,7 @@ def test_without_spares_a_job_that_is_left_to_finish_is_not_doubted():
         pytest.param([-20], {}, False, id="before it, or before the operator started"),
         pytest.param([20, -20], {"parallelism": 2}, False, id="one of its pods before it"),
         pytest.param([20], {"parallelism": 2}, False, id="one of its pods is not seen yet"),
+        pytest.param([20], {"failed": 1}, False, id="it may resume what an earlier pod took"),
     ],
 )
 def test_a_job_that_was_made_before_the_last_take_goes_by_its_start(began, fields, marked):

@@ -89,9 +89,13 @@ class PodObject(Slim):
 
     @property
     def disrupted(self) -> bool:
-        conditions = self.status.conditions
-        targeted = any(c.type == "DisruptionTarget" and c.status == "True" for c in conditions)
-        return targeted or self.status.reason in ("Evicted", "Preempting", "NodeShutdown")
+        """A pod that ran, and is `Evicted` with no such condition, passed its own storage limit."""
+        status = self.status
+        if any(c.type == "DisruptionTarget" and c.status == "True" for c in status.conditions):
+            return True
+        if status.reason == "Evicted":
+            return not any(container.has_run for container in status.container_statuses)
+        return status.reason in ("Preempting", "NodeShutdown")
 
     def judge(self, now: float, before: Candidates | None = None) -> tuple[Candidates, float]:
         """Also returns when time alone may change the answer, which is infinity for most pods.

@@ -51,9 +51,10 @@ def quiet_time(
 
 def started_within(job: Job, quiet: Quiet) -> bool:
     """Whether a Job that lacks the mark has earned it, as one does that waited for a node."""
-    if job.checkpoint == quiet.checkpoint or not job.pods:
+    # A later pod may carry on with what an earlier one took.
+    if job.checkpoint == quiet.checkpoint or not job.pods or job.failed or job.succeeded:
         return False
-    starts = [pod.began_at or 0 for pod in job.pods if pod.live]
+    starts = [pod.began_at or 0 for pod in job.pods if pod.live or pod.started]
     # A pod that has yet to be shown may have started first.
     return len(starts) >= max(job.parallelism, 1) and min(starts) >= quiet.since + _CLOCK_SKEW_S
 

@@ -88,13 +88,10 @@ def _plan(
     changes = changes_to_jobs(scaled_job, snapshot, in_use, now, served=served, quiet=quiet)
     if progress.canary:
         changes.delete = canary_jobs.deletions(changes.delete, progress, scaled_job)
-    # A window's Job is its work, which does not go away when the window closes.
-    surplus = withdrawal.NO_SURPLUS
-    if not once:
-        surplus = withdrawal.advance(
-            memory.surplus, scaled_job, snapshot, observations, in_use, after.exact_strategy, now
-        )
-        changes.withdraw(surplus)
+    surplus = withdrawal.advance(
+        memory.surplus, scaled_job, snapshot, observations, in_use, after.exact_strategy, now
+    )
+    changes.withdraw(surplus)
 
     rechecks = seen, sized.demand, sized.throttle, changes
     decided = replace(

@@ -34,7 +34,7 @@ def fault_of(job: Job, scaled_job: ScaledJob) -> Fault | None:
     if any(pod.restarts for pod in job.pods) or (job.outcome == "failed" and not job.disrupted):
         return _fault_of_run(job)
     stuck = stuck_reason(job)
-    if stuck and stuck.reason not in ("NodeLost", "Unschedulable"):
+    if stuck and stuck.reason != "NodeLost":
         return Fault(stuck.reason, stuck.message, stuck.since + _CANNOT_START_S)
     deadline_s = scaled_job.scaling.start_deadline_s
     if deadline_s is not None and job.unfinished and not job.started and not job.suspended:
@@ -47,7 +47,10 @@ def proven_at(tally: Tally, scaled_job: ScaledJob) -> float:
     """For a Job with no fault. Infinite unless it has taken work."""
     job = tally.job
     if job.outcome == "succeeded":
-        return tally.took_at
+        return math.inf if tally.passed_over else tally.took_at
+    # A worker that hangs, or is still booting, looks the same as one whose takes are blurred.
+    if tally.blurred and not tally.certain:
+        return math.inf
     starts = [
         pod.running_since
         for pod in job.pods
