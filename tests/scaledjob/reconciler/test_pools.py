@@ -20,6 +20,7 @@ from tests.support.manifests import job
 from tests.support.pools import job_pool, joining_by_annotation
 
 DEEP = 100_000
+ARRIVAL_S = 2
 SHORT = {"pending": (0.1, 0.5), "boot": (0.1, 0.3), "work": (8, 16)}
 NO_HISTORY = {"successfulJobsHistoryLimit": 0, "failedJobsHistoryLimit": 0}
 
@@ -202,6 +203,30 @@ async def test_a_pool_that_cannot_be_used_creates_nothing_and_says_so(spec, word
         assert slots(bench) == {"work": 8}
 
 
+@virtual
+async def test_members_that_are_applied_or_resumed_together_start_with_their_shares():
+    async with pooled() as bench:
+        members, shares = [], {"a": 2, "b": 2, "c": 4}
+        for name, share in shares.items():
+            members.append(join(bench, name, share))
+            await sleep(0.5)
+        await sleep(5)
+        assert slots(bench) == shares
+
+        for work in members:
+            bench.pause(work)
+        await sleep(1)
+        for name in shares:
+            finish(bench, name, 8)
+        await sleep(5)
+        assert slots(bench) == {}
+        for work in members:
+            bench.pause(work, "false")
+            await sleep(0.5)
+        await sleep(5)
+        assert slots(bench) == shares
+
+
 def pause(bench, work):
     bench.pause(work)
 
@@ -357,7 +382,7 @@ async def test_slots_are_not_kept_for_a_member_whose_jobs_are_refused():
         bench.server._admit = over_quota
         join(bench, "work")
         finish(bench, "refused", 4)
-        await sleep(2)
+        await sleep(ARRIVAL_S + 2)
         assert slots(bench) == {"work": 8}
 
 
@@ -368,7 +393,7 @@ async def test_a_create_that_may_yet_land_holds_its_slot(deleted):
         bench.link.lateness = (20, 20)
         bench.fail("POST jobs", "late")
         late = join(bench, "late")
-        await sleep(1)
+        await sleep(ARRIVAL_S + 1)
         bench.heal()
         bench.controllers.delete_scaled_job(late) if deleted else bench.pause(late)
         join(bench, "work")
@@ -389,7 +414,7 @@ async def test_a_new_leader_counts_the_jobs_that_its_watch_has_yet_to_show():
         bench.link.lag_s["jobs"] = bench.link.lag_s["pods"] = 25
         await sleep(1)
         bench.pause(first, "false")
-        await sleep(1)
+        await sleep(ARRIVAL_S + 1)
         bench.pause(first)
         await bench.kill(old)
         join(bench, "second")

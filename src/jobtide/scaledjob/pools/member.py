@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 from jobtide.api.ref import Ref
@@ -13,6 +15,10 @@ from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.share import Share
 from jobtide.scaledjob.pools.registry import Pools
 from jobtide.scaledjob.pools.seat import ReadJobs, Seat
+
+# Nothing is pre-empted, so the first of several that are applied or resumed together would keep the
+# whole pool for as long as its Jobs last.
+_ARRIVAL_S = 2
 
 
 class Member:
@@ -27,13 +33,29 @@ class Member:
         self._pools, self._pool = pools, pools.pool(joins.name)
         self._seat = Seat(ref, joins.weight, jobs, wake)
         self._pool.seats[self._seat] = None
+        self._arriving: asyncio.TimerHandle | None = None
         self._pool.changed()
         self.jobs_changed()
 
     @property
     def ready(self) -> bool:
-        """False while it is not known what the pool is, or holds. It is woken when that is."""
-        return self._pools.ready
+        """False while it is not known what the pool is, holds, or who else wants it. It is woken
+        when that is.
+        """
+        return self._pools.ready and not self._arriving
+
+    def arrive(self) -> None:
+        """It may want slots from now on. Its share is kept while it waits for others to arrive."""
+
+        def arrived() -> None:
+            self._arriving = None
+            self._seat.wake()
+
+        self._seat.goal = math.inf
+        self._pool.changed()
+        # At an operator's start, every member waits for all the others as it is.
+        if self._pools.ready and not self._arriving:
+            self._arriving = asyncio.get_running_loop().call_later(_ARRIVAL_S, arrived)
 
     def share(self) -> Share:
         return self._pool.share_of(self._seat)

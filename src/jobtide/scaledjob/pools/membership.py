@@ -20,10 +20,10 @@ _NO_POOL = contextlib.nullcontext()
 class Membership:
     """`Member` says what each method does in a pool."""
 
-    __slots__ = ("_pools", "member")
+    __slots__ = ("_paused", "_pools", "member")
 
     def __init__(self, pools: Pools) -> None:
-        self._pools = pools
+        self._pools, self._paused = pools, True
         self.member: Member | None = None
 
     @property
@@ -34,10 +34,15 @@ class Membership:
         self, ref: Ref, scaled_job: ScaledJob | None, jobs: ReadJobs, wake: Callable[[], None]
     ) -> None:
         """An invalid ScaledJob stays in the pool that it was in."""
-        if scaled_job and scaled_job.pool != (self.member and self.member.joins):
+        if not scaled_job:
+            return
+        if scaled_job.pool != (self.member and self.member.joins):
             self.leave()
             if pool := scaled_job.pool:
-                self.member = Member(self._pools, ref, pool, jobs, wake)
+                self.member, self._paused = Member(self._pools, ref, pool, jobs, wake), True
+        if self.member and self._paused and not scaled_job.paused:
+            self.member.arrive()
+        self._paused = scaled_job.paused
 
     def offer(self, unconfirmed: Callable[[], Sequence[Job]]) -> Share | None:
         return self.member.offer(unconfirmed()) if self.member else None
