@@ -127,6 +127,13 @@ def test_a_backlog_that_shrinks_keeps_its_jobs(strategy, reading):
     assert withdrawn(subject_of(strategy), reading, jobs=jobs) == jobs[2:][::-1]
 
 
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("count", [waiting, total])
+def test_work_that_has_fallen_to_the_activation_value_keeps_its_jobs(strategy, count):
+    jobs = in_line(6)
+    assert withdrawn(subject_of(strategy), count(4, active=False), jobs=jobs) == jobs[4:][::-1]
+
+
 def test_eager_keeps_what_it_would_make_again():
     assert not withdrawn(subject_of("eager", maxReplicaCount=20), waiting(1), jobs=in_line(6))
 

@@ -105,7 +105,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     manual: bool = False
     """It was started by hand, so its work may not come from any trigger."""
     held_ttl_s: int | None = None
-    """The `ttlSecondsAfterFinished` that it gets back once its window has counted it."""
+    """The `ttlSecondsAfterFinished` that it gets back once the record has counted it."""
     outcome: Literal["succeeded", "failed"] | None = None
     finished_at: float | None = None
     failure_reason: str = ""

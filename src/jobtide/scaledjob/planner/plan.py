@@ -10,6 +10,7 @@ from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner import canary, canary_jobs, overview, silence, windows, withdrawal
 from jobtide.scaledjob.planner.cache import CachedPlan, inputs_of, is_reusable
 from jobtide.scaledjob.planner.decision import Plan, earliest
+from jobtide.scaledjob.planner.held_ttl import with_ttls_restored
 from jobtide.scaledjob.planner.holders import busy_jobs
 from jobtide.scaledjob.planner.idle import quiet_time
 from jobtide.scaledjob.planner.jobs import Job
@@ -33,7 +34,7 @@ def plan(
     decided, memory = _plan(scaled_job, snapshot, memory, now, once)
     if once:
         decided = windows.applied(decided, once, scaled_job, snapshot, now)
-    decided = windows.with_ttls_restored(decided, snapshot.jobs)
+    decided = with_ttls_restored(decided, snapshot.jobs)
     tallies = memory.progress.tallies
     settled = tallies is None or tallies.settled
     if settled and is_reusable(decided, memory.exact_strategy, memory.back_off):

@@ -14,10 +14,9 @@ from collections.abc import Callable, Mapping, Sequence, Set
 import msgspec
 from msgspec.structs import replace
 
-from jobtide.api.groups import HELD_TTL_ANNOTATION
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.api.status import timestamp
-from jobtide.scaledjob.planner.decision import Annotation, Creates, Deletion, Demand, Limit, Plan
+from jobtide.scaledjob.planner.decision import Creates, Deletion, Demand, Limit, Plan
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.snapshot import Snapshot
 from jobtide.scaledjob.planner.stuck import replace_at, stuck_reason
@@ -103,25 +102,6 @@ def applied(
         backlog=wanted if known else None,
         active=bool(wanted) if known else None,
     )
-
-
-def with_ttls_restored(decided: Plan, jobs: Sequence[Job]) -> Plan:
-    """The plan's record counts every Job that is shown, so each may now expire.
-
-    A canary keeps its held TTL until it has ended, since the record must have its outcome too.
-    """
-    if not (held := [job for job in jobs if job.held_ttl_s is not None]):
-        return decided
-    # A Job gets one update at a time.
-    busy = {each.job.uid for each in decided.annotate} | {each.job.uid for each in decided.delete}
-    if canary := decided.canary:
-        busy |= {job.uid for job in held if job.unfinished and job.revision == canary.revision}
-    restored = [
-        Annotation(job, {HELD_TTL_ANNOTATION: None})
-        for job in held
-        if job.uid not in busy and not (job.deleted or job.inherited)
-    ]
-    return replace(decided, annotate=(*decided.annotate, *restored))
 
 
 def _loses_a_run(deletion: Deletion, windows: Windows, scaled_job: ScaledJob, now: float) -> bool:

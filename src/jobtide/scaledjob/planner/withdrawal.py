@@ -85,11 +85,11 @@ def _beyond_the_work(
 ) -> int:
     """How many of the Jobs that have yet to start have no work to go to.
 
-    A strategy may ask for too few, as `default` does when a count leaves held work out.
+    A strategy may ask for too few, as `default` does when a count leaves held work out, and as all
+    do for work at or below the activation value.
     """
-    active, how = [e for e in observations if e.has_work], scaled_job.scaling.calculation
-    waiting, totals = [], []
-    for e in active:
+    how, waiting, totals = scaled_job.scaling.calculation, [], []
+    for e in [e for e in observations if e.has_work or e.total > 0]:
         if e.waiting is None and e.includes_held:
             totals.append(in_jobs(e.count, e.target))
         else:
