@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterable, Iterator
 
@@ -14,6 +15,7 @@ from jobtide.controller.reconciler import Reconciler, after_a_pause
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import monotonic
+from jobtide.runtime.failures import BackendError
 from jobtide.runtime.limits import BatchLimiter
 from jobtide.runtime.tasks import Cancellation
 from jobtide.scaledjob.backend import Backend
@@ -23,7 +25,7 @@ from jobtide.scaledjob.desired import DesiredState
 from jobtide.scaledjob.dry_run import TemplateDryRuns
 from jobtide.scaledjob.plan_log import log_plan
 from jobtide.scaledjob.planner.decision import Limit, Plan, Slots
-from jobtide.scaledjob.planner.jobs import Job
+from jobtide.scaledjob.planner.jobs import Job, Pod
 from jobtide.scaledjob.planner.memory import Memory
 from jobtide.scaledjob.planner.plan import plan, plan_on_hold
 from jobtide.scaledjob.planner.record import EMPTY, Record
@@ -62,6 +64,8 @@ class ScaledJobReconciler(Reconciler):
         self._co_owner = CoOwner(self.ref, job_set, self._alarm.ring)
         self._keeper: RecordKeeper | None = None
         """Only once a record is needed."""
+        self._was_canary = "Canary" in stated(manifest.get("status") or {})
+        self._was_canary &= desired.version.rollout == "canary"
         self._dry_runs = TemplateDryRuns()
         self._memory = Memory()
         self.reporter = Reporter(self.ref, self._triggers, self._updater, job_set)
@@ -72,6 +76,7 @@ class ScaledJobReconciler(Reconciler):
         if new == old:
             return
         self._desired, self._edited, self._jobs_changed = new, True, True
+        self._was_canary &= new.version.rollout == "canary"
         if new.scaled_job:
             self._job_set.set_worker(new.scaled_job.env_container)
         self._creator.reset_backoff()
@@ -101,6 +106,7 @@ class ScaledJobReconciler(Reconciler):
         await self._prepare(scaled_job)
         if (record := await self._record(scaled_job)) is None:
             return await self._await_record(desired, cancellation)
+        fresh_pods = await self._witness_pods()
         # The Jobs come before the queue, so that one that ends in between causes no duplicate.
         if (jobs := self._jobs()) is None or not pool.ready:
             return math.inf
@@ -124,6 +130,8 @@ class ScaledJobReconciler(Reconciler):
             may_roll_out=dry_runs.may_roll_out,
             rollout=desired.rollout,
             record=record,
+            was_canary=self._was_canary,
+            fresh_pods=fresh_pods,
             previous=desired.previous,
             pool=pool.offer(self._creator.unconfirmed),
         )
@@ -185,6 +193,13 @@ class ScaledJobReconciler(Reconciler):
         # Status waits for a first reading of each trigger.
         await self._triggers.read(monotonic(), poll=not self._triggers.complete, prompted=False)
         return min(self._hold(desired, self._keeper.not_ready, cancellation), self._keeper.due_at)
+
+    async def _witness_pods(self) -> tuple[Pod, ...]:
+        if witness := self._memory.progress.witness:
+            # The plan asks again.
+            with contextlib.suppress(BackendError):
+                return await self._job_set.fresh_pods(witness)
+        return ()
 
     async def _prepare(self, scaled_job: ScaledJob) -> None:
         if self._edited:

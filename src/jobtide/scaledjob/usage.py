@@ -26,6 +26,7 @@ def usage_of(scaled_job: ScaledJob) -> Usage:
         needs_every_count=scaling.calculation in ("min", "avg"),
         counts_held=_counts_held(scaling),
         spares=scaling.min_replicas,
+        counts_takes=scaled_job.rollout == "canary",
         review=_Review(
             scaling.strategy,
             sums=scaling.calculation == "sum",
