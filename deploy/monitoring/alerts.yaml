@@ -85,7 +85,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Most Jobs of {{ $labels.namespace }}/{{ $labels.scaledjob }} fail.
-          description: Read the logs of their pods.
+          description: Run `jobtide logs sj/{{ $labels.scaledjob }} --failed -n {{ $labels.namespace }}`.
       - alert: JobtideCanaryFailed
         expr: |
           jobtide_scaledjob_canary{phase="Failed"} == 1

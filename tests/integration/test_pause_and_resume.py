@@ -181,7 +181,8 @@ def test_a_pause_that_somebody_makes_meanwhile_is_not_taken_over(kube, admin, pr
         work.pause()
         held.lift()
         assert command.wait() == 0
-    assert annotations(work) == PAUSED["annotations"]
+    assert "left paused: it was paused by hand" in admin.says("resume", "--all")[0]
+    assert paused(work) == [True]
     assert "already paused" in command.lines[0]
 
 

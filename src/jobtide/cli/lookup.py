@@ -40,7 +40,11 @@ Kubeconfig = Annotated[
     str, typer.Option("--kubeconfig", metavar="FILE", help="The kubeconfig file to use.")
 ]
 Local = Annotated[
-    bool, typer.Option("--local", help="Look at what jobtide run does here, and not at a cluster.")
+    bool,
+    typer.Option(
+        "--local",
+        help="Look at jobtide run and not at a cluster, as is the default in a runner's folder.",
+    ),
 ]
 StateDir = Annotated[
     Path | None, typer.Option(help="As --local, for a runner that was given this --state-dir.")

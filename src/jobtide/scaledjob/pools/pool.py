@@ -37,6 +37,8 @@ class Pool:
         """The Jobs with the pool's label, by a ScaledJob that may have left or be gone."""
         self._uncounted: set[Seat] = set()
         self._stale = False
+        self._members = 0
+        """The seats that it allows. The others must not be able to slow it down."""
         self._used = self._open_slots = 0
         """`_open_slots` leaves out those of Jobs that no member counts."""
         self._strays: dict[Ref, int] = {}
@@ -123,6 +125,7 @@ class Pool:
         self._charge_for_service()
         # Anyone can label a Job, so those of other namespaces must not be able to fill the pool.
         seats = [seat for seat in self.seats if self._allows(seat.ref)]
+        self._members = len(seats)
         seen: set[Slot] = set()
         for seat in sorted(seats, key=_order_of_counting):
             seat.used, seat.share = max(len(seat.slots - seen), seat.reserved), 0
@@ -153,7 +156,7 @@ class Pool:
 
     def _call_members_in(self, delay_s: float) -> None:
         loop = asyncio.get_running_loop()
-        delay_s += _GATHER_S + _GATHER_PER_MEMBER_S * len(self.seats)
+        delay_s += _GATHER_S + _GATHER_PER_MEMBER_S * self._members
         if not self._timer or self._timer.when() > loop.time() + delay_s:
             self.close()
             self._timer = loop.call_later(delay_s, self._call_members)
