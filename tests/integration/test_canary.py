@@ -38,6 +38,21 @@ def test_a_bad_image_costs_three_messages_and_a_good_one_takes_over(kube, queue,
     eventually(lambda: kube.list("ControllerRevision"), [])
 
 
+def test_arrivals_do_not_pass_for_a_canarys_takes_under_kedas_strategies(
+    kube, kubelet, queue, workers, operator
+):
+    work = proven(kube, workers, rollout=CANARY, scalingStrategy={"strategy": "default"})
+    workers.deploy(work, "lazy")
+    usual = kubelet.worker
+    # The list grows while each canary runs, which a bare length cannot tell from a take.
+    kubelet.worker = lambda pod: queue.push() and 0 if pod.image == "lazy" else usual(pod)
+    work.edit(maxReplicaCount=1)
+    queue.push()
+
+    work.wait_for("Canary", "False", saying="without taking any of the work")
+    eventually(lambda: len(queue), 0)
+
+
 def test_a_wrong_tag_costs_no_message(kube, kubelet, queue, workers, operator):
     work = proven(kube, workers, rollout=CANARY)
     kubelet.missing_images, kubelet.ago = {"typo"}, 18

@@ -74,7 +74,7 @@ async def test_a_canary_that_keeps_taking_with_no_job_beside_it_need_not_end():
 
 @every_way
 @virtual
-async def test_canaries_that_leave_a_quiet_queue_as_it_was_are_given_up(tells, strategy):
+async def test_canaries_that_leave_a_quiet_queue_as_it_was_are_not_proven(tells, strategy):
     async with running() as bench:
         work = await proven(bench, tells, strategy)
         bench.deploy(work, "lazy")
@@ -84,13 +84,13 @@ async def test_canaries_that_leave_a_quiet_queue_as_it_was_are_given_up(tells, s
             await sleep(60)
 
         assert handled(bench) == {IMAGE: 5}
-        assert (canary(bench, work).phase, canary(bench, work).cause) == ("Failed", "NoWorkTaken")
-        assert created(bench, "lazy") <= 5
+        assert canary(bench, work).phase == ("Failed" if tells == "everything" else "Proving")
+        assert created(bench, "lazy") <= 10
 
 
 @pytest.mark.parametrize("tells", ["waiting", "total"])
 @virtual
-async def test_a_count_that_never_moves_fails_no_good_image_even_after_a_restart(tells):
+async def test_a_count_that_never_moves_keeps_no_good_image_waiting_even_after_a_restart(tells):
     async with running() as bench:
         work = await proven(bench, tells, maxReplicaCount=1)
         plain = bench.queue.reading

@@ -73,7 +73,9 @@ def advance(
     if not unproven:
         return Progress(proven=proven, tallies=tallies)
     faults = [(j, f) for j in snapshot.jobs if on_trial(j) and (f := fault_of(j, scaled_job))]
-    faults += [(t.job, NO_WORK_TAKEN) for t in final if on_trial(t.job) and _took_nothing(t)]
+    # With no counter, an arrival may have hidden the take.
+    if all(e.taken is not None for e in observations):
+        faults += [(t.job, NO_WORK_TAKEN) for t in final if on_trial(t.job) and _took_nothing(t)]
     trial = _with_failures(trial, scaled_job, [each for each in faults if each[1].at <= now])
     unfit = {*trial.earlier, *trial.failed}
     hopes = [t for t in (*tallies.by_name.values(), *final) if on_trial(t.job)]
