@@ -42,7 +42,7 @@ class WholeOperator:
     @property
     def term(self):
         """Stands for one unbroken time as the leader. None for a standby."""
-        return None if self.link.closed else self.process._controller
+        return self.process._controller if self.link.may_write() and not self.link.closed else None
 
     async def stop(self, *, gently):
         """What it has sent still reaches the server. Stopped `gently`, it gives up the Lease."""

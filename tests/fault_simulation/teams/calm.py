@@ -77,7 +77,10 @@ class Calm:
 
         def left(team):
             if team.canary and self._canaries.proven(team) != "good-last":
-                team.queue.push(not team.queue.waiting + team.queue.held)
+                queue = team.queue
+                # Only a counter or a checkpoint shows a message that a spare takes at once.
+                shows = queue.tells == "everything" or queue.checkpoints or not queue.blocks
+                queue.push((not queue.waiting + queue.held) * (1 if shows else 8))
                 return f"{self._canaries.proven(team)} is"
             return None
 
@@ -88,7 +91,13 @@ class Calm:
         teams = [t for t in self._teams if t.queue.blocks and t.queue.checkpoints and t.wish.spares]
         if not teams:
             return
-        busy = lambda team: team in teams and team.queue.waiting + team.queue.held  # noqa: E731
+        began_at = elapsed()
+
+        def busy(team):
+            queue = team.queue
+            unread = queue.state != "up" or not queue.answers or queue.answers[-1].at < began_at
+            return team in teams and (queue.waiting or queue.held or unread)
+
         await self._until("a queue did not drain", busy, _RECOVERY_S)
         await asyncio.sleep(5)
         for team in teams:

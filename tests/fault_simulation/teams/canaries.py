@@ -61,7 +61,7 @@ class Canaries:
             self._judge_proof(team, image)
         for uid in set(data.get("trial", {}).get("failed", ())) - self._blamed:
             self._blamed.add(uid)
-            self._judge_blame(self._facts.jobs[uid])
+            self._judge_blame(self._facts.jobs[uid], term)
 
     def judge_job(self, new, proven):
         facts, team = self._facts, new.team
@@ -109,13 +109,14 @@ class Canaries:
         else:
             facts.breach("proof", f"no Job of {image} has taken work: {sound}")
 
-    def _judge_blame(self, job):
+    def _judge_blame(self, job, term):
         facts, life = self._facts, job.life
         facts.counts["failed canaries"] += 1
         idled = any(run.outcome == "done" and run.took_at == math.inf for run in life.runs)
         if job.sender and (life.crashes or idled or job.image in ("unpullable", "privileged")):
             return
-        if job.sender and life.evicted:
+        unseen = job.term is not term or not facts.was_sound(job.stored_at)
+        if job.sender and life.evicted and unseen:
             facts.limits[EVICTED] += 1
         else:
             facts.breach("blame", f"{job.name} counts as a failed canary: {life}")

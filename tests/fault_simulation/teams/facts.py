@@ -28,6 +28,7 @@ class Job:
     """When its name was first sent."""
     sender: object = None
     """An operator's link, or None if it was started by hand."""
+    term: object = None
     wish: object = None
     """What its sender knew to be asked for."""
     stray: str = ""

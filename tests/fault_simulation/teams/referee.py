@@ -66,9 +66,9 @@ class Referee:
         )
         if not request:
             return
-        term, job.wish, proven = self._sent[request]
+        job.term, job.wish, proven = self._sent[request]
         job.sender = request.sender
-        if term is not self._operators[job.sender].term:
+        if job.term is not self._operators[job.sender].term:
             job.stray = LATE
         elif reused and not facts.was_sound(request.sent_at):
             job.stray = REUSED

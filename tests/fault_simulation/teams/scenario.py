@@ -11,9 +11,11 @@ from tests.fault_simulation.teams.calm import Calm
 from tests.fault_simulation.teams.queues import Queue
 from tests.fault_simulation.teams.referee import Referee
 from tests.fault_simulation.teams.world import World
+from tests.fault_simulation.virtual_time import elapsed
 
 STEPS = 35
 _API_FAULTS = ("break_requests", "lag_watch", "silence_watch", "expire_watches", "freeze_operator")
+_API_FAULTS += ("fail_over_behind",)
 _IMAGES = ("good-1", "good-2", "good-3", "broken-1", "broken-2", "broken-3", "crashing", "lazy")
 _IMAGES += ("hung", "unpullable", "privileged", "invalid")
 _OF_THE_CLUSTER = {
@@ -100,6 +102,14 @@ class Scenario(Story):
             await asyncio.sleep(self._rng.uniform(0, 15))
             self._tell(step, await getattr(self, step)())
 
+    async def deploy_to_spares(self):
+        """A message comes just as they are being replaced."""
+        self._queue.purge()
+        await asyncio.sleep(self._rng.choice([0, 10]))
+        image = await self.deploy()
+        await asyncio.sleep(self._rng.uniform(0, self._rng.choice([0.3, 10])))
+        return image, await self.push()
+
     async def edit(self):
         spares = self._rng.randint(0, 2) * self._queue.blocks
         self._team.ask(maximum=self._rng.randint(1, 5), spares=spares)
@@ -175,6 +185,17 @@ class Scenario(Story):
             self._tell("deploy", await self.deploy())
         self._start()
         return "gently" if gently else "killed", seconds
+
+    async def fail_over_behind(self):
+        """The standby's watches have yet to show the last leader's Jobs."""
+        self._referee.facts.disturbed(seconds := 25)
+        for operator in self._world.operators:
+            if not operator.term:
+                until = elapsed() + seconds
+                operator.link.silent_until.update(jobs=until, pods=until)
+        await self.push()
+        await asyncio.sleep(self._rng.uniform(0, 3))
+        return await self.restart_operator()
 
     async def expire_watches(self):
         self._referee.facts.disturbed(0)
