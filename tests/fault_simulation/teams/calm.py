@@ -96,7 +96,8 @@ class Calm:
         def busy(team):
             queue = team.queue
             unread = queue.state != "up" or not queue.answers or queue.answers[-1].at < began_at
-            return team in teams and (queue.waiting or queue.held or unread)
+            unsettled = unread or not self._facts.was_sound(elapsed())
+            return team in teams and (queue.waiting or queue.held or unsettled)
 
         await self._until("a queue did not drain", busy, _RECOVERY_S)
         await asyncio.sleep(5)

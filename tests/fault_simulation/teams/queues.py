@@ -21,7 +21,7 @@ class Read(NamedTuple):
 
 class Queue(queues.Queue):
     def __init__(self, tells, *, names_holders=False, checkpoints=False, blocks=False):
-        """If it `blocks`, a worker waits for a message, and otherwise it ends when it finds none."""
+        """If it `blocks`, a worker waits for a message, and else it ends when it finds none."""
         super().__init__(tells)
         self.names_holders, self.checkpoints, self.blocks = names_holders, checkpoints, blocks
         self.holders = set()

@@ -14,8 +14,9 @@ from tests.fault_simulation.teams.world import World
 from tests.fault_simulation.virtual_time import elapsed
 
 STEPS = 35
+_SILENCE_S = 25
 _API_FAULTS = ("break_requests", "lag_watch", "silence_watch", "expire_watches", "freeze_operator")
-_API_FAULTS += ("fail_over_behind",)
+_API_FAULTS += ("slow_server", "fail_over_behind", "deploy_and_look_away")
 _IMAGES = ("good-1", "good-2", "good-3", "broken-1", "broken-2", "broken-3", "crashing", "lazy")
 _IMAGES += ("hung", "unpullable", "privileged", "invalid")
 _OF_THE_CLUSTER = {
@@ -39,16 +40,16 @@ _OF_A_TEAM = {
 }
 
 
-def play(seed, *, only=None, images=_IMAGES, **setting):
+def play(seed, *, only=None, images=_IMAGES, calm=True, **setting):
     """`only` names the kinds of step to take. A `setting` fixes what would else be drawn."""
-    return Scenario(seed, only, images, setting).run()
+    return Scenario(seed, only, images, setting, calm).run()
 
 
 class Scenario(Story):
-    def __init__(self, seed, only, images, setting):
+    def __init__(self, seed, only, images, setting, calm):
         super().__init__(seed)
         rng, self._watched = self._rng, (*KINDS, "jobpools")
-        self._images, self._fixed = images, setting
+        self._images, self._fixed, self._ends_in_calm = images, setting, calm
         self._setting = self._draw(_OF_THE_CLUSTER)
         self._pace = Pace(
             controller=(0.001, rng.choice([0.02, 0.3])),
@@ -77,7 +78,7 @@ class Scenario(Story):
                 self._tell(f"{self._team.name}: {step}", await getattr(self, step)())
                 if facts.breaches:
                     break
-            else:
+            if self._ends_in_calm and not facts.breaches:
                 await Calm(world, self._referee, rng, self._tell).play()
         return {"Jobs": len(facts.jobs), **facts.counts}
 
@@ -96,11 +97,22 @@ class Scenario(Story):
         """With enough work and time for three canaries to fail, while other faults go on."""
         self._tell("deploy", await self.deploy())
         self._queue.push(max(10 - self._queue.waiting, 0))
+        faults = (*_API_FAULTS, "restart_operator")
         # Any later deploy would give the canaries new tries.
-        steps = [kind for kind in self._kinds if kind in (*_API_FAULTS, "restart_operator")]
+        steps = [kind for kind in self._kinds if kind in faults and "deploy" not in kind]
         for step in self._rng.choices(["push", *steps], k=3):
             await asyncio.sleep(self._rng.uniform(0, 15))
             self._tell(step, await getattr(self, step)())
+
+    async def deploy_and_look_away(self):
+        """The watches go silent while the canary runs."""
+        image = await self.deploy()
+        await asyncio.sleep(0.1)
+        await self.push()
+        await asyncio.sleep(self._rng.uniform(0, 8))
+        self._silence(self._link())
+        await asyncio.sleep(self._rng.uniform(0, _SILENCE_S))
+        return image
 
     async def deploy_to_spares(self):
         """A message comes just as they are being replaced."""
@@ -188,14 +200,17 @@ class Scenario(Story):
 
     async def fail_over_behind(self):
         """The standby's watches have yet to show the last leader's Jobs."""
-        self._referee.facts.disturbed(seconds := 25)
         for operator in self._world.operators:
             if not operator.term:
-                until = elapsed() + seconds
-                operator.link.silent_until.update(jobs=until, pods=until)
+                self._silence(operator.link)
         await self.push()
         await asyncio.sleep(self._rng.uniform(0, 3))
         return await self.restart_operator()
+
+    async def slow_server(self):
+        until = elapsed() + (seconds := self._disturbance())
+        self._link().fault = lambda _: "slow" if elapsed() < until else None
+        return seconds
 
     async def expire_watches(self):
         self._referee.facts.disturbed(0)
@@ -266,6 +281,10 @@ class Scenario(Story):
 
     def _link(self):
         return self._operator().link
+
+    def _silence(self, link):
+        self._referee.facts.disturbed(_SILENCE_S)
+        link.silent_until.update(dict.fromkeys(("jobs", "pods"), elapsed() + _SILENCE_S))
 
     def _disturbance(self):
         self._referee.facts.disturbed(seconds := self._trouble())

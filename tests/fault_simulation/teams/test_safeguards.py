@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
+from jobtide.api import common
 from jobtide.runtime.tasks import Cancellation
 from jobtide.scaledjob import template
 from jobtide.scaledjob.kube.census import Census
@@ -51,6 +52,7 @@ def every_job(namespace, shown):
 
 NEVER = property(lambda _: False, lambda *_: None)
 ONE = {"teams": 1, "elects": False, "work": "takes", "strategy": "exact", "ttl": None}
+ONE |= {"calm": False}
 CANARY = ONE | {"rollout": "canary", "tells": "everything", "images": ["broken-1", "broken-2"]}
 CANARY |= {"restartPolicy": "Never", "backoffLimit": 0, "history": 0}
 GRADUAL = ONE | {"rollout": "gradual", "images": ["good-1", "good-2"]}
@@ -61,7 +63,7 @@ WATCH = ["deploy_and_watch"]
 SAFEGUARDS = {
     "a canary waits for the last one": (
         (canary, "advance", always_open),
-        CANARY | {"only": WATCH},
+        CANARY | {"only": WATCH, "images": ["good-1", "good-2"]},
         "one canary",
     ),
     "failures outlast a restart": (
@@ -84,9 +86,9 @@ SAFEGUARDS = {
         GRADUAL | {"only": ["deploy", "slow_queue"]},
         "template",
     ),
-    "a pause calls off the plan": (
-        (Cancellation, "requested", NEVER),
-        GRADUAL | {"only": ["pause", "slow_queue"]},
+    "a pause is obeyed": (
+        (common, "PAUSED_ANNOTATION", "unheard-of"),
+        GRADUAL | {"only": ["pause"]},
         "pause",
     ),
     "a proof needs a take": (
@@ -96,12 +98,12 @@ SAFEGUARDS = {
     ),
     "a proof by time needs a fresh read": (
         (canary, "_is_borne_out", lambda *_: True),
-        CANARY | {"only": [*WATCH, "lag_watch"], "provenAfter": 15},
+        CANARY | {"only": ["deploy_and_look_away"], "provenAfter": 15},
         "proof",
     ),
     "a canary that does its work is proven": (
         (canary, "proven_at", lambda *_: math.inf),
-        CANARY | {"only": ["push"], "strategy": "default", "pollingInterval": 30},
+        CANARY | {"only": ["push"], "strategy": "default", "pollingInterval": 30, "calm": True},
         "a good template was not proven",
     ),
     "an eviction fails no canary": (
@@ -121,12 +123,12 @@ SAFEGUARDS = {
     ),
     "the queue is read again before an idle Job goes": (
         (JobUpdater, "_delete_if_idle", unread),
-        SPARES | {"only": ["deploy_to_spares", "break_requests"]},
+        SPARES | {"only": ["deploy_to_spares", "slow_server"]},
         "work",
     ),
     "idle spares are replaced": (
         (lifecycle, "sort_out", lambda *_: ([], [])),
-        SPARES | {"only": ["purge"]},
+        SPARES | {"only": ["purge"], "calm": True},
         "outdated spares stay",
     ),
     "a Job that has a node is not withdrawn": (
@@ -161,7 +163,7 @@ SAFEGUARDS = {
     ),
     "Jobs with no node and no work are withdrawn": (
         (withdrawal, "_may_withdraw", lambda *_: False),
-        GRADUAL | {"only": ["lose_the_backlog"]},
+        GRADUAL | {"only": ["lose_the_backlog"], "calm": True},
         "Jobs with no node and no work stay",
     ),
     "a pool's slot is reserved from plan to create": (
@@ -171,12 +173,12 @@ SAFEGUARDS = {
     ),
     "a new leader reads the pool's Jobs afresh": (
         (Census, "catch_up", returning(None)),
-        POOLED | {"only": ["fail_over_behind", "size_pool"], "elects": True},
+        POOLED | {"only": ["fail_over_behind"], "elects": True, "teams": 2},
         "pool",
     ),
     "a finished Job frees its slot in the pool": (
         (seat, "slots_of", every_job),
-        POOLED | {"only": ["push"], "history": 3},
+        POOLED | {"only": ["push"], "history": 3, "calm": True},
         "a queue did not drain",
     ),
     "a window's count outlasts its Jobs": (
