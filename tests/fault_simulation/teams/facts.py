@@ -25,7 +25,7 @@ class Job:
     life: object
     stored_at: float
     sent_at: float
-    """When its name was first sent."""
+    """When its name was first sent in that term."""
     sender: object = None
     """An operator's link, or None if it was started by hand."""
     term: object = None

@@ -39,7 +39,7 @@ class Referee:
             team = self._world.teams[scaled_job_of(request.body)]
             wish = team.known_to(request.sender)
             self._sent[request] = term, wish, self.canaries.proven_for(team, term)
-            self._first_sent_at.setdefault(name_of(request.body), elapsed())
+            self._first_sent_at.setdefault((name_of(request.body), term), elapsed())
             if wish.paused:
                 self.facts.breach("pause", f"{name_of(request.body)} was sent while paused")
         elif request.action == "POST controllerrevisions":
@@ -62,12 +62,12 @@ class Referee:
             image=image_of(stored["spec"]["template"]["spec"]),
             life=self._world.controllers.lives[uid],
             stored_at=elapsed(),
-            sent_at=self._first_sent_at[name_of(stored)] if request else elapsed(),
+            sent_at=elapsed(),
         )
         if not request:
             return
         job.term, job.wish, proven = self._sent[request]
-        job.sender = request.sender
+        job.sender, job.sent_at = request.sender, self._first_sent_at[job.name, job.term]
         if job.term is not self._operators[job.sender].term:
             job.stray = LATE
         elif reused and not facts.was_sound(request.sent_at):
