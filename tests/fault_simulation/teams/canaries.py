@@ -14,7 +14,6 @@ from tests.fault_simulation.virtual_time import elapsed
 ASSUMED = "a canary that took nothing was proven, where the count could not tell"
 FORGOT = "the proven template was forgotten after two edits that no operator had recorded"
 EVICTED = "an evicted canary counted as failed, since its pod had not been seen"
-HIDDEN = "a canary counted as failed, since a new message hid its take from a count with no counter"
 
 _MOST_FAILURES = 3
 # Kubernetes cuts times to the second.
@@ -119,11 +118,5 @@ class Canaries:
         unseen = job.term is not term or not facts.was_sound(job.stored_at)
         if job.sender and life.evicted and unseen:
             facts.limits[EVICTED] += 1
-        elif job.sender and job.team.queue.tells != "everything" and _succeeded(life):
-            facts.limits[HIDDEN] += 1
         else:
             facts.breach("blame", f"{job.name} counts as a failed canary: {life}")
-
-
-def _succeeded(life):
-    return any(run.outcome == "done" for run in life.runs)

@@ -14,6 +14,7 @@ from tests.fault_simulation.teams.team import WINDOW_S, in_force
 from tests.fault_simulation.virtual_time import elapsed
 
 BY_HAND = "a Job was started by hand, and the operator's watch had yet to show it"
+REMOVED = "someone deleted a window's Job before an operator had seen it, or seen it start"
 
 
 class Referee:
@@ -102,7 +103,12 @@ class Referee:
             job
             for job in made
             if window_of(job.name) == window_of(new.name)
-            and (job.ended_by != "operator" or job.life.runs)
+            and (job.ended_by != "operator" or job.life.runs or job.stray)
         ]
+
+        def excuse(job):
+            unseen = job.ended_by == "person" and not self.facts.was_sound(job.stored_at)
+            return REMOVED if unseen else job.stray
+
         self.facts.counts["Jobs of windows"] += 1
-        self.facts.check_count("window", counted, new.team.per_window)
+        self.facts.check_count("window", counted, new.team.per_window, excuse)

@@ -23,6 +23,7 @@ _OF_THE_CLUSTER = {
     "group": ("jobtide.sh", "keda.sh"),
     "elects": (False, True),
     "teams": (1, 1, 2, 3),
+    "pool": (2, 3, 4, 6),
 }
 _OF_A_TEAM = {
     "rollout": ("canary", "canary", "gradual"),
@@ -119,7 +120,7 @@ class Scenario(Story):
         self._queue.purge()
         await asyncio.sleep(self._rng.choice([0, 10]))
         image = await self.deploy()
-        await asyncio.sleep(self._rng.uniform(0, self._rng.choice([0.3, 10])))
+        await self._until_last_look()
         return image, await self.push()
 
     async def edit(self):
@@ -203,9 +204,12 @@ class Scenario(Story):
         for operator in self._world.operators:
             if not operator.term:
                 self._silence(operator.link)
-        await self.push()
+        self._queue.push(max(6 - self._queue.waiting, 0))
         await asyncio.sleep(self._rng.uniform(0, 3))
-        return await self.restart_operator()
+        how = await self.restart_operator()
+        for team in self._world.teams.values():
+            team.queue.push(not team.queue.waiting)
+        return how
 
     async def slow_server(self):
         until = elapsed() + (seconds := self._disturbance())
@@ -216,11 +220,20 @@ class Scenario(Story):
         self._referee.facts.disturbed(0)
         await super().expire_watches()
 
+    async def _until_last_look(self):
+        """Until an operator reads a Job, as it does before a deletion, if that happens soon."""
+        since, links = elapsed(), [operator.link for operator in self._world.operators]
+        while self._queue.blocks and elapsed() < since + 20:
+            await asyncio.sleep(0.1)
+            latest = (request for link in links for request in link.requests[-10:])
+            if any(r.action == "GET jobs" and r.name and r.sent_at > since for r in latest):
+                return
+
     async def _begin(self):
         """In peace, until each team has proven its first template."""
         world, rng = self._world, self._rng
         self._tell("cluster", self._setting)
-        world.size_pool(rng.randint(2, 6))
+        world.size_pool(self._setting["pool"])
         teams = [self._add_team(name) for name in "abc"[: self._setting["teams"]]]
         for _ in range(1 + self._setting["elects"]):
             self._start()

@@ -173,7 +173,7 @@ SAFEGUARDS = {
     ),
     "a new leader reads the pool's Jobs afresh": (
         (Census, "catch_up", returning(None)),
-        POOLED | {"only": ["fail_over_behind"], "elects": True, "teams": 2},
+        POOLED | {"only": ["fail_over_behind"], "elects": True, "teams": 2, "pool": 2},
         "pool",
     ),
     "a finished Job frees its slot in the pool": (
