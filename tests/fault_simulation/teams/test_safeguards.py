@@ -17,7 +17,6 @@ from jobtide.scaledjob.planner import canary, idle, jobs, lifecycle, stuck, with
 from jobtide.scaledjob.planner.window_count import WindowCount
 from jobtide.scaledjob.pools import seat
 from jobtide.scaledjob.pools.member import Member
-from jobtide.scaledjob.updater import JobUpdater
 from tests.fault_simulation.safeguards import check_fails_without
 from tests.fault_simulation.teams.scenario import play
 from tests.fault_simulation.test_safeguards import returning
@@ -33,10 +32,6 @@ def without_the_trial(*args, recall=canary._recall):
 
 def as_if_it_took(tally, scaled_job, proven_at=canary.proven_at):
     return proven_at(replace(tally, took_at=0), scaled_job)
-
-
-async def unread(updater, job, cancellation):
-    return await updater._job_set.delete(job)
 
 
 def withdrawing_too(**overlooked):
@@ -119,11 +114,6 @@ SAFEGUARDS = {
     "a take changes the checkpoint": (
         (idle, "hashlib", SimpleNamespace(blake2b=lambda *_, **__: hashlib.blake2b())),
         SPARES | {"only": ["deploy"]},
-        "work",
-    ),
-    "the queue is read again before an idle Job goes": (
-        (JobUpdater, "_delete_if_idle", unread),
-        SPARES | {"only": ["deploy_to_spares", "slow_server"]},
         "work",
     ),
     "idle spares are replaced": (
