@@ -42,5 +42,5 @@ async def test_a_take_after_the_last_read(delay_s, fresh_for_s, excused, breache
         team.ask(image="good-1")
         await sleep(20)
 
-    assert (queue.taken, referee.limits[TOOK]) == (1, excused)
+    assert (queue.held, referee.limits[TOOK]) == (1, excused)
     assert [breach.split()[0] for breach in referee.breaches] == breaches
