@@ -109,7 +109,7 @@ def advance(
             why=trial.why,
             running=live[0].name if live else "",
         ),
-        is_open=not (live or given_up or stands_back),
+        is_open=snapshot.may_create and not (live or given_up or stands_back),
         failed=tuple([job for job in live if job.uid in unfit]),
         witness=witness,
         stands_back=stands_back,

@@ -13,13 +13,10 @@ from jobtide.scaledjob.planner.canary import Progress
 from jobtide.scaledjob.planner.decision import Creates, Deletion
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.rollout import is_ours_to_change
-from jobtide.scaledjob.planner.snapshot import Snapshot
 from jobtide.scaledjob.planner.stuck import still_warranted
 
 
-def with_templates(
-    create: Creates, progress: Progress, scaled_job: ScaledJob, snapshot: Snapshot
-) -> Creates:
+def with_templates(create: Creates, progress: Progress, scaled_job: ScaledJob) -> Creates:
     if not (progress.canary and (proven := progress.proven)):
         return create
     spared = f"{scaled_job.revision}/{scaled_job.generation}"
@@ -30,7 +27,7 @@ def with_templates(
         generation=proven.generation,
         annotations={**scaled_job.annotations, SPARED_ANNOTATION: spared},
     )
-    return replace(create, proven=as_proven, canary=progress.is_open and snapshot.may_create)
+    return replace(create, proven=as_proven, canary=progress.is_open)
 
 
 def served_revision(

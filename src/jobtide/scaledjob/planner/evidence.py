@@ -42,13 +42,10 @@ class Evidence(msgspec.Struct, frozen=True):
         """Whether there is work for one Job more than those that are at work."""
         return any(_has_work_beside(new, at_work) for _, new in self.pairs)
 
-    def may_hide_a_take(self, at_work: int, *, unseen: bool) -> bool:
-        """Whether work is there for one Job more, and a trigger could not show it being taken.
-
-        `unseen` says that another Job has just succeeded with no take to show for it.
-        """
+    def may_hide_a_take(self, at_work: int) -> bool:
+        """Whether work is there for one Job more, and a trigger could not show it being taken."""
         return any(
-            unseen or new.waiting is None or _rose(old, new)
+            new.waiting is None or _rose(old, new)
             for old, new in self.pairs
             if new.taken is None and not new.holders and _has_work_beside(new, at_work)
         )

@@ -29,7 +29,6 @@ class Changes(msgspec.Struct, kw_only=True):
         self.recheck_at = earliest(self.recheck_at, surplus.recheck_at)
         if leaving := {each.job.uid for each in surplus.delete}:
             self.annotate = [each for each in self.annotate if each.job.uid not in leaving]
-            self.delete = [each for each in self.delete if each.job.uid not in leaving]
             self.delete += surplus.delete
 
 
@@ -50,7 +49,8 @@ def changes_to_jobs(
         found.delete += lost
         in_use = [job for job in in_use if not is_lost(job)]
     if not snapshot.may_create:
-        found.annotate.extend(rollout.marks_while_held(scaled_job, in_use))
+        kept = _replace_by_served(found, scaled_job, in_use, served, now) if served else in_use
+        found.annotate.extend(rollout.marks_while_held(scaled_job, kept))
         return found
     note = standing(scaled_job.version)
     revision, generation = scaled_job.revision, scaled_job.generation
@@ -80,7 +80,7 @@ def changes_to_jobs(
             if due <= now:
                 found.delete.append(replacement(job))
                 continue
-            found.recheck_at = min(due, found.recheck_at or due)
+            found.recheck_at = earliest(found.recheck_at, due)
         values = rollout.marks(job, scaled_job)
         # An outdated Job may take from a queue that the triggers no longer name.
         if late_mark and job.revision in (revision, served or revision):
@@ -88,6 +88,23 @@ def changes_to_jobs(
         if values:
             found.annotate.append(Annotation(job, values))
     return found
+
+
+def _replace_by_served(
+    found: Changes, scaled_job: ScaledJob, in_use: Sequence[Job], served: str, now: float
+) -> list[Job]:
+    """While the template is refused, a stuck Job of a third makes way. Returns the others."""
+    kept = []
+    for job in in_use:
+        third = job.revision != served and is_outdated(job, scaled_job)
+        ours = third and is_ours_to_change(job, scaled_job)
+        due = replace_at(job, scaled_job, True) if ours else None
+        if due is not None and due <= now:
+            found.delete.append(replacement(job))
+        else:
+            kept.append(job)
+            found.recheck_at = earliest(found.recheck_at, due)
+    return kept
 
 
 def _idle(

@@ -89,15 +89,17 @@ def _plan(
     changes = changes_to_jobs(scaled_job, snapshot, in_use, now, served=served, quiet=quiet)
     if progress.canary:
         changes.delete = canary_jobs.deletions(changes.delete, progress, scaled_job)
+    leaving = {each.job.uid for each in changes.delete}
+    staying = [job for job in in_use if job.uid not in leaving]
     surplus = withdrawal.advance(
-        memory.surplus, scaled_job, snapshot, observations, in_use, after.exact_strategy, now
+        memory.surplus, scaled_job, snapshot, observations, staying, after.exact_strategy, now
     )
     changes.withdraw(surplus)
 
     rechecks = seen, sized.demand, sized.throttle, changes
     decided = replace(
         seen,
-        create=canary_jobs.with_templates(create, progress, scaled_job, snapshot),
+        create=canary_jobs.with_templates(create, progress, scaled_job),
         delete=tuple(changes.delete),
         annotate=silence.with_marks(changes.annotate, changes.delete, in_use, findings.account),
         decides=sized.decides,

@@ -1,8 +1,11 @@
 """Whether a Job of an unproven revision has taken work.
 
-A take that names nobody is put down to every other Job first, so what is left over must be the
-canary's. The ledger of `exact` cannot tell this: it guesses the oldest worker, since it needs only
-the number of Jobs that are busy, and it does not run under KEDA's strategies.
+A take that names nobody is put down to every other Job first, a share each, so what is left over
+must be the canary's. Where the other Jobs show that this does not add up, because they take more
+(`blurred`) or their takes do not show (`blind`), only a canary's success proves anything.
+
+The ledger of `exact` cannot tell this: it guesses the oldest worker, since it needs only the number
+of Jobs that are busy, and it does not run under KEDA's strategies.
 """
 
 from __future__ import annotations
@@ -39,10 +42,6 @@ class Tally(msgspec.Struct, gc=False):
     """When it was first seen."""
     ended_at: float = math.inf
 
-    @property
-    def at_work(self) -> bool:
-        return self.job.started and self.ended_at == math.inf
-
 
 class Tallies(msgspec.Struct, frozen=True):
     by_name: Mapping[str, Tally]
@@ -50,7 +49,7 @@ class Tallies(msgspec.Struct, frozen=True):
     one_each: bool = False
     """Workers take less than the triggers' targets, so a Job's share is taken to be one item."""
     blind: bool = False
-    """The counts have stood still through a success that was no canary's."""
+    """The last other Job to succeed did so while work waited, with no take to show for it."""
 
     @property
     def settled(self) -> bool:
@@ -93,22 +92,20 @@ def count_takes(
     done = [t for t in others if t.ended_at <= known_until and t.job.outcome == "succeeded"]
     _correct_guesses(done, [t for t in others if t.ended_at > known_until], canaries)
 
-    still, at_work = all_read and evidence.stands_still, sum(t.at_work for t in tallies.values())
-    for tally in tallies.values():
-        tally.passed_over &= still and evidence.has_work_beside(at_work - tally.at_work)
-    blind = before.blind or any(tally.passed_over for tally in done)
-    excuses = (blind or is_first) and not evidence.counted
-    unseen = any(tally.took_at == math.inf for tally in done)
-    hidden = evidence.may_hide_a_take(sum(tally.at_work for tally in others), unseen=unseen)
+    at_work = sum(tally.job.started and tally.ended_at == math.inf for tally in others)
+    has_work, hidden = evidence.has_work_beside(at_work), evidence.may_hide_a_take(at_work)
+    blind = has_work and any(t.took_at == math.inf for t in done) if done else before.blind
+    trusts_success = (blind or is_first) and has_work and not evidence.counted
     named = set(named_pods(observations, [tally.job for tally in canaries]).values())
     for tally in canaries:
+        job = tally.job
         # A window's Job has its work from the start.
-        tally.certain |= scaled_job.once_per_window and tally.job.started
-        tally.certain |= any(pod.uid in named for pod in tally.job.pods)
-        excused = excuses and tally.passed_over and tally.job.outcome == "succeeded"
-        if tally.certain or excused or (hidden and tally.job.started):
+        tally.certain |= scaled_job.once_per_window and job.started
+        tally.certain |= any(pod.uid in named for pod in job.pods)
+        took = tally.certain or (trusts_success and job.outcome == "succeeded")
+        tally.passed_over &= all_read and has_work and evidence.stands_still and not took
+        if took or (hidden and job.started):
             tally.took_at = min(tally.took_at, now)
-        tally.passed_over &= not (tally.certain or excused)
     return Tallies(
         by_name={name: tally for name, tally in tallies.items() if tally.ended_at > known_until},
         readings={**before.readings, **{e.trigger: e for e in observations}},
@@ -168,7 +165,8 @@ def _follow(before: Mapping[str, Tally], occupancy: Occupancy, now: float) -> di
     for name, job in (ended | dict(occupancy.in_use)).items():
         tally = tallies.setdefault(name, Tally(job, True, since=now))
         # A worker that starts again takes again.
-        tally.took = 0 if _runs(job) > _runs(tally.job) else tally.took
+        if _runs(job) > _runs(tally.job):
+            tally.took, tally.took_at = 0, math.inf
         tally.job = job
     for name, tally in tallies.items():
         if name not in occupancy.in_use:
