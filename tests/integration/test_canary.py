@@ -5,8 +5,9 @@ from collections import Counter
 import pytest
 
 from jobtide.api.groups import RECORD_LABEL
+from tests.support.applied import Applied
 from tests.support.canary import CANARY, GOOD, Workers, proven
-from tests.support.manifests import IMAGE
+from tests.support.manifests import IMAGE, merged
 from tests.support.waiting import consistently, eventually
 
 
@@ -76,3 +77,20 @@ def test_under_on_failure_the_first_restart_fails_a_canary(kube, kubelet, queue,
     assert Counter(pod.image for pod in kubelet.pods())["crashing"] == 3
     eventually(lambda: set(work.images()), {IMAGE})
     consistently(lambda: kubelet.signalled, [], seconds=1)
+
+
+def test_a_move_from_keda_sh_keeps_the_proven_template(kube, queue, workers, start_operator):
+    start_operator("--groups", "jobtide.sh,keda.sh")
+    old = proven(kube, workers, group="keda.sh", rollout=CANARY, maxReplicaCount=1)
+    workers.deploy(old, "broken")
+    queue.push(4)
+    eventually(workers.counts, {"broken": 3, IMAGE: 1})
+
+    moved = {"apiVersion": "jobtide.sh/v1alpha1", "spec": {"maxReplicaCount": 4}}
+    new = Applied(kube, merged(old.manifest, moved))
+    old.pause()
+    new.wait_for("Canary", "False", saying="exit code 1")
+    kube.delete(old.manifest)
+    queue.push(8)
+
+    eventually(workers.counts, {"broken": 3, IMAGE: 9})

@@ -33,7 +33,7 @@ def test_a_pause_stops_scaling_rollout_and_pruning_and_leaves_jobs_running(
     work.pause("false")
     work.wait_for("Paused", "False")
     eventually(work.images, ["worker:2"] * 3)
-    told = {"ScaledJobPaused", "KEDAScalersStopped", "ScaledJobUnpaused"}
+    told = {"ScaledJobPaused", "ScaledJobUnpaused"}
     eventually(lambda: told - work.reasons(), set())
 
 

@@ -328,6 +328,18 @@ async def test_nothing_is_created_without_the_record_and_status_says_so(action):
 
 
 @virtual
+async def test_retry_does_not_take_jobs_that_are_just_ending_for_idlers():
+    async with running() as bench:
+        work = await proven(bench)
+        bench.queue.push(4)
+        await sleep(4)
+        bench.edit(work, annotations={RETRY_ANNOTATION: "now"})
+        await sleep(30)
+
+        assert (handled(bench), state(work, "Backoff")[0]) == ({IMAGE: 4}, "False")
+
+
+@virtual
 async def test_other_rollouts_need_no_right_to_a_record():
     async with running() as bench:
         await proven(bench, rollout=GRADUAL)

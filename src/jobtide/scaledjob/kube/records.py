@@ -10,7 +10,7 @@ import contextlib
 
 import msgspec
 
-from jobtide.api.groups import RECORD_LABEL
+from jobtide.api.groups import GROUPS, KEDA, RECORD_LABEL
 from jobtide.api.ref import Ref
 from jobtide.kube.client import ApiClient, ApiError, path_of
 from jobtide.kube.reading import list_all
@@ -38,13 +38,13 @@ class Records:
         """Of those that are stored."""
 
     async def load(self) -> bytes | None:
-        query = {"labelSelector": f"{RECORD_LABEL}={self._uid}"}
-        found = await list_all(self._api, self._path(), _Revision, query)
+        """With none of its own, it starts from its `keda.sh` namesake's."""
+        found = await self._list(f"{RECORD_LABEL}={self._uid}")
         self._names = [each.metadata.name for each in found]
-        if not (newest := max(found, key=lambda each: each.revision, default=None)):
-            return None
-        self._serial = newest.revision
-        return bytes(newest.data)
+        self._serial = max([self._serial, *(each.revision for each in found)])
+        if not found and self._ref.group != KEDA.name:
+            found = await self._list(f"{KEDA.name_label}={self._ref.name}")
+        return bytes(max(found, key=lambda each: each.revision).data) if found else None
 
     async def save(self, data: bytes) -> None:
         serial = self._serial + 1
@@ -54,7 +54,11 @@ class Records:
             "kind": "ControllerRevision",
             "metadata": {
                 "name": name,
-                "labels": {RECORD_LABEL: self._uid, "app.kubernetes.io/managed-by": "jobtide"},
+                "labels": {
+                    RECORD_LABEL: self._uid,
+                    GROUPS[self._ref.group].name_label: self._ref.name,
+                    "app.kubernetes.io/managed-by": "jobtide",
+                },
                 "ownerReferences": [reference_to(self._ref, self._uid) | {"controller": True}],
             },
             "revision": serial,
@@ -66,6 +70,9 @@ class Records:
             # One that stays does no harm, and goes after the next load or with its owner.
             with contextlib.suppress(ApiError):
                 await self._api.request("DELETE", self._path(each))
+
+    async def _list(self, selector: str) -> list[_Revision]:
+        return await list_all(self._api, self._path(), _Revision, {"labelSelector": selector})
 
     def _path(self, name: str = "") -> str:
         return path_of("apps/v1", "controllerrevisions", self._ref.namespace, name)

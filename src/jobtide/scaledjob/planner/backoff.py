@@ -86,7 +86,7 @@ def advance(
     A pass that is not `acting` creates nothing, whatever is `wanted`, so it spends no trial.
     """
     if before.since != (since := (revision, scaled_job.revision, scaled_job.retry)):
-        before = Backoff(since=since)
+        before = Backoff(since=since, marks=before.marks, moved_at=before.moved_at)
     streak, unjudged, moved_at = before.streak, list(before.unjudged), before.moved_at
     idlers = before.idlers
     if any(_moved(before.marks.get(e.trigger), e) for e in observations):

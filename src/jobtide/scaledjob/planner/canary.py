@@ -131,8 +131,12 @@ def _recall(scaled_job: ScaledJob, snapshot: Snapshot) -> tuple[Template | None,
     succeeded = {j.revision for j in snapshot.jobs if j.outcome == "succeeded" and not j.manual}
     if previous:
         return previous if previous.revision in succeeded else None, None
+    if record.proven and record.uid != scaled_job.uid:
+        # It is a namesake's, whose generations mean nothing here, and which a first edit outdates.
+        if scaled_job.generation == 1:
+            return replace(record.proven, generation=0), record.trial
     # After more than one unseen edit, the record may be from before deploys of another strategy.
-    if record.proven and (snapshot.was_canary or scaled_job.generation <= record.generation + 1):
+    elif record.proven and (snapshot.was_canary or scaled_job.generation <= record.generation + 1):
         return record.proven, record.trial
     return template_of(scaled_job) if scaled_job.revision in succeeded else None, None
 

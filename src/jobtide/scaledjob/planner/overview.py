@@ -39,9 +39,13 @@ def of_snapshot(
     has_work = any(e.has_work for e in observations)
     active = has_work or (scaled_job.scaling.min_replicas > 0 and not scaled_job.paused)
     backlog = sum(e.count if e.waiting is None else e.waiting for e in observations)
-    as_of = scaled_job.generation if progress.proven else 0
+    uid, generation = (scaled_job.uid, scaled_job.generation) if progress.proven else ("", 0)
     record = replace(
-        snapshot.record, proven=progress.proven, generation=as_of, trial=progress.trial
+        snapshot.record,
+        proven=progress.proven,
+        uid=uid,
+        generation=generation,
+        trial=progress.trial,
     )
     return replace(
         of_jobs(in_use),

@@ -38,8 +38,9 @@ class Trial(Stored, frozen=True, kw_only=True):
 
 class Record(Stored, frozen=True, kw_only=True):
     proven: Template | None = None
+    uid: str = ""
     generation: int = 0
-    """The ScaledJob's, when `proven` was last known to be the latest template that works."""
+    """Both are the ScaledJob's, when `proven` was last known to be the latest that works."""
     trial: Trial | None = None
     windows: tuple[WindowCount, ...] = ()
 
