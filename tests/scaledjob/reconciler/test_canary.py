@@ -330,9 +330,10 @@ async def test_nothing_is_created_without_the_record_and_status_says_so(action):
 @virtual
 async def test_retry_does_not_take_jobs_that_are_just_ending_for_idlers():
     async with running() as bench:
-        work = await proven(bench)
+        work = await proven(bench, "waiting")
+        bench.controllers.pace = Pace(work=(2, 2))
         bench.queue.push(4)
-        await sleep(4)
+        await sleep(3)
         bench.edit(work, annotations={RETRY_ANNOTATION: "now"})
         await sleep(30)
 
