@@ -7,6 +7,8 @@ from tests.fault_simulation.store import uid_of
 from tests.fault_simulation.teams.team import WINDOW_S
 from tests.fault_simulation.virtual_time import elapsed
 
+HUNG = "a template that hangs had been proven, and its Jobs got the credit for a canary's takes"
+
 # Covers the longest backoff.
 _RECOVERY_S = 900
 # Under KEDA's strategies, a single slot gets one message at each poll.
@@ -72,8 +74,13 @@ class Calm:
         await self._until("a queue did not drain", left, _RECOVERY_S + _PER_MESSAGE_S * messages)
 
     async def _prove(self):
-        for team in self._teams:
+        for team in list(self._teams):
             team.ask(image="good-last")
+            if self._canaries.proven(team) == "hung":
+                self._facts.limits[HUNG] += 1
+                team.ask(paused=True)
+                self._delete(self._facts.unfinished(team))
+                self._teams.remove(team)
 
         def left(team):
             if team.canary and self._canaries.proven(team) != "good-last":
