@@ -69,3 +69,21 @@ async def test_the_second_take_of_a_job_that_tries_again_is_not_left_over_for_th
 
         assert handled(bench) == {IMAGE: 3}
         assert canary(bench, work) is not None
+
+
+@virtual
+async def test_a_restart_does_not_prove_a_canary_that_hangs():
+    async with running() as bench:
+        work = await proven(bench, maxReplicaCount=1)
+        bench.deploy(work, "hung")
+        await sleep(1)
+        bench.queue.push(3)
+        await sleep(5)
+        await bench.stop()
+        # So that the next operator can tell when the worker started.
+        bench.pods()[0]["status"]["containerStatuses"][0]["name"] = "worker"
+        await sleep(300)
+        bench.start()
+        await sleep(100)
+
+        assert canary(bench, work) is not None

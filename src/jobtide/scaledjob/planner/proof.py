@@ -77,6 +77,10 @@ def count_takes(
     else:
         tallies = _resume(occupancy, evidence, now - scaled_job.scaling.startup_grace_s, now)
         before = Tallies({}, {})
+        # A canary that hangs looks the same, and where takes are counted the next one will tell.
+        for name, tally in tallies.items():
+            if evidence.counted and on_trial(tally.job):
+                tallies[name] = Tally(tally.job, False)
     others = [tally for tally in tallies.values() if not on_trial(tally.job)]
     canaries = [tally for tally in tallies.values() if on_trial(tally.job)]
     all_read = len(observations) == len(scaled_job.triggers)
