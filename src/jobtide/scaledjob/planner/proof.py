@@ -75,12 +75,8 @@ def count_takes(
     if before:
         tallies = _follow(before.by_name, occupancy, now)
     else:
-        tallies = _resume(occupancy, evidence, now - scaled_job.scaling.startup_grace_s, now)
-        before = Tallies({}, {})
-        # A canary that hangs looks the same, and where takes are counted the next one will tell.
-        for name, tally in tallies.items():
-            if evidence.counted and on_trial(tally.job):
-                tallies[name] = Tally(tally.job, False)
+        late = now - scaled_job.scaling.startup_grace_s
+        before, tallies = Tallies({}, {}), _resume(occupancy, evidence, on_trial, late, now)
     others = [tally for tally in tallies.values() if not on_trial(tally.job)]
     canaries = [tally for tally in tallies.values() if on_trial(tally.job)]
     all_read = len(observations) == len(scaled_job.triggers)
@@ -152,13 +148,23 @@ def _swap(one: Tally, other: Tally) -> None:
     one.took_at, other.took_at = other.took_at, one.took_at
 
 
-def _resume(occupancy: Occupancy, evidence: Evidence, late: float, now: float) -> dict[str, Tally]:
-    """With no past to go by, a Job that is past its grace while work waits is busy."""
+def _resume(
+    occupancy: Occupancy,
+    evidence: Evidence,
+    on_trial: Callable[[Job], bool],
+    late: float,
+    now: float,
+) -> dict[str, Tally]:
+    """With no past to go by, a Job that is past its grace while work waits is busy.
+
+    A canary that hangs looks the same, so where takes are counted it is left to the next to tell.
+    """
     has_work = evidence.has_work_beside(sum(job.started for job in occupancy.in_use.values()) - 1)
     tallies = {}
     for name, job in occupancy.in_use.items():
         starts = [pod.running_since for pod in job.pods if pod.running_since is not None]
         busy = has_work and not job.silent and min(starts, default=math.inf) <= late
+        busy = busy and not (evidence.counted and on_trial(job))
         tallies[name] = Tally(job, False, took=1, took_at=now) if busy else Tally(job, False)
     return tallies
 
