@@ -59,7 +59,7 @@ def jobtide(request, tmp_path_factory):
 
 
 def test_the_demo_runs(jobtide, tmp_path):
-    assert "30 of 30" in call(jobtide, "demo", cwd=tmp_path)
+    assert "40 of 40" in call(jobtide, "demo", cwd=tmp_path)
 
 
 def test_the_operator_makes_jobs_and_names_a_missing_extra(
