@@ -156,3 +156,22 @@ def test_a_stored_record_keeps_its_meaning():
     assert (decided.canary.phase, decided.canary.why) == ("Failed", "cannot pull worker:2")
     assert (decided.record, decided.create.canary) == (None, False)
     assert decided.create.proven.job_spec() == OLD.job_spec()
+
+
+@pytest.mark.parametrize("holders", [None, frozenset({"first"})])
+def test_a_failed_canarys_take_proves_no_later_one_that_finds_nothing(holders):
+    def runs(each, since, phase="Running", **fields):
+        worker = replace(each.pods[0], phase=phase, started=True, running_since=NOW + since)
+        return replace(each, pods=(worker,), **fields)
+
+    planner = Rolling()
+    first, second = (job(pod("Pending", name=name), of=NEW) for name in ("first", "second"))
+    other = job(pod("Pending"), of=OLD)
+    planner(waiting(2, taken=0), jobs=[first, other], after=1)
+    planner(waiting(1, taken=1, holders=holders), jobs=[runs(first, 2), other], after=2)
+    failed = runs(first, 2, "Failed", outcome="failed")
+    planner(waiting(1, taken=1), jobs=[failed, other, second], after=3)
+    planner(waiting(0, taken=2), jobs=[failed, runs(other, 4), second], after=4)
+    idler = runs(second, 8, "Succeeded", outcome="succeeded")
+
+    assert planner(waiting(0, taken=2), jobs=[failed, runs(other, 4), idler], after=9).canary

@@ -83,12 +83,14 @@ def count_takes(
     # Takes cannot be told apart across an outage, and the tallies must not pile up.
     known_until = min([e.known_until for e in observations]) if all_read else now
 
+    named = set(named_pods(observations, [tally.job for tally in canaries]).values())
+    holding = [tally for tally in canaries if any(pod.uid in named for pod in tally.job.pods)]
     one_each = before.one_each
     if taken := evidence.taken:
         able = [[tally for tally in some if _is_able(tally.job)] for some in (others, canaries)]
         room = sum(max(evidence.item - tally.took, 0) for some in able for tally in some)
         one_each &= taken <= room + EPSILON
-        _share_out(taken, evidence.item if one_each else 1, able[0], able[1], now)
+        _share_out(taken, evidence.item if one_each else 1, holding, able[0], able[1], now)
     done = [t for t in others if t.ended_at <= known_until and t.job.outcome == "succeeded"]
     _correct_guesses(done, [t for t in others if t.ended_at > known_until], canaries)
 
@@ -96,12 +98,11 @@ def count_takes(
     has_work, hidden = evidence.has_work_beside(at_work), evidence.may_hide_a_take(at_work)
     blind = has_work and any(t.took_at == math.inf for t in done) if done else before.blind
     trusts_success = (blind or is_first) and has_work and not evidence.counted
-    named = set(named_pods(observations, [tally.job for tally in canaries]).values())
     for tally in canaries:
         job = tally.job
         # A window's Job has its work from the start.
         tally.certain |= scaled_job.once_per_window and job.started
-        tally.certain |= any(pod.uid in named for pod in job.pods)
+        tally.certain |= any(tally is each for each in holding)
         took = tally.certain or (trusts_success and job.outcome == "succeeded")
         tally.passed_over &= all_read and has_work and evidence.stands_still and not took
         if took or (hidden and job.started):
@@ -115,9 +116,14 @@ def count_takes(
 
 
 def _share_out(
-    taken: float, share: float, others: Sequence[Tally], canaries: Sequence[Tally], now: float
+    taken: float,
+    share: float,
+    named: Sequence[Tally],
+    others: Sequence[Tally],
+    canaries: Sequence[Tally],
+    now: float,
 ) -> None:
-    for tally in (*others, *canaries):
+    for tally in (*named, *others, *canaries):
         if (part := min(share - tally.took, taken)) > EPSILON:
             taken, tally.took = taken - part, tally.took + part
             tally.took_at = min(tally.took_at, now)
@@ -174,14 +180,21 @@ def _follow(before: Mapping[str, Tally], occupancy: Occupancy, now: float) -> di
     ended = {job.name: job for job, _ in occupancy.released}
     for name, job in (ended | dict(occupancy.in_use)).items():
         tally = tallies.setdefault(name, Tally(job, True, since=now))
-        # A worker that starts again takes again.
-        if _runs(job) > _runs(tally.job):
+        # A worker that starts again takes again, and none takes before it starts.
+        too_soon = not (tally.job.started or tally.certain) and tally.took_at < _began_after(job)
+        if too_soon or _runs(job) > _runs(tally.job):
             tally.took, tally.took_at = 0, math.inf
         tally.job = job
     for name, tally in tallies.items():
         if name not in occupancy.in_use:
             tally.ended_at = min(tally.ended_at, now)
     return tallies
+
+
+def _began_after(job: Job) -> float:
+    """A start is rounded up to the second. An init container may have taken work before it."""
+    starts = [p.began_at or p.running_since for p in job.pods]
+    return min([at for at in starts if at is not None], default=-math.inf) - 1
 
 
 def _runs(job: Job) -> int:
