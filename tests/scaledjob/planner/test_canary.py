@@ -175,3 +175,12 @@ def test_a_failed_canarys_take_proves_no_later_one_that_finds_nothing(holders):
     idler = runs(second, 8, "Succeeded", outcome="succeeded")
 
     assert planner(waiting(0, taken=2), jobs=[failed, runs(other, 4), idler], after=9).canary
+
+
+def test_takes_from_an_outage_of_the_trigger_are_put_down_to_no_canary():
+    planner, others, canary = Rolling(), running(2, of=OLD), running(of=NEW)
+    planner(waiting(2, taken=0), jobs=[*others, *canary], after=1)
+    planner(None, jobs=canary, after=2)
+
+    for after in (3, 100):
+        assert planner(waiting(0, taken=2), jobs=canary, after=after).canary

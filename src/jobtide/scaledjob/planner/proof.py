@@ -109,7 +109,7 @@ def count_takes(
             tally.took_at = min(tally.took_at, now)
     return Tallies(
         by_name={name: tally for name, tally in tallies.items() if tally.ended_at > known_until},
-        readings={**before.readings, **{e.trigger: e for e in observations}},
+        readings={e.trigger: e for e in observations},
         one_each=one_each or any(tally.took < 1 - EPSILON for tally in done),
         blind=blind,
     ), [tally for tally in tallies.values() if tally.ended_at <= known_until]
