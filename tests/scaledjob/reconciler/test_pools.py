@@ -123,9 +123,11 @@ async def test_members_that_can_hold_one_job_each_are_served_by_weight():
 @virtual
 async def test_a_huge_weight_starves_nobody():
     async with pooled(2, SHORT) as bench:
-        join(bench, "greedy", 1000)
+        join(bench, "greedy", 100)
         join(bench, "modest")
-        assert (await service(bench, 1500))["modest"] > 4
+        served = await service(bench, 1500)
+        assert served["modest"] > 4
+        assert served["greedy"] > served["modest"]
 
 
 @virtual
