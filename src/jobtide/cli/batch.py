@@ -93,7 +93,7 @@ class Batch:
                     raise Declined("left as it is, so that its namesake and it do not swap roles")
                 change = await annotate(self._api, found, decide, dry_run=self._dry_run)
             except (ApiError, Declined) as error:
-                if isinstance(error, ApiError) and error.status in (0, 401):
+                if isinstance(error, ApiError) and error.is_unreachable:
                     raise ApiError(error.status, f"{self._name(found)}: {error}") from None
                 failed.add(found)
                 self._error(f"{self._name(found)}: {error}")

@@ -79,7 +79,7 @@ def start(
             try:
                 return await starting.start(api, found, variables, force=force, dry_run=dry_run)
             except (ApiError, selection.Declined) as error:
-                unreached = isinstance(error, ApiError) and error.status in (0, 401)
+                unreached = isinstance(error, ApiError) and error.is_unreachable
                 fail(f"{found}: {error}", 2 if unreached else 1)
             except asyncio.CancelledError:
                 echo("\nInterrupted. The Job may have been created.", err=True)

@@ -74,6 +74,16 @@ class ApiError(BackendError):
         self.causes = causes
         self.warnings: tuple[str, ...] = ()
 
+    @property
+    def is_refusal(self) -> bool:
+        """Whether nothing was stored. A write that timed out or was cut off may have been."""
+        return 400 <= self.status < 500 and self.status not in (408, 499)
+
+    @property
+    def is_unreachable(self) -> bool:
+        """Whether no answer came or the credentials were rejected, so any request would fail."""
+        return self.status in (0, 401)
+
     @classmethod
     def from_reply(cls, status: int, body: bytes | msgspec.Raw) -> ApiError:
         try:

@@ -55,7 +55,7 @@ class JobCounter:
         # A namesake that is served here times its own Jobs.
         if job.inherited or job.finished_at is None:
             return
-        ran_s = job.finished_at - (start or _admitted_at(job))
+        ran_s = job.finished_at - (start or job.admitted_at)
         if job.outcome == "succeeded":
             totals.successes = totals.successes.including(ran_s)
         else:
@@ -64,11 +64,7 @@ class JobCounter:
 
 def _start_of(job: Job) -> float | None:
     """For a Job whose first pods may be gone."""
-    return _first_run(job) or (_admitted_at(job) if job.succeeded or job.failed else None)
-
-
-def _admitted_at(job: Job) -> float:
-    return max(job.created_at, job.resumed_at)
+    return _first_run(job) or (job.admitted_at if job.succeeded or job.failed else None)
 
 
 def _first_run(job: Job) -> float | None:

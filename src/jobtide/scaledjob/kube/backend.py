@@ -176,7 +176,7 @@ class KubeJobs:
         except ApiError as error:
             if error.status == 409 and "already exists" in str(error):
                 return await self._get(job["metadata"]["name"]), False
-            if 400 <= error.status < 500 and error.status not in (408, 499):
+            if error.is_refusal:
                 raise Refused(str(error)) from None
             raise
         return decoded(reply.body, JobObject), True

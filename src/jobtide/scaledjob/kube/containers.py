@@ -8,6 +8,7 @@ from datetime import datetime
 import msgspec
 
 from jobtide.scaledjob.kube.objects import LONGEST_MESSAGE, Slim, seconds
+from jobtide.scaledjob.planner.failed_run import how_it_ended
 from jobtide.scaledjob.planner.jobs import Crash, Stuck
 
 _PULL_FAILURES = (
@@ -79,8 +80,7 @@ class ContainerStatus(Slim):
         at = seconds(end.finished_at, default_at)
         # A command that could not be started is dated to the epoch.
         began = seconds(end.started_at, 0) or at
-        why = f" ({end.reason})" if end.reason not in ("", "Error", "Completed") else ""
-        how = sys.intern(f"exit code {end.exit_code}{why}")
+        how = sys.intern(how_it_ended(end.exit_code, end.reason))
         return Crash(sys.intern(self.name), how, at, max(at - began, 0))
 
     def create_error(self, since: float) -> Stuck | None:

@@ -12,20 +12,19 @@ from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.canary import Progress
 from jobtide.scaledjob.planner.decision import Creates, Deletion
 from jobtide.scaledjob.planner.jobs import Job
-from jobtide.scaledjob.planner.rollout import is_ours_to_change
+from jobtide.scaledjob.planner.rollout import is_ours_to_change, mark_of
 from jobtide.scaledjob.planner.stuck import still_warranted
 
 
 def with_templates(create: Creates, progress: Progress, scaled_job: ScaledJob) -> Creates:
     if not (progress.canary and (proven := progress.proven)):
         return create
-    spared = f"{scaled_job.revision}/{scaled_job.generation}"
     as_proven = replace(
         scaled_job,
         job_spec_json=msgspec.json.encode(proven.job_target_ref),
         revision=proven.revision,
         generation=proven.generation,
-        annotations={**scaled_job.annotations, SPARED_ANNOTATION: spared},
+        annotations={**scaled_job.annotations, SPARED_ANNOTATION: mark_of(scaled_job)},
     )
     return replace(create, proven=as_proven, canary=progress.is_open)
 

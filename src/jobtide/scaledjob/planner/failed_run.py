@@ -1,4 +1,4 @@
-"""How a pod last failed. No rule goes by it: it is kept for `explain`."""
+"""How a pod last failed, and the words for it."""
 
 from __future__ import annotations
 
@@ -13,6 +13,12 @@ class FailedRun(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     container: str = ""
     exit_code: int | None = None
     reason: str = ""
+
+
+def how_it_ended(exit_code: int, reason: str) -> str:
+    """Such as `exit code 137 (OOMKilled)`. A reason that only repeats the code is left out."""
+    why = f" ({reason})" if reason not in ("", "Error", "Completed") else ""
+    return f"exit code {exit_code}{why}"
 
 
 def later(known: FailedRun | None, seen: FailedRun | None) -> FailedRun | None:

@@ -139,6 +139,11 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         return self.outcome is None and not self.deleted
 
     @property
+    def admitted_at(self) -> float:
+        """When it was made or, if it was suspended, last resumed."""
+        return max(self.created_at, self.resumed_at)
+
+    @property
     def holds_slot(self) -> bool:
         if (self.outcome is None and not self.deleted) or self.lingering:
             return True

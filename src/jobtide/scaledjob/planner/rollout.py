@@ -67,7 +67,7 @@ class Rollout(msgspec.Struct, frozen=True, gc=False):
         wanted = {ENDED_ANNOTATION: None, IMMEDIATE_ANNOTATION: note or None}
         noted = job.immediate_at == note
         if is_outdated(job, scaled_job):
-            mark = f"{scaled_job.revision}/{scaled_job.generation}"
+            mark = mark_of(scaled_job)
             if self.ends(job, scaled_job):
                 # `spared-by` stays, so that undoing this change spares the Job again.
                 return {} if noted and job.ended_by == mark else wanted | {ENDED_ANNOTATION: mark}
@@ -131,6 +131,11 @@ def is_outdated(job: Job, current: ScaledJob | Version) -> bool:
 def count_outdated(jobs: Iterable[Job], current: Version) -> int:
     """A namesake's Jobs never ran this ScaledJob's template, old or new."""
     return sum(is_outdated(job, current) and job.holds_slot and not job.inherited for job in jobs)
+
+
+def mark_of(scaled_job: ScaledJob) -> str:
+    """What `spared-by` and `ended-by` hold to name this rollout."""
+    return f"{scaled_job.revision}/{scaled_job.generation}"
 
 
 def is_ours_to_change(job: Job, scaled_job: ScaledJob) -> bool:

@@ -59,7 +59,7 @@ def replace_at(job: Job, scaled_job: ScaledJob, outdated: bool) -> float | None:
     if job.started:
         crashing = outdated and stuck and stuck.reason == "CrashLoop"
         return job.created_at if crashing and not _any_at_work(job.pods) else None
-    began, late_at, outdated_at = max(job.created_at, job.resumed_at), None, None
+    began, late_at, outdated_at = job.admitted_at, None, None
     if deadline_s is not None:
         # One failed pull after long init containers must not end their work at once.
         not_before = stuck.since + min(deadline_s, _OUTDATED_STUCK_S) if stuck else 0

@@ -7,6 +7,7 @@ import math
 import msgspec
 
 from jobtide.api.scaledjob.model import ScaledJob
+from jobtide.scaledjob.planner.failed_run import how_it_ended
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.proof import Tally
 from jobtide.scaledjob.planner.stuck import stuck_reason
@@ -38,8 +39,8 @@ def fault_of(job: Job, scaled_job: ScaledJob) -> Fault | None:
         return Fault(stuck.reason, stuck.message, stuck.since + _CANNOT_START_S)
     deadline_s = scaled_job.scaling.start_deadline_s
     if deadline_s is not None and job.unfinished and not job.started and not job.suspended:
-        began = max(job.created_at, job.resumed_at)
-        return Fault("StartDeadline", "it did not start within startDeadline", began + deadline_s)
+        late_at = job.admitted_at + deadline_s
+        return Fault("StartDeadline", "it did not start within startDeadline", late_at)
     return None
 
 
@@ -64,8 +65,7 @@ def proven_at(tally: Tally, scaled_job: ScaledJob) -> float:
 def _fault_of_run(job: Job) -> Fault:
     run = job.failed_run
     if run and run.exit_code and job.failure_reason != "DeadlineExceeded":
-        how = f"exit code {run.exit_code}"
-        how += f" ({run.reason})" if run.reason not in ("", "Error") else ""
+        how = how_it_ended(run.exit_code, run.reason)
         return Fault(how, f"container {run.container} ended with {how}")
     if job.outcome != "failed":
         return Fault("Restarted", "its worker ended and was restarted")

@@ -112,7 +112,7 @@ async def _create(
     except ApiError as error:
         if error.status == 409:
             return None
-        if dry_run or (400 <= error.status < 500 and error.status not in (408, 499)):
+        if dry_run or error.is_refusal:
             raise
         stored = await _stored_despite(api, namespace, name, error)
         is_own = _token_of(stored) == _token_of(job)

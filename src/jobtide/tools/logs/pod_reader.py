@@ -8,6 +8,7 @@ import contextlib
 from jobtide.kube.client import ApiClient, ApiError
 from jobtide.runtime.redaction import printable
 from jobtide.runtime.retry import Retry
+from jobtide.scaledjob.planner.failed_run import how_it_ended
 from jobtide.tools.logs.pod_log import PodLog
 from jobtide.tools.logs.pods import Pod, Run
 from jobtide.tools.logs.request import Request, Sink
@@ -184,9 +185,8 @@ class PodReader:
         last, self._last = self._last, run
         if self._request.failed:
             if run.exit_code is not None:
-                why = f" ({run.reason})" if run.reason not in ("", "Error", "Completed") else ""
                 after = f" after restart {run.number}" if run.number > 0 else ""
-                how = f"ended with exit code {run.exit_code}{why}{after}"
+                how = f"ended with {how_it_ended(run.exit_code, run.reason)}{after}"
                 self._say(f"has failed: container {run.container} {how}")
         elif not last or last.id != run.id:
             if (missed := run.number - (last.number if last else -1) - kept) > 0:
