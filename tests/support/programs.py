@@ -4,11 +4,13 @@ import asyncio
 import fcntl
 import functools
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+import venv
 from pathlib import Path
 
 import pytest
@@ -75,8 +77,27 @@ def program(name):
         why = f"installing it failed:\n{error.stderr[-2000:]}"
     if path := shutil.which(name, path=SYSTEM_PATH):
         return path
-    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    return give_up(f"MISSING PROGRAM {name}: {why}")
+    return _give_up(name, why)
+
+
+def from_pypi(*requirements):
+    """The Python of an environment of their own, since frameworks pin libraries that we use too."""
+    return _folder_of("pypi", requirements) / "bin/python"
+
+
+def from_npm(*packages):
+    """A folder node_modules."""
+    return _folder_of("npm", packages) / "node_modules"
+
+
+def from_conda_forge(*packages):
+    """Their prefix."""
+    return _folder_of("conda-forge", packages)
+
+
+def from_apt(*packages):
+    """A folder that stands for `/`, with the packages and each dependency that the system lacks."""
+    return _folder_of("apt", packages)
 
 
 def path_with(name):
@@ -89,28 +110,41 @@ def node_path():
     return os.environ["PATH"] if shutil.which("npm") else path_with("node")
 
 
+def _give_up(name, why):
+    give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    return give_up(f"MISSING PROGRAM {name}: {why}")
+
+
+@functools.cache
+def _folder_of(source, packages):
+    try:
+        return _install(source, *packages)
+    except subprocess.CalledProcessError as error:
+        return _give_up(packages[0], f"installing it failed:\n{error.stderr[-2000:]}")
+
+
 def _installed(name):
-    # -P: this folder's operator.py must not shadow the standard library's.
-    this_script = [sys.executable, "-P", __file__]
     for package, names in CONDA_FORGE.items():
         if name in names:
-            return _install(package, [*this_script, package]) / "bin" / name.partition("@")[0]
+            return _install("conda-forge", package) / "bin" / name.partition("@")[0]
     for package, provided in APT.items():
         if name == provided:
-            return _install(package, [*this_script, package]) / name
+            return _install("apt", package) / name
     for package, paths in NPM.items():
         if path := next((path for path in paths if Path(path).name == name), None):
-            command = ["npm", "install", "--no-audit", "--ignore-scripts", package, "--prefix"]
-            return _install(package, command, PATH=node_path()) / "node_modules" / path
+            return _install("npm", package) / "node_modules" / path
     return None
 
 
-def _install(package, command, **env):
-    """Run the command once, with the package's own prefix as its last argument."""
+def _install(source, *packages):
+    """Install them once, into a prefix of their own."""
     # PostgreSQL refuses to run as root, and the user it runs as instead cannot enter root's home.
-    as_nobody = package.startswith("postgresql") and os.geteuid() == 0
+    as_nobody = packages[0].startswith("postgresql") and os.geteuid() == 0
     folder = Path("/var/cache", CACHE.name) if as_nobody else CACHE
-    prefix = folder / package.replace("=", "-").replace("@", "-")
+    prefix = folder / re.sub(r"[^\w.+]+", "-", "+".join(packages)).strip("-")
+    # -P: this folder's operator.py must not shadow the standard library's.
+    command = [sys.executable, "-P", __file__, source, prefix, *packages]
+    env = {"PATH": node_path()} if source == "npm" else {}
     folder.mkdir(parents=True, exist_ok=True)
     with Path(f"{prefix}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -127,25 +161,34 @@ def _install(package, command, **env):
 def _run_afresh(command, prefix, env):
     shutil.rmtree(prefix, ignore_errors=True)
     prefix.mkdir()
-    subprocess.run(
-        [*command, prefix], env=os.environ | env, check=True, capture_output=True, text=True
-    )
+    subprocess.run(command, env=os.environ | env, check=True, capture_output=True, text=True)
 
 
-async def _install_from_conda_forge(package, prefix):
+def _install_from_pypi(packages, prefix):
+    venv.create(prefix, symlinks=True)
+    pip = [sys.executable, "-m", "pip", "--python", prefix / "bin/python"]
+    subprocess.run([*pip, "install", "--disable-pip-version-check", *packages], check=True)
+
+
+def _install_from_npm(packages, prefix):
+    command = ["npm", "install", "--no-audit", "--ignore-scripts", "--prefix", prefix]
+    subprocess.run([*command, *packages], check=True)
+
+
+async def _install_from_conda_forge(packages, prefix):
     import rattler
 
     records = await rattler.solve(
         ["conda-forge"],
-        [package],
+        packages,
         gateway=rattler.Gateway(cache_dir=CACHE / "repodata"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, prefix, cache_dir=CACHE / "packages", show_progress=False)
 
 
-def _unpack_from_apt(package, prefix):
-    """Unpack the package and each dependency that the system lacks, and write a launcher."""
+def _unpack_from_apt(packages, prefix):
+    """Unpack the packages and each dependency that the system lacks."""
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         for name in ("lists", "archives"):
@@ -155,10 +198,15 @@ def _unpack_from_apt(package, prefix):
         # An unrelated source may be broken. If the one that matters is, the download fails.
         subprocess.run([*apt, "update"], check=False)
         download = ["install", "--download-only", "--reinstall", "--no-install-recommends"]
-        subprocess.run([*apt, *download, package], check=True)
+        subprocess.run([*apt, *download, *packages], check=True)
         for archive in folder.glob("archives/*.deb"):
             subprocess.run(["dpkg-deb", "--extract", archive, prefix], check=True)
-    [binary] = prefix.glob(f"usr/*bin/{APT[package]}")
+    for package in APT.keys() & set(packages):
+        _write_launcher(APT[package], prefix)
+
+
+def _write_launcher(name, prefix):
+    [binary] = prefix.glob(f"usr/*bin/{name}")
     libraries = [*prefix.glob("usr/lib/*-linux-*"), *prefix.glob("lib/*-linux-*")]
     command = ["env", f"LD_LIBRARY_PATH={os.pathsep.join(map(str, libraries))}", str(binary)]
     launcher = prefix / binary.name
@@ -167,10 +215,11 @@ def _unpack_from_apt(package, prefix):
 
 
 if __name__ == "__main__":
-    wanted, destination = sys.argv[1:]
-    if wanted in APT:
-        _unpack_from_apt(wanted, Path(destination))
-    else:
+    source, destination, *wanted = sys.argv[1:]
+    if source == "conda-forge":
         asyncio.run(_install_from_conda_forge(wanted, destination))
+    else:
+        installers = {"apt": _unpack_from_apt, "npm": _install_from_npm, "pypi": _install_from_pypi}
+        installers[source](wanted, Path(destination))
     # rattler's threads can crash an interpreter that is shutting down, after a good install.
     os._exit(0)

@@ -15,8 +15,8 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from jobtide.api.quantities import parse_quantity
+from jobtide.scalers.common import gjson
 from jobtide.scalers.common.documents import xml_tree
-from jobtide.scalers.metrics_api import gjson
 from jobtide.triggers import TriggerError
 
 Format = Literal["json", "yaml", "xml", "prometheus"]
