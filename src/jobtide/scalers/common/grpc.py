@@ -27,6 +27,15 @@ from jobtide.triggers import Context, TriggerError
 _SETUP = (Status.UNAUTHENTICATED, Status.PERMISSION_DENIED, Status.INVALID_ARGUMENT)
 
 
+class Refused(TriggerError):
+    """The server ended a call with this status."""
+
+    def __init__(self, status: Status) -> None:
+        # Not the message beside it, which is text that the server chose.
+        super().__init__(f"gRPC status {status.name}", setup=status in _SETUP)
+        self.status = status
+
+
 class _Protocol(H2Protocol):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
@@ -79,13 +88,19 @@ class Channel(client.Channel):
 
     @contextlib.asynccontextmanager
     async def ask(
-        self, method: str, request: Any, reply_type: Any, metadata: Mapping[str, str] = {}
+        self,
+        method: str,
+        request: Any,
+        reply_type: Any,
+        metadata: Mapping[str, str] = {},
+        *,
+        end: bool = True,
     ) -> AsyncIterator[client.Stream[Any, Any]]:
-        """Sends the request, and gives the stream of replies."""
+        """Sends the request, and gives the stream of replies. Without `end`, more may be sent."""
         async with self.request(
-            method, Cardinality.UNARY_STREAM, type(request), reply_type, metadata=metadata
+            method, Cardinality.STREAM_STREAM, type(request), reply_type, metadata=metadata
         ) as stream:
-            await stream.send_message(request, end=True)
+            await stream.send_message(request, end=end)
             receive = stream._stream.recv_data
 
             # The library would take a message of whatever length the server announces.
@@ -161,8 +176,7 @@ def explain(error: Exception, *, not_found: str = "") -> TriggerError | None:
         case GRPCError(status=Status.NOT_FOUND) if not_found:
             return TriggerError(not_found)
         case GRPCError(status=status):
-            # Not the message beside it, which is text that the server chose.
-            return TriggerError(f"gRPC status {status.name}", setup=status in _SETUP)
+            return Refused(status)
         case StreamTerminatedError():
             return TriggerError("the server ended the call; check that both sides agree on TLS")
     return None

@@ -8,10 +8,7 @@ from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 
 _SCALARS = {
-    "bool": FieldDescriptorProto.TYPE_BOOL,
-    "double": FieldDescriptorProto.TYPE_DOUBLE,
-    "int64": FieldDescriptorProto.TYPE_INT64,
-    "string": FieldDescriptorProto.TYPE_STRING,
+    name.removeprefix("TYPE_").lower(): kind for name, kind in FieldDescriptorProto.Type.items()
 }
 
 
