@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Set
 from functools import partial
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from jobtide.net import Address, NetError
 from jobtide.runtime.clock import monotonic
@@ -27,14 +27,14 @@ _ASK_SENTINEL_S = 30.0
 # Such a master would show spare workers as idle while they take work from the new one.
 _ASK_SENTINEL_WITH_SPARES_S = 1.0
 
+Topology = Literal["single", "cluster", "sentinel"]
+
 
 class _RedisTls(Tls, frozen=True, kw_only=True):
     cert: Annotated[str, Key("A client certificate, as PEM.", A, aliases=("Cert",))] = ""
 
 
 class RedisSettings(Settings, frozen=True, kw_only=True):
-    topology: ClassVar[Literal["single", "cluster", "sentinel"]] = "single"
-
     address: Annotated[
         tuple[str, ...] | None,
         Key("host:port; for a cluster or Sentinel, a list.", M, A, E, aliases=("addresses",)),
@@ -52,6 +52,14 @@ class RedisSettings(Settings, frozen=True, kw_only=True):
         Literal["enable", "disable"], Key("Another way to ask for TLS.", A, name="tls")
     ] = "disable"
     tls: _RedisTls
+
+    @property
+    def topology(self) -> Topology:
+        return "single"
+
+    @property
+    def follows_redirects(self) -> bool:
+        return self.topology == "cluster"
 
     def problems(self) -> Iterator[Problem]:
         if self.address:
@@ -113,6 +121,7 @@ SettingsT = TypeVar("SettingsT", bound=RedisSettings)
 class RedisTrigger(Trigger[SettingsT]):
     _connection: Connection | None = None
     _expires_at = float("inf")
+    _watched: frozenset[bytes] = frozenset()
 
     @property
     @abstractmethod
@@ -140,11 +149,12 @@ class RedisTrigger(Trigger[SettingsT]):
 
     @property
     def unwritten(self) -> str | None:
-        """Text that stays the same for as long as the key is known not to be written to."""
+        """Text that stays the same for as long as the keys are known not to be written to."""
         tracker = self._connection and self._connection.tracker
         if not tracker or (self.settings.topology == "sentinel" and not self.context.spares):
             return None
-        return tracker.checkpoint(self.key.encode())
+        each = [tracker.checkpoint(key) or "" for key in sorted(self._watched)]
+        return " ".join(each) if all(each) else None
 
     @property
     def wakeup(self) -> str:
@@ -160,6 +170,7 @@ class RedisTrigger(Trigger[SettingsT]):
     async def start(self) -> None:
         self._servers: dict[tuple[Address, bool], Server] = {}
         self._failures = WakeupWarnings(self.context)
+        self._watched = frozenset([self.key.encode()])
 
     async def aclose(self) -> None:
         self._use(None)
@@ -174,8 +185,13 @@ class RedisTrigger(Trigger[SettingsT]):
     def reread(self) -> None:
         """The read that follows a signal is enough to have the key tracked again."""
 
-    async def ask(self, command_: bytes, seen: Callable[[Any], None] | None = None) -> Any:
-        """The reply of the server that has the key; it may be a Refusal."""
+    async def ask(
+        self, command_: bytes, seen: Callable[[Any], None] | None = None, *, elsewhere: bool = False
+    ) -> Any:
+        """The reply of the server that has the key; it may be a Refusal.
+
+        Set `elsewhere` if the command names a key that a cluster may keep on another node.
+        """
         connection = self._connection
         if connection is None or connection.failure or monotonic() > self._expires_at:
             connection = await self._locate()
@@ -183,15 +199,16 @@ class RedisTrigger(Trigger[SettingsT]):
             self._note_no_signals()
             self._use(connection)
         for _ in range(_MOST_REDIRECTS):
-            reply = await connection.ask(command_, partial(self._on_reply, connection, seen))
+            on_reply = seen if elsewhere else partial(self._on_reply, connection, seen)
+            reply = await connection.ask(command_, on_reply)
             redirected = isinstance(reply, Refusal) and reply.code in ("MOVED", "ASK")
-            if not redirected or self.settings.topology != "cluster":
+            if not redirected or not self.settings.follows_redirects:
                 return reply
             connection = await (await self._server(_redirect(connection, reply))).connection()
-            if reply.code == "MOVED":
-                self._use(connection)
-            else:
+            if reply.code == "ASK":
                 connection.send(command("ASKING"))
+            elif not elsewhere:
+                self._use(connection)
         raise TriggerError("the cluster keeps redirecting")
 
     def refused(self, name: str, reply: Any) -> TriggerError:
@@ -204,13 +221,17 @@ class RedisTrigger(Trigger[SettingsT]):
         if seen:
             seen(reply)
 
-    def _use(self, connection: Connection | None) -> None:
+    def _use(self, connection: Connection | None, keys: frozenset[bytes] | None = None) -> None:
+        """`keys` are those to watch from now on."""
+        keys = self._watched if keys is None else keys
         # In this order, so that a key that stays on its connection keeps its checkpoint.
         if connection and connection.tracker:
-            connection.tracker.add(self.key.encode(), self)
+            for key in keys:
+                connection.tracker.add(key, self)
         if self._connection and self._connection.tracker:
-            self._connection.tracker.remove(self.key.encode(), self)
-        self._connection = connection
+            for key in self._watched:
+                self._connection.tracker.remove(key, self)
+        self._connection, self._watched = connection, keys
         self._note_no_signals()
 
     def _note_no_signals(self) -> None:

@@ -64,6 +64,8 @@ class Server:
         self, address: Address, login: ConnectionOptions, policy: Policy, limit: int = _MOST_BYTES
     ) -> None:
         self.failed_at = 0.0
+        self.rested_at = 0.0
+        """When the server will have had its rest after the scripts that it has run."""
         self.endpoint = str(address)
         self.blocked = BlockedClients(self.ask_separately, login.database)
         self._most_bytes = limit

@@ -1,0 +1,1 @@
+"""Task frameworks that keep their queues in Redis."""
