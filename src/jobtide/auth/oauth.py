@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import ssl
 from collections.abc import Mapping
 from typing import Annotated
 
@@ -23,10 +24,16 @@ class _Token(msgspec.Struct):
 
 
 async def request_token(
-    http: HttpClient, url: str, form: Mapping[str, str], default_s: float = 3600, **headers: str
+    http: HttpClient,
+    url: str,
+    form: Mapping[str, str],
+    default_s: float = 3600,
+    tls: ssl.SSLContext | None = None,
+    /,
+    **headers: str,
 ) -> Fetched[str]:
     """`default_s` is the lifetime where the server states none. The clouds' tokens last an hour."""
-    reply = await http.request("POST", url, form=form, headers=headers, check=False)
+    reply = await http.request("POST", url, form=form, headers=headers, tls=tls, check=False)
     if reply.status in (400, 401):
         # Only codes of a known form: the rest of the reply is text that the server chose.
         codes = re.findall(
