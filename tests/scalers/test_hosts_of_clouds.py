@@ -14,6 +14,7 @@ from tests.triggers.kit import FakeCredentials, trigger_spec
 GOOD = {
     "prometheus": {"serverAddress": "https://Prom.test:9090/a", "query": "up", "threshold": 1},
     "aws-sqs-queue": {"queueURL": "https://ignored.test/1/work"},
+    "aws-dynamodb-streams": {"tableName": "work"},
     "azure-queue": {"queueName": "work"},
     "azure-blob": {"blobContainerName": "work"},
     "azure-servicebus": {"queueName": "work"},
@@ -130,6 +131,11 @@ async def test_an_azure_stack_needs_its_file(triggers, monkeypatch):
     identity = FakeCredentials(identity="azure")
     error = await triggers.error("azure-queue", metadata, credentials=identity)
     assert "AZURE_ENVIRONMENT_FILEPATH" in str(error)
+
+
+async def test_a_tables_stream_names_both_of_its_hosts():
+    got = await bound("aws-dynamodb-streams", IRELAND, {})
+    assert got.hosts == {f"{part}dynamodb.eu-west-1.amazonaws.com" for part in ("", "streams.")}
 
 
 def test_every_aws_region_has_the_domain_that_botocore_gives_it():

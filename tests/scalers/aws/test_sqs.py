@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-from tests.scalers.harnesses.aws_sqs import Sqs
+from tests.scalers.harnesses.aws import Sqs
 from tests.triggers.kit import failure
 
 

@@ -1,0 +1,1 @@
+"""The services of Amazon Web Services."""
