@@ -14,6 +14,11 @@ RUN python3 -m venv /opt/jobtide \
 
 FROM $BASE
 LABEL org.opencontainers.image.title=jobtide org.opencontainers.image.licenses=Apache-2.0
+# Kerberos, for Kafka. Leave it empty if the base has no apt-get.
+ARG SYSTEM_PACKAGES=libgssapi-krb5-2
+RUN [ -z "$SYSTEM_PACKAGES" ] || { apt-get update \
+    && apt-get install --yes --no-install-recommends $SYSTEM_PACKAGES \
+    && rm -rf /var/lib/apt/lists; }
 COPY --from=build /opt/jobtide /opt/jobtide
 # The MySQL client cannot be imported by a user with no name.
 ENV PATH=/opt/jobtide/bin:$PATH PYTHONUNBUFFERED=1 USER=jobtide

@@ -7,6 +7,7 @@ import pytest
 
 from jobtide.api.cluster import ClusterError, ObjectKey
 from jobtide.auth.credentials import AuthError
+from jobtide.runtime.redaction import redact
 from tests.support.waiting import aeventually
 
 PASSWORD = {"secretTargetRef": [{"parameter": "password", "name": "redis", "key": "pw"}]}
@@ -240,3 +241,12 @@ async def test_a_file_must_be_a_string_map_under_the_root(world, root, path, sha
 async def test_files_are_off_without_a_root(world):
     with pytest.raises(AuthError, match="allow it with --filepath-auth-root-path"):
         await world.credentials({"filePath": "a.json"}, shared=True).parameter("username")
+
+
+async def test_a_binary_value_is_not_trimmed_and_can_be_redacted(world):
+    keytab = b"\x05\x02\0\xff\0\0\0\n"
+    world.cluster.put_secret("redis", {"pw": keytab.decode(errors="surrogateescape")})
+    credentials = world.credentials(PASSWORD)
+    value = await credentials.parameter("password")
+    assert value.encode(errors="surrogateescape") == keytab
+    assert redact(f"got {value}", credentials.secrets()) == "got ***"

@@ -29,7 +29,10 @@ class MemoryCluster:
             changed()
 
     def put_secret(self, name, data, namespace="default"):
-        encoded = {key: base64.b64encode(value.encode()).decode() for key, value in data.items()}
+        encoded = {
+            key: base64.b64encode(value.encode(errors="surrogateescape")).decode()
+            for key, value in data.items()
+        }
         self.put(ObjectKey("Secret", namespace, name), {"data": encoded})
 
     def put_config_map(self, name, data, namespace="default"):

@@ -5,7 +5,7 @@ from jobtide.api.policy import Policy
 from jobtide.api.ref import Ref
 from jobtide.api.scaledjob.model import ScaledJob, Scaling
 from jobtide.api.triggers import AuthRef, Owner, TriggerSpec
-from jobtide.auth.credentials import AuthError, AwsKeys
+from jobtide.auth.credentials import AuthError, AwsKeys, trimmed
 from jobtide.scaledjob.usage import usage_of
 from jobtide.triggers.errors import TriggerError
 from jobtide.triggers.opener import Opener
@@ -80,7 +80,7 @@ class FakeCredentials:
 def _value(values, name):
     if isinstance(value := values.get(name, ""), Exception):
         raise value
-    return value.strip()
+    return trimmed(value)
 
 
 def trigger_spec(type, metadata, *, auth=False):

@@ -20,6 +20,11 @@ class AwsKeys(Redacted, frozen=True):
     session_token: str = ""
 
 
+def trimmed(value: str) -> str:
+    """Without the spaces around it, unless it is binary, as a keytab is."""
+    return value if "\0" in value else value.strip()
+
+
 class Credentials(Protocol):
     """One trigger's credentials. Nothing is fetched until it is asked for.
 

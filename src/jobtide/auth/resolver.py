@@ -12,7 +12,7 @@ from jobtide.api.cluster import Cluster, ObjectKey
 from jobtide.api.policy import Policy
 from jobtide.api.triggers import Owner, TriggerSpec
 from jobtide.auth.cache import CacheHandle, CredentialCache
-from jobtide.auth.credentials import AuthError, AwsKeys, Cloud, Credentials
+from jobtide.auth.credentials import AuthError, AwsKeys, Cloud, Credentials, trimmed
 from jobtide.auth.definition import Definition, find_definition
 from jobtide.auth.environment import container_of, one_variable
 from jobtide.auth.objects import find_key
@@ -72,7 +72,7 @@ class _Credentials:
             return ""
         origin, read, secret = source
         try:
-            value = (await read()).strip()
+            value = trimmed(await read())
         except AuthError as error:
             raise AuthError(f"{definition.key}: {origin} for {name}: {error}") from None
         if secret or _SOUNDS_SECRET.search(name):
@@ -186,7 +186,7 @@ class _Credentials:
             raise AuthError(f"variable {name}: {error}") from None
         if _SOUNDS_SECRET.search(name):
             self._secrets[container_name, name] = value.strip()
-        return value.strip()
+        return trimmed(value)
 
     async def _find(self, source: ObjectKey, key: str) -> str | None:
         value = await find_key(self._handle, source, key)

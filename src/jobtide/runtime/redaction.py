@@ -29,5 +29,6 @@ def printable(text: str, limit: int) -> str:
 def redact(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
+            encoded = quote(secret, safe="", errors="replace")
+            text = text.replace(secret, "***").replace(encoded, "***")
     return text

@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import hmac
 import struct
+import uuid
 
 from aiokafka.protocol import admin
 from aiokafka.protocol.commit import OffsetFetchRequest_v3, OffsetFetchResponse_v3
@@ -33,6 +34,8 @@ class Front:
         self.topics = []
         self.api_keys = set()
         self.bearers = []
+        self.realm = None
+        self.principals = []
         self.clients = set()
         self._listeners = []
 
@@ -94,17 +97,24 @@ class Front:
             next(session["talk"])
             code = 0 if mechanism in self.mechanisms else 33
             return admin.SaslHandShakeResponse_v1(code, self.mechanisms)
-        said = admin.SaslAuthenticateRequest_v0.decode(body).sasl_auth_bytes.decode()
+        said = admin.SaslAuthenticateRequest_v0.decode(body).sasl_auth_bytes.decode("latin-1")
         try:
-            return admin.SaslAuthenticateResponse_v0(0, None, session["talk"].send(said).encode())
+            answer = session["talk"].send(said).encode("latin-1")
         except Refused:
             return admin.SaslAuthenticateResponse_v0(58, f"refused: {said}", b"")
+        return admin.SaslAuthenticateResponse_v0(0, None, answer)
 
     def _talk(self, mechanism, session):
-        """The server's side of RFC 4616, 7628 and 5802."""
+        """The server's side of RFC 4616, 4752, 7628 and 5802."""
         said, last = (yield), ""
         if mechanism == "PLAIN":
             good = said.split("\0")[1:] == [USER, PASSWORD]
+        elif mechanism == "GSSAPI":
+            name = uuid.uuid4()
+            while (step := self.realm.accept(name, said.encode("latin-1")))[0] == "more":
+                said = yield bytes.fromhex(step[1]).decode("latin-1")
+            if good := step[0] == "done":
+                self.principals.append(step[1])
         elif mechanism == "OAUTHBEARER":
             self.bearers.append(said)
             if "auth=Bearer bad" in said:

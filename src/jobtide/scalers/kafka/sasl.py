@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterator, Set
+from collections.abc import Iterator, Set
 from typing import Annotated, Literal
 
 from jobtide.scalers.common.aws import AwsCredentialSettings, msk_token, region_problems
 from jobtide.scalers.common.http_auth import OAuth, OAuthToken
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
+from jobtide.scalers.kafka.kerberos.login import KERBEROS_KEYS, Exchange, KerberosSettings, sign_in
 from jobtide.triggers import A, Context, Key, M, Problem, Settings, TriggerError
 from jobtide.triggers.settings import Pairs
 from jobtide.triggers.urls import host_of
-
-Exchange = Callable[[bytes], Awaitable[bytes]]
 
 _MECHANISMS = {
     "plaintext": "PLAIN",
@@ -22,6 +21,7 @@ _MECHANISMS = {
     "scram_sha512": "SCRAM-SHA-512",
     "oauthbearer": "OAUTHBEARER",
     "aws_msk_iam": "OAUTHBEARER",
+    "gssapi": "GSSAPI",
 }
 # Kafka's own limit is 16,384. With none, a server could keep a thread busy for hours.
 _MOST_SCRAM_ROUNDS = 100_000
@@ -40,7 +40,7 @@ class LoginSettings(Settings, frozen=True, kw_only=True):
             "aws_msk_iam",
             "gssapi",
         ],
-        Key("How to sign in. jobtide refuses gssapi.", M, A),
+        Key("How to sign in. gssapi is Kerberos.", M, A),
     ] = "none"
     username: Annotated[str, Key("The user, or for oauthbearer the client.", A)] = ""
     password: Annotated[str, Key("Its password or secret.", A, secret=True)] = ""
@@ -52,6 +52,7 @@ class LoginSettings(Settings, frozen=True, kw_only=True):
     oauth_extensions: Annotated[Pairs, Key("For oauthbearer: SASL extensions.", A)] = Pairs(())
     aws_region: Annotated[str, Key("For aws_msk_iam: the cluster's region.")] = ""
     aws: AwsCredentialSettings
+    kerberos: KerberosSettings
 
     @property
     def uses_iam(self) -> bool:
@@ -59,15 +60,16 @@ class LoginSettings(Settings, frozen=True, kw_only=True):
         return provider == "aws_msk_iam"
 
     def problems(self) -> Iterator[Problem]:
-        if self.sasl == "gssapi":
-            fix = "use SCRAM, OAuth or a client certificate, or the type external"
-            yield Problem("sasl", f"jobtide does not support Kerberos; {fix}")
-        elif self.uses_iam:
+        if self.uses_iam:
             yield from region_problems(self.aws_region)
             if self.tls != "enable":
                 yield Problem("tls", "aws_msk_iam needs TLS; set this to enable")
         elif self.sasl != "none":
-            needed = {"username": self.username, "password": self.password}
+            needed = {"username": self.username}
+            if self.sasl == "gssapi":
+                yield from self.kerberos.faults(self.password)
+            else:
+                needed["password"] = self.password
             if self.sasl == "oauthbearer":
                 needed["oauthTokenEndpointUri"] = self.oauth_token_endpoint_uri
             for key in (key for key, value in needed.items() if not value):
@@ -82,6 +84,8 @@ class LoginSettings(Settings, frozen=True, kw_only=True):
             yield from ("oauthTokenEndpointUri", "scopes")
         if self.sasl != "oauthbearer":
             yield "saslTokenProvider"
+        if self.sasl != "gssapi":
+            yield from KERBEROS_KEYS
         if _MECHANISMS.get(self.sasl) != "OAUTHBEARER":
             yield "oauthExtensions"
 
@@ -117,6 +121,9 @@ class Authenticator:
             # good token with text, so only a status marks a refusal.
             if b'"status"' in await exchange(f"n,,\x01{fields}\x01".encode()):
                 raise TriggerError("the broker refuses the token", setup=True)
+        elif self.mechanism == "GSSAPI":
+            user, password = settings.username, settings.password
+            await sign_in(settings.kerberos, self._context, user, password, host, exchange)
         else:
             await self._scram(exchange)
 

@@ -1,0 +1,1 @@
+"""Signs in to a broker with Kerberos, through the system's MIT library."""
