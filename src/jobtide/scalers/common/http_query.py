@@ -7,6 +7,8 @@ from collections.abc import Hashable, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
+from msgspec.structs import replace
+
 from jobtide.net import Reply, StatusError
 from jobtide.scalers.common.http import HttpSettingsT, HttpTrigger
 from jobtide.scalers.common.sharing import Quota
@@ -25,8 +27,8 @@ class HttpQuery(HttpTrigger[HttpSettingsT]):
     """For a status that means a mistake in the settings: the key, and what to do about it."""
 
     @abstractmethod
-    async def query(self) -> float:
-        """Asks the server, through `request` or `fetch`."""
+    async def query(self) -> float | Reading:
+        """Asks the server, through `request` or `fetch`. Gives a Reading if it knows more."""
 
     @property
     def stale_s(self) -> float:
@@ -50,8 +52,9 @@ class HttpQuery(HttpTrigger[HttpSettingsT]):
         self._quota = await Quota.join(self.context, account, self.settings)
 
     async def read(self) -> Reading:
-        count, age_s = await self._quota.ask(self.query, every_s=self.min_interval_s)
-        return self.settings.reading(count, stale_s=self.stale_s + age_s)
+        answer, age_s = await self._quota.ask(self.query, every_s=self.min_interval_s)
+        reading = answer if isinstance(answer, Reading) else self.settings.reading(answer)
+        return replace(reading, stale_s=reading.stale_s + self.stale_s + age_s)
 
     async def clean_up(self, url: str, **options: Any) -> None:
         """A `request` that ends what a query has started, for use in a `finally`.

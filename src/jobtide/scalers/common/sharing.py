@@ -108,13 +108,17 @@ class Quota:
 
     async def send(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
         """Heeds Retry-After on any reply. Of the statuses, only 429 is checked."""
-        if not self._retry.due:
-            raise self.throttled()
+        self.check()
         reply = await request()
         self.pause(number_in(reply, "Retry-After") or 0)
         if reply.status == 429:
             raise self.throttled(10)
         return reply
+
+    def check(self) -> None:
+        """Raises during a pause. For a request that does not go through `send`."""
+        if not self._retry.due:
+            raise self.throttled()
 
     def pause(self, seconds: float) -> None:
         self._retry.postpone(min(seconds, _LONGEST_PAUSE_S))
