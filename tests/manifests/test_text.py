@@ -8,7 +8,7 @@ from jobtide.api.policy import PolicyError, load_policy
 from jobtide.kube import kubeconfig
 from jobtide.kube.config import ConfigError
 from jobtide.manifests.files import SourceFile
-from jobtide.scalers.metrics_api.formats import extractor
+from jobtide.scalers.common.formats import extractor
 from jobtide.triggers.errors import TriggerError
 
 POLICY = "# café\ntimeoutSeconds: 9\n"

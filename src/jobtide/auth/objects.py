@@ -8,6 +8,7 @@ from typing import Literal
 
 from jobtide.api.authentication import SecretValue
 from jobtide.api.cluster import Kind, ObjectKey
+from jobtide.api.policy import Policy
 from jobtide.auth.cache import CacheHandle, Fetched
 from jobtide.auth.credentials import AuthError
 from jobtide.manifests.values import Manifest
@@ -45,15 +46,18 @@ def required(value: str | None, source: ObjectKey, key: str) -> str:
     return value
 
 
-async def find_key(handle: CacheHandle, source: ObjectKey, key: str) -> str | None:
-    """None if the object lacks the key; raises Missing if there is no such object."""
-    policy = handle.cache.policy
+def check_access(policy: Policy, source: ObjectKey) -> None:
     allowed = policy.cluster_object_namespace
     if source.kind == "Secret" and policy.restrict_secret_access and source.namespace != allowed:
         raise Restricted(
             f"{source} may not be read: restrictSecretAccess (KEDA_RESTRICT_SECRET_ACCESS) allows"
             f" only Secrets in {allowed}; use a ClusterTriggerAuthentication"
         )
+
+
+async def find_key(handle: CacheHandle, source: ObjectKey, key: str) -> str | None:
+    """None if the object lacks the key; raises Missing if there is no such object."""
+    check_access(handle.cache.policy, source)
     return await handle.get(_fetch_key, source, key, watch=source)
 
 

@@ -10,8 +10,8 @@ from yarl import URL
 
 from jobtide.api.cluster import Endpoint
 from jobtide.api.policy import Policy
+from jobtide.scalers.common.formats import extractor
 from jobtide.scalers.common.http import HttpTrigger
-from jobtide.scalers.metrics_api.formats import extractor
 from jobtide.scalers.metrics_api.trigger import MetricsApi
 from jobtide.triggers import TriggerError
 from tests.support.process import free_port

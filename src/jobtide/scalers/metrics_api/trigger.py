@@ -13,8 +13,8 @@ from yarl import URL
 from jobtide.api.cluster import Endpoint
 from jobtide.auth.credentials import AuthError
 from jobtide.scalers.common.concurrency import gather
+from jobtide.scalers.common.formats import Format, extractor, finite
 from jobtide.scalers.common.http import AuthModesSettings, AuthModesTrigger
-from jobtide.scalers.metrics_api.formats import Format, extractor, finite
 from jobtide.triggers import Activation, HttpUrl, Key, Problem, Reading, Target, TriggerError
 from jobtide.triggers.errors import detached
 from jobtide.triggers.urls import host_of, names_service
