@@ -44,6 +44,10 @@ matrix: $(DEV) ## Check `exact` against workers that misbehave; ARGS="--seeds 50
 bench: $(DEV) ## Measure speed and cost against their targets; ARGS=--help lists the options
 	$(BIN)/python -m bench $(ARGS)
 
+.PHONY: parity
+parity: $(DEV) ## Compare each trigger with another operator's; ARGS=--help lists the options
+	$(BIN)/python -m tests.scalers.parity $(ARGS)
+
 .PHONY: soak
 soak: $(DEV) ## Churn for 20 minutes, and fail if memory, tasks or sockets grow
 	$(BIN)/python -m bench.soak $(ARGS)

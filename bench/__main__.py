@@ -5,13 +5,11 @@ import os
 import shlex
 import sys
 from dataclasses import replace
-from pathlib import Path
-
-import yaml
 
 from bench import accuracy, faults, fleet, neighbours, objects, replicas, replies, speed, workers
 from bench.figures import show
-from bench.stage import Manifest, Subject
+from bench.stage import Subject
+from tests.support.crd_files import crds_in
 
 MEASURES = {
     measure.__name__: measure
@@ -77,7 +75,7 @@ def _parse() -> argparse.Namespace:
     either("--operator", **command, help="another operator, to measure in place of jobtide")
     either("--beside", **command, help="another operator of keda.sh, to measure as well")
     add("--adapter", **command, help="its external metrics API, for ScaledObjects")
-    add("--crds", type=_crds_in, metavar="FOLDER", help="its CRDs, as *.yaml files")
+    add("--crds", type=crds_in, metavar="FOLDER", help="its CRDs, as *.yaml files")
     add("--group", choices=GROUPS, help="by default jobtide.sh; both for fleets and ScaledObjects")
     add("--polling-interval", type=positive, default=30, metavar="S", help="not for a fleet; 30")
     add("--fleet-size", type=positive, default=1000, metavar="N", help="1000")
@@ -106,15 +104,6 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
     return int(text)
-
-
-def _crds_in(folder: str) -> list[Manifest]:
-    files = sorted(Path(folder).glob("*.yaml"))
-    documents = (found for file in files for found in yaml.safe_load_all(file.read_bytes()))
-    crds = [d for d in documents if d and d.get("kind") == "CustomResourceDefinition"]
-    if not crds:
-        raise argparse.ArgumentTypeError(f"no *.yaml file in {folder} holds a CRD")
-    return crds
 
 
 if __name__ == "__main__":

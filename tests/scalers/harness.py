@@ -1,4 +1,4 @@
-"""What the contract suite needs to know of a trigger.
+"""What the contract suite and the parity run need to know of a trigger.
 
 A type's harness goes in its test file, or in harnesses/ if several test files use it.
 """
@@ -6,10 +6,33 @@ A type's harness goes in its test file, or in harnesses/ if several test files u
 import contextlib
 import importlib
 import uuid
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
 from tests.triggers.kit import FakeCredentials
+
+
+@dataclass
+class Case:
+    """One comparison of the parity run. Values are laid over the harness's own; None removes one.
+
+    The harness's port, wherever a value holds it, becomes that of the recording relay.
+    """
+
+    name: str
+    metadata: dict = field(default_factory=dict)
+    parameters: dict = field(default_factory=dict)
+    _: KW_ONLY
+    env: dict = field(default_factory=dict)
+    """The worker's variables."""
+    identity: str | dict | None = None
+    """The TriggerAuthentication's `podIdentity`, or only its provider."""
+    fails: bool = False
+    """Whether jobtide's read should fail."""
+    before: Callable | None = None
+    """Called before each operator's turn, to restore what a read uses up."""
 
 
 class Harness:
@@ -42,6 +65,14 @@ class Harness:
     """Whether the server checks the cloud token or keys that the credentials give."""
     endless: ClassVar = {}
     """Arguments of `bad_servers.endless` that start a huge reply in this protocol."""
+
+    parity_skip = ""
+    """Why the parity run cannot point another operator at this server."""
+    parity_differences: ClassVar = {}
+    """Each known difference, as a part of the line that reports it, and its reason.
+
+    `*` stands for any text. A tuple of such parts may share one reason.
+    """
 
     def __init__(self, server, triggers, folder):
         self.server, self.triggers, self.folder = server, triggers, folder
@@ -78,11 +109,39 @@ class Harness:
     async def add(self, n):
         raise NotImplementedError
 
+    async def parity_cases(self):
+        """Yields more Cases, and may change the server between them. It starts with 3 items."""
+        return
+        yield
+
+    def parity_base(self):
+        """Laid under every Case, where a real operator needs other keys than the contract suite."""
+        return Case("")
+
+    def parity_hosts(self):
+        """The host names that the run's proxy serves, as patterns, each with a port in plain text.
+
+        A pattern that starts with `grpc:` is for the gRPC calls to that host.
+        """
+        return {}
+
+    def parity_ports(self):
+        """The ports beside `port` that the manifest names, and whose requests are compared."""
+        return ()
+
+    def parity_objects(self):
+        """Manifests that must be in the namespace during a Case."""
+        return []
+
+    def parity_normalise(self, text):
+        """A part of a request, without what differs from one read to the next."""
+        return text
+
 
 def harnesses():
     root = Path(__file__).parent
     for file in sorted(root.rglob("*.py")):
-        if '    type = "' not in file.read_text():
+        if '    type = "' not in file.read_text() or file.parent == root / "parity":
             continue
         name = ".".join(file.relative_to(root).with_suffix("").parts)
         module = importlib.import_module(f"tests.scalers.{name}")
