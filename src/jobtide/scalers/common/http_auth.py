@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
+import ssl
 from collections.abc import Iterator, Set
 from contextlib import suppress
 from typing import Annotated, Literal
@@ -38,7 +39,9 @@ class OAuth(Settings, frozen=True, kw_only=True):
     token_url: Annotated[str, Key("OAuth 2: the token endpoint.", A, name="oauthTokenURI")] = ""
     client_id: Annotated[str, Key("OAuth 2: the client.", A, name="clientID")] = ""
     client_secret: Annotated[str, Key("OAuth 2: the client's secret.", A, secret=True)] = ""
-    scopes: Annotated[tuple[str, ...], Key("OAuth 2: the scopes to ask for.", A)] = ()
+    scopes: Annotated[
+        tuple[str, ...], Key("OAuth 2: the scopes to ask for.", A, aliases=("scope",))
+    ] = ()
     endpoint_params: Annotated[str, Key("OAuth 2: more parameters, as a=1&b=2.", A)] = ""
 
     def hosts(self) -> Iterator[str]:
@@ -48,7 +51,10 @@ class OAuth(Settings, frozen=True, kw_only=True):
 class OAuthToken:
     """Fetches a token on first use, and again before it expires."""
 
-    def __init__(self, settings: OAuth, context: Context) -> None:
+    def __init__(
+        self, settings: OAuth, context: Context, tls: ssl.SSLContext | None = None
+    ) -> None:
+        self._tls = tls
         self._settings = settings
         self._context = context
         self._header = ""
@@ -70,10 +76,12 @@ class OAuthToken:
             form["scope"] = " ".join(oauth.scopes)
         client = basic(quote_plus(oauth.client_id), quote_plus(oauth.client_secret))
         with suppress(TokenRefused):
-            return await request_token(http, oauth.token_url, form, _LIFE_S, Authorization=client)
+            return await request_token(
+                http, oauth.token_url, form, _LIFE_S, self._tls, Authorization=client
+            )
         # RFC 6749 also lets a server want the client's credentials in the form.
         form |= {"client_id": oauth.client_id, "client_secret": oauth.client_secret}
-        return await request_token(http, oauth.token_url, form, _LIFE_S)
+        return await request_token(http, oauth.token_url, form, _LIFE_S, self._tls)
 
 
 class HttpAuth(Settings, frozen=True, kw_only=True):
