@@ -48,6 +48,10 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     """No worker can let go of its work early, so `waiting` and `held` are all the work there is."""
     needs_reclaim: bool = False
     """The count includes what a dead worker held, and only another worker can take that over."""
+    only_waiting_is_free: bool = False
+    """A new worker can take no more than `waiting`, so held work alone must start no Job."""
+    held_lag_s: float = 0.0
+    """How long after an item has left `waiting` it may first show in `held`."""
     level: bool = False
     """The count is a number of Jobs to keep running, so work does not make it fall."""
     window: Window | None = None

@@ -42,7 +42,7 @@ def _formula(
         counted = [choose(active, key=lambda reading: reading.count / reading.target)]
     else:
         counted = active
-    items = whole(combine([r.count for r in counted], scaling.calculation))
+    items = whole(combine([_items(r, spare) for r in counted], scaling.calculation))
     shares = [min(in_jobs(r.count, r.target), cap) for r in counted]
     work = min(whole(combine(shares, scaling.calculation)), cap)
     used = len(in_use) - spare
@@ -69,6 +69,13 @@ def _formula(
     counts = needs([(r.count, r.target) for r in active], scaling.calculation, uncapped, "counted")
     capped = f"the maximum cuts that to {work}" if work < uncapped else ""
     return Demand(max(jobs, 0), joined(counts, capped, spares(spare), rule))
+
+
+def _items(reading: Reading, spare: int) -> float:
+    """Held items count for as many spare workers as may have taken them and need replacing."""
+    if reading.only_waiting_is_free and reading.waiting is not None:
+        return min(reading.count, reading.waiting + spare)
+    return reading.count
 
 
 def is_capped(scaling: Scaling, readings: Sequence[Reading]) -> bool:
