@@ -36,7 +36,8 @@ def test_every_type_with_a_backlog_has_a_harness():
 async def test_an_empty_queue_is_zero_and_not_active(queue):
     source = open_trigger(queue)
     reading = await source.read()
-    assert (reading.count, reading.active) == (0, False)
+    # Direct messages are sent only while a client is there, so that type keeps one running.
+    assert (reading.count, reading.active) == (0, queue.type == "solace-direct-messaging")
     assert source.warnings == ()
 
 
