@@ -137,6 +137,7 @@ class _Binder:
 
     def finish(self, kind: type[Settings], shared: Container[str] = ()) -> Bound:
         """`shared` are the keys whose values the ScaledJob had no say in."""
+        self._take_named(kind)
         if self.spec.in_formula:
             self._do_without_target(kind)
         given = self.values.keys() | self.unknown
@@ -172,6 +173,12 @@ class _Binder:
             unused=frozenset(unused),
         )
 
+    def _take_named(self, kind: type[Settings]) -> None:
+        for prefix in _prefixes(kind):
+            names = sorted(name for name in self.spec.metadata if name.startswith(prefix))
+            if pairs := tuple((name.removeprefix(prefix), self._metadata(name)) for name in names):
+                self.values[f"{prefix}*"] = pairs
+
     def _do_without_target(self, kind: type[Settings]) -> None:
         for field in all_fields(kind):
             key = field.names[0]
@@ -200,7 +207,8 @@ class _Binder:
 
     def _unknown_keys(self, kind: type[Settings]) -> Iterator[Problem]:
         known = _metadata_keys(kind)
-        names = [] if kind.takes_any_key else [n for n in self.spec.metadata if n not in known]
+        prefixes = ("",) if kind.takes_any_key else _prefixes(kind)
+        names = [n for n in self.spec.metadata if n not in known and not n.startswith(prefixes)]
         for name in names[:_MOST_UNKNOWN_KEYS]:
             message = f"{self.spec.type} does not read this key; {_instead_of(name[:100], kind)}"
             yield Problem(f"metadata.{printable(name, 60)}", message)
@@ -224,6 +232,11 @@ def _instead_of(name: str, kind: type[Settings]) -> str:
 @functools.cache
 def _metadata_keys(kind: type[Settings]) -> tuple[str, ...]:
     return (*QUIET_KEYS, *(name for field in all_fields(kind) for name in field.metadata_names))
+
+
+def _prefixes(kind: type[Settings]) -> tuple[str, ...]:
+    """Of the keys whose type is `Named`."""
+    return tuple(key.removesuffix("*") for key in _metadata_keys(kind) if key.endswith("*"))
 
 
 def _build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:

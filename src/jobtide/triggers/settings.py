@@ -47,6 +47,8 @@ Duration = NewType("Duration", float)
 """Seconds, written as in Go (`1m30s`) or as a whole number of milliseconds."""
 Pairs = NewType("Pairs", tuple[tuple[str, str], ...])
 """Written as `k=v,k=v`. Not a dict, so that settings can be hashed."""
+Named = NewType("Named", tuple[tuple[str, str], ...])
+"""For a key such as `query.*`: what stands for the `*` in each metadata key, and its value."""
 
 
 class Key:

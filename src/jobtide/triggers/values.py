@@ -10,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from jobtide.api.durations import parse_duration
-from jobtide.triggers.settings import Duration, Pairs, unwrap
+from jobtide.triggers.settings import Duration, Named, Pairs, unwrap
 
 BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True) | dict.fromkeys(
     ("0", "f", "F", "false", "False", "FALSE"), False
@@ -25,6 +25,7 @@ _PLAIN = {
     float: "a number",
     Duration: "a duration such as 30s, or milliseconds",
     Pairs: "pairs such as a=1,b=2",
+    Named: "text, with a name in place of the *",
 }
 
 

@@ -36,7 +36,9 @@ def check_metric_triggers(
             check.error(f"{spec.field}.metricType", f"Utilization {advice}")
             external.append(ExternalTrigger(spec))
         else:
-            metric_type = fields.metric_type or "AverageValue"
+            # KEDA never shares this one type's count among the replicas.
+            as_it_is = spec.type == "splunk-observability"
+            metric_type = fields.metric_type or ("Value" if as_it_is else "AverageValue")
             external.append(ExternalTrigger(spec, metric_type, fields.use_cached_metrics))
     return tuple(external), tuple(resources)
 
