@@ -79,6 +79,7 @@ class _Request(NamedTuple):
     headers: CIMultiDict[str]
     body: bytes | None
     tls: ssl.SSLContext | None
+    listen_s: float | None
 
 
 class HttpClient:
@@ -130,10 +131,12 @@ class HttpClient:
         timeout_s: float | None = None,
         check: bool = True,
         follow_redirects: bool = True,
+        listen_s: float | None = None,
     ) -> Reply:
         """Raises NetError; unless `check` is off, also for a status outside 2xx.
 
-        The deadline covers redirects and the whole body.
+        The deadline covers redirects and the whole body. With `listen_s`, the body is a stream,
+        and the reply holds what came of it in that time.
         """
         target = _parse(url).extend_query(params)
         sent = CIMultiDict(headers or {})
@@ -151,7 +154,7 @@ class HttpClient:
         with self.budget.account() as account:
             try:
                 async with asyncio.timeout(timeout_s):
-                    reply = await send(_Request(method, target, sent, body, tls))
+                    reply = await send(_Request(method, target, sent, body, tls, listen_s))
             except TimeoutError:
                 late = f"{_endpoint(target)}: no answer within {timeout_s:g} s"
                 raise NetError(late + CROWDED * account.waited) from None
@@ -205,19 +208,21 @@ class HttpClient:
                 allow_redirects=False,
                 proxy=proxy,
             ) as response:
-                return await self._read(response, where)
+                return await self._read(response, where, request.listen_s)
         except (aiohttp.ClientError, OSError, ValueError, zlib.error) as error:
             raise NetError(
                 f"{where}{' through the proxy' * bool(proxy)}: {_cause(error)}"
             ) from None
 
-    async def _read(self, response: aiohttp.ClientResponse, where: str) -> Reply:
+    async def _read(
+        self, response: aiohttp.ClientResponse, where: str, listen_s: float | None
+    ) -> Reply:
         """A large reply counts against the budget until it is dropped, or its account closes."""
         limit, taken = self._policy.max_reply_bytes, 0
         content = io.BytesIO()
         with self.budget.account() as account:
             try:
-                async for size, piece in _pieces(response):
+                async for size, piece in _pieces(response, listen_s):
                     if size > limit:
                         over = f"the reply is over {limit} bytes (the policy's maxReplyBytes)"
                         raise NetError(f"{where}: {over}")
@@ -269,12 +274,29 @@ def _endpoint(url: URL) -> str:
     return endpoint(url.raw_host or "", url.port)
 
 
-async def _pieces(response: aiohttp.ClientResponse) -> AsyncIterator[tuple[int, bytes]]:
+async def _chunks(response: aiohttp.ClientResponse, listen_s: float | None) -> AsyncIterator[bytes]:
+    until = listen_s and asyncio.get_running_loop().time() + listen_s
+    while True:
+        try:
+            async with asyncio.timeout_at(until) as listening:
+                chunk = await response.content.readany()
+        except TimeoutError:
+            if listening.expired():
+                return
+            raise
+        if not chunk:
+            return
+        yield chunk
+
+
+async def _pieces(
+    response: aiohttp.ClientResponse, listen_s: float | None
+) -> AsyncIterator[tuple[int, bytes]]:
     """The body in small pieces, each with the size so far, packed or unpacked if that is more."""
     gzipped = response.headers.get("Content-Encoding", "").lower() == "gzip"
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 16)
     received = inflated = 0
-    async for chunk in response.content.iter_any():
+    async for chunk in _chunks(response, listen_s):
         received += len(chunk)
         if not gzipped:
             yield received, chunk

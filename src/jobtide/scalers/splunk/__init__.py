@@ -1,0 +1,1 @@
+"""Splunk's search API, and Splunk Observability Cloud."""
