@@ -1,0 +1,1 @@
+"""ActiveMQ Classic and Artemis, both read through Jolokia."""

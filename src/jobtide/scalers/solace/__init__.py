@@ -1,0 +1,1 @@
+"""Solace PubSub+, read through SEMP."""

@@ -1,0 +1,97 @@
+"""Pulsar's admin API, after the broker's PersistentTopicsBase and its statistics classes."""
+
+from urllib.parse import unquote_plus
+
+from aiohttp import web
+
+from tests.scalers.stand_in import StandIn
+
+TOKEN = "a.signed.token"
+
+
+def subscription(backlog=0, *consumers, delayed=0, type="Shared"):
+    """Each consumer is its name, its address and the messages it has not acknowledged."""
+    unacked = sum(held for *_, held in consumers)
+    return {
+        "msgRateOut": 0.0,
+        "msgOutCounter": unacked,
+        "msgBacklog": backlog,
+        "msgBacklogNoDelayed": backlog - delayed,
+        "msgDelayed": delayed,
+        "unackedMessages": unacked,
+        "type": type,
+        "consumers": [
+            {"consumerName": name, "address": address, "unackedMessages": held}
+            for name, address, held in consumers
+        ],
+        "isDurable": True,
+    }
+
+
+class Pulsar(StandIn):
+    type = "pulsar"
+    wrong_password = {"bearerToken": "not.the.signature"}  # noqa: RUF012
+
+    async def start(self):
+        await super().start()
+        self.topics = {self.name: {"work": subscription()}}
+        """Of public/default, with their subscriptions. A partition is a topic of its own."""
+        self.partitions = {}
+        self.failing = set()
+        """Topics whose broker does not answer."""
+        self.owner = None
+        """The origin of the broker that owns every topic, if that is another."""
+        self.accepts = ("token", f"Bearer {TOKEN}")
+
+    def metadata(self, port):
+        return {
+            "adminURL": f"http://127.0.0.1:{port}",
+            "topic": f"persistent://public/default/{self.name}",
+            "subscription": "work",
+            "authModes": "bearer",
+        }
+
+    def parameters(self, port):
+        return {"bearerToken": TOKEN}
+
+    async def add(self, n):
+        self.topics[self.name]["work"]["msgBacklog"] += n
+
+    async def take(self, n):
+        backlog = self.topics[self.name]["work"]["msgBacklog"]
+        self.topics[self.name]["work"] = subscription(backlog, ("a1b2c", "/10.0.0.7:40112", n))
+
+    async def answer(self, request):
+        method, login = self.accepts
+        asked = request.headers.get("X-Pulsar-Auth-Method-Name", method)
+        if (asked, request.headers.get("Authorization")) != (method, login):
+            return web.json_response({"reason": "Authentication required"}, status=401)
+        *prefix, topic, page = request.rel_url.raw_path.split("/")
+        topic = unquote_plus(topic)
+        if request.method != "GET" or "/".join(prefix) != "/admin/v2/persistent/public/default":
+            return web.json_response({"reason": "Namespace not found"}, status=404)
+        if page == "partitioned-stats" and topic in self.partitions:
+            return self._partitioned(topic)
+        if page != "stats" or topic not in self.topics:
+            return web.json_response({"reason": "Topic not found"}, status=404)
+        if self.owner and "authoritative" not in request.query:
+            moved = f"{self.owner}{request.rel_url.raw_path}?authoritative=false"
+            return web.Response(status=307, headers={"Location": moved})
+        if topic in self.failing:
+            return web.json_response({"reason": "Topic is temporarily unavailable"}, status=503)
+        return {"msgInCounter": 0, "publishers": [], "subscriptions": self.topics[topic]}
+
+    def _partitioned(self, topic):
+        """Partitions that give no statistics are left out, with no word of it."""
+        names = (f"{topic}-partition-{n}" for n in range(self.partitions[topic]))
+        shown = {n: self.topics[n] for n in names if n in self.topics and n not in self.failing}
+        total = {}
+        for subscriptions in shown.values():
+            for name, each in subscriptions.items():
+                total.setdefault(name, subscription())["msgBacklog"] += each["msgBacklog"]
+        partitions = {
+            f"persistent://public/default/{name}": {"subscriptions": each}
+            for name, each in (shown or {topic: {}}).items()
+        }
+        metadata = {"partitions": self.partitions[topic], "deleted": False}
+        return {"subscriptions": total, "metadata": metadata, "partitions": partitions}

@@ -1,0 +1,135 @@
+import pytest
+from aiohttp import web
+
+from jobtide.scalers.common.http_auth import basic
+from tests.scalers.harnesses.pulsar import Pulsar, subscription
+
+
+@pytest.fixture
+async def broker(stand_in):
+    return await stand_in(Pulsar)
+
+
+@pytest.fixture
+def partitioned(broker):
+    broker.partitions[broker.name] = 3
+    broker.topics = {
+        f"{broker.name}-partition-{n}": {"work": subscription(n + 1)} for n in range(3)
+    }
+    return {"isPartitionedTopic": "true"}
+
+
+async def test_holders_are_named_by_name_and_address(broker):
+    consumers = ("work-aaaaa", "/10.0.0.7:40112", 300), ("idle", "/10.0.0.8:40112", 0)
+    consumers += (("c3d4e", "host/[fd00::9]:40112", 1),)
+    broker.topics[broker.name]["work"] = subscription(5, *consumers)
+    reading = await broker.read()
+    assert reading.holders == {"work-aaaaa", "10.0.0.7", "c3d4e", "fd00::9"}
+    # One batch of 300 messages is held, and must not hide the others.
+    assert (reading.count, reading.waiting, reading.taken) == (5, None, 301)
+
+
+async def test_a_failover_subscription_tells_no_holders(broker):
+    broker.topics[broker.name]["work"] = subscription(5, ("a", "/10.0.0.7:1", 0), type="Failover")
+    assert (await broker.read()).holders is None
+
+
+async def test_delayed_messages_count_and_are_explained(broker):
+    broker.topics[broker.name]["work"] = subscription(5, delayed=4)
+    reading = await broker.read()
+    assert reading.count == 5
+    assert "4 delayed" in reading.blind_spot
+
+
+async def test_partitions_are_added_up(broker, partitioned):
+    assert await broker.count(**partitioned) == 6
+    assert len(broker.seen) == 1
+
+
+async def test_a_partition_whose_broker_fails_makes_the_count_unknown(broker, partitioned):
+    broker.failing = {f"{broker.name}-partition-2"}
+    assert "503" in str(await broker.error(**partitioned))
+
+
+async def test_a_partition_that_is_not_yet_made_is_empty(broker, partitioned):
+    del broker.topics[f"{broker.name}-partition-2"]
+    assert await broker.count(**partitioned) == 3
+
+
+async def test_what_is_missing_is_named(broker):
+    assert 'no subscription "other"' in str(await broker.error(subscription="other"))
+    assert "isPartitionedTopic" in str(await broker.error(isPartitionedTopic="true"))
+
+
+async def test_a_topics_name_is_escaped(broker):
+    broker.topics["a+b?c#d%20"] = {"work": subscription(2)}
+    assert await broker.count(topic="public/default/a+b?c#d%20") == 2
+
+
+@pytest.mark.parametrize("topic", ["t", "non-persistent://a/b/c", "a/../c", "a/b/c/skip_all"])
+async def test_a_topic_of_another_form_is_refused(broker, topic):
+    assert "metadata.topic" in str(await broker.error(topic=topic))
+    assert not broker.seen
+
+
+async def test_the_owner_of_the_topic_gets_the_credentials_if_they_allow_it(broker):
+    await broker.add(2)
+    broker.owner = f"http://localhost:{await broker.listen()}"
+    assert await broker.count() == 2
+    broker.seen.clear()
+    assert "may not be sent" in str(await broker.error(credentials={"hosts": ["127.0.0.1"]}))
+    assert len(broker.seen) == 1
+
+
+async def test_no_redirect_to_another_page_is_followed(broker):
+    broker.next_replies = [web.Response(status=307, headers={"Location": "/admin/v2/tenants"})]
+    assert "another page" in str(await broker.error())
+    assert len(broker.seen) == 1
+
+
+async def test_no_redirect_leads_away_from_tls(broker, authority):
+    port = await broker.listen(authority.server_context("127.0.0.1"))
+    broker.owner = f"http://127.0.0.1:{broker.port}"
+    error = await broker.error({"ca": authority.ca}, adminURL=f"https://127.0.0.1:{port}")
+    assert "from HTTPS" in str(error)
+    assert len(broker.seen) == 1
+
+
+@pytest.mark.parametrize(
+    ("metadata", "accepts"),
+    [
+        ({"authModes": "tls,basic"}, ("basic", basic("u", "p"))),
+        ({"authModes": "tls"}, ("tls", None)),
+        ({"authModes": "", "tls": "enable"}, ("tls", None)),
+    ],
+)
+async def test_the_broker_is_told_the_way_of_signing_in(broker, secure, metadata, accepts):
+    url, parameters = secure
+    broker.accepts = accepts
+    await broker.read(parameters | {"username": "u", "password": "p"}, adminURL=url, **metadata)
+    assert broker.seen[0].headers["X-Pulsar-Auth-Method-Name"] == accepts[0]
+
+
+@pytest.fixture
+async def secure(broker, authority):
+    """The URL of a port that wants a client certificate, and the parameters that give one."""
+    port = await broker.listen(authority.server_context("127.0.0.1", require_client=True))
+    client = authority.client("jobtide")
+    return f"https://127.0.0.1:{port}", {"ca": authority.ca, "cert": client.cert, "key": client.key}
+
+
+async def test_oauth_may_be_set_in_metadata_and_use_the_client_certificate(broker, secure):
+    url, parameters = secure
+    answer, forms = broker.answer, []
+
+    async def with_tokens(request):
+        if request.path != "/token":
+            return await answer(request)
+        forms.append(dict(await request.post()))
+        return {"access_token": "a.signed.token", "expires_in": 60}
+
+    broker.answer = with_tokens
+    oauth = {"oauthTokenURI": f"{url}/token", "clientID": "me", "scope": "a, b"}
+    await broker.read(parameters, authModes="oauth", endpointParams="audience=x", **oauth)
+    assert forms == [{"grant_type": "client_credentials", "scope": "a b", "audience": "x"}]
+    assert broker.given.named_hosts == {"127.0.0.1"}
