@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from jobtide.scalers.datadog import DatadogSettings
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 from tests.support.certs import Authority
 from tests.triggers.kit import count
@@ -61,6 +62,22 @@ class DatadogApi(StandIn):
     async def add(self, n):
         self.series[0].append(self.series[0][-1] + n)
 
+    def parity_hosts(self):
+        return {"api.datadoghq.*": self.port}
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationQueryValue": 3, "queryValue": 0.5})
+        yield Case("site", {"age": 120, "timeWindowOffset": 30}, {"datadogSite": "datadoghq.eu"})
+        self.series = [[1, 2, None], [4, 7]]
+        yield Case("several", fails=True)
+        yield Case("max", {"queryAggregator": "max"})
+        yield Case("average", {"queryAggregator": "average", "lastAvailablePointOffset": 1})
+        self.series = [[None], [4]]
+        yield Case("one is empty", FILL | {"queryAggregator": "max"})
+        self.series = []
+        yield Case("no data", fails=True)
+        yield Case("filled", FILL)
+
 
 class DatadogAgent(StandIn):
     type = "datadog"
@@ -93,6 +110,13 @@ class DatadogAgent(StandIn):
 
     async def add(self, n):
         self.value += n
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationTargetValue": 3})
+        yield Case("the API's activation", {"activationQueryValue": 3})
+        self.value = 2.5
+        yield Case("fraction")
+        yield Case("unknown metric", FILL | {"datadogMetricName": "other"}, fails=True)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from typing import ClassVar
 import pytest
 from aiohttp import web
 
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 from tests.triggers.kit import count
 
@@ -47,6 +48,16 @@ class DynatraceMetrics(StandIn):
 
     async def add(self, n):
         self.series[0][0] += n
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationThreshold": 3, "from": "now-5m"})
+        yield Case("host as a parameter", {"host": None}, {"host": f"http://127.0.0.1:{self.port}"})
+        self.series = [[2.5, 7], [9]]
+        yield Case("several")
+        self.series = [[None, 7]]
+        yield Case("null")
+        self.series = []
+        yield Case("no data", fails=True)
 
 
 class DynatraceDql(StandIn):
@@ -96,6 +107,15 @@ class DynatraceDql(StandIn):
 
     async def add(self, n):
         self.records[0]["r"] += n
+
+    async def parity_cases(self):
+        yield Case("timeout", {"queryTimeoutSeconds": 7, "queryPollingWait": "100ms"})
+        self.records = [{"r": "12"}]
+        yield Case("long")
+        self.records = [{"count()": 3}]
+        yield Case("no r", fails=True)
+        self.records, self.notifications = [{"r": 1}], [{"notificationType": "SCAN_LIMIT_GBYTES"}]
+        yield Case("cut short", fails=True)
 
 
 @pytest.fixture

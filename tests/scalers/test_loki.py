@@ -5,6 +5,7 @@ from typing import ClassVar
 import pytest
 from aiohttp import web
 
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 from tests.triggers.kit import count
 
@@ -45,6 +46,14 @@ class Loki(StandIn):
 
     async def add(self, n):
         self.lines += n
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationThreshold": 3, "threshold": 0.5})
+        yield Case("bearer", {"authModes": "bearer"})
+        custom = {"customAuthHeader": "Authorization", "customAuthValue": "Bearer the-token"}
+        yield Case("custom", {"authModes": "custom"}, custom)
+        yield Case("path", {"serverAddress": f"http://127.0.0.1:{self.port}/loki/api/"})
+        yield Case("no series", {"tenantName": "other", "ignoreNullValues": "false"}, fails=True)
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from typing import ClassVar
 import pytest
 from aiohttp import web
 
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 from tests.triggers.kit import count
 
@@ -54,6 +55,20 @@ class NewRelic(StandIn):
 
     async def add(self, n):
         self.results[0]["latest.waiting"] += n
+
+    def parity_hosts(self):
+        return {"api.newrelic.com": self.port, "api.eu.newrelic.com": self.port}
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationThreshold": 3, "threshold": 0.5})
+        yield Case("parameters", {"account": 1}, {"account": "1234", "region": "EU"})
+        yield Case("key in metadata", {"queryKey": "NRAK-the-key"}, {"queryKey": None})
+        yield Case("bad query", {"nrql": "SELEC"}, fails=True)
+        self.results = [{"percentile.duration": {"95": 0.25}}]
+        yield Case("percentile")
+        self.results = [{"latest.waiting": None}]
+        yield Case("no data")
+        yield Case("no data is an error", STRICT, fails=True)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from jobtide.net import Address
 from jobtide.scalers.predictkube.trigger import PredictKubeSettings
+from tests.scalers.harness import Case
 from tests.scalers.harnesses.external import field, fields
 from tests.scalers.stand_in import StandIn
 from tests.support.certs import Authority
@@ -39,12 +40,13 @@ class PredictKube(StandIn):
         self.patch.setenv("SSL_CERT_FILE", str(authority.ca_file))
         # A TLS context is shared while it is held, and one from an earlier test trusts another CA.
         self.patch.setattr("jobtide.net.tls._contexts", {})
-        own = authority.server("127.0.0.1", HOST)
+        own = authority.server()
         secure = grpc.ssl_server_credentials([(own.key.encode(), own.cert.encode())])
         method = {"GetPredictMetric": grpc.unary_unary_rpc_method_handler(self._predict)}
         service = grpc.method_handlers_generic_handler("services.MlEngineService", method)
         self.engine = grpc.aio.server(handlers=[service])
         self.engine_port = self.engine.add_secure_port("127.0.0.1:0", secure)
+        self.plain_port = self.engine.add_insecure_port("127.0.0.1:0")
         await self.engine.start()
         self.stack.push_async_callback(self.engine.stop, None)
         self.patch.setattr(PredictKubeSettings, "engine", Address("127.0.0.1", self.engine_port))
@@ -86,6 +88,14 @@ class PredictKube(StandIn):
 
     async def add(self, n):
         self.series[0].append(self.series[0][-1] + n)
+
+    def parity_hosts(self):
+        return {f"grpc:{HOST}": self.plain_port}
+
+    async def parity_cases(self):
+        self.forecast = 7
+        yield Case("forecast")
+        yield Case("activation", {"activationThreshold": 3})
 
 
 @pytest.fixture

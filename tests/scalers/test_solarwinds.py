@@ -7,6 +7,7 @@ from urllib.parse import unquote
 import pytest
 from aiohttp import web
 
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 
 PARAMETERS = {"filter", "groupBy", "aggregateBy", "seriesType", "startTime", "endTime", "pageSize"}
@@ -59,6 +60,12 @@ class SolarWinds(StandIn):
 
     async def add(self, n):
         self.points.append(self.points[-1] + n)
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationValue": 3, "targetValue": 0.5})
+        yield Case("average", {"aggregation": "AVG", "filter": "key:[a,b] c:~d"})
+        self.points = []
+        yield Case("no data", fails=True)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 from aiohttp import web
 
 from jobtide.scalers.common.http_auth import basic
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 from tests.triggers.kit import count
 
@@ -60,6 +61,14 @@ class Splunk(StandIn):
 
     async def add(self, n):
         self.value += n
+
+    async def parity_cases(self):
+        yield Case("token", {}, {"password": None, "apiToken": "the-token"})
+        self.value = 3.5
+        yield Case("activation", {"activationValue": 3})
+        yield Case("no field", {"valueField": "other"}, fails=True)
+        self.lines = [row("1", preview=True), row("7")]
+        yield Case("preview")
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from jobtide.scalers.splunk.signalflow import SignalFlowSettings
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 from tests.support.waiting import aeventually
 from tests.triggers.kit import count
@@ -110,6 +111,17 @@ class SignalFlow(StandIn):
 
     async def add(self, n):
         self.value += n
+
+    def parity_hosts(self):
+        return {"stream.us1.signalfx.com": self.port}
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationTargetValue": 3, "targetValue": 0.5})
+        self.messages, self.tail = [data(1, 2.5), data(), data(5.5)], b""
+        for aggregator in ("min", "max", "avg"):
+            yield Case(aggregator, {"queryAggregator": aggregator})
+        self.messages = [data()]
+        yield Case("no data", fails=True)
 
 
 @pytest.fixture
