@@ -1,0 +1,90 @@
+"""The jobs of a Resque queue."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from jobtide.scalers.redis.frameworks.base import FrameworkSettings
+from jobtide.scalers.redis.frameworks.late import LateHeldTrigger
+from jobtide.triggers import Key
+from jobtide.triggers.settings import Duration
+
+_LUA = """
+local queue, workers, pause, pruning = unpack(KEYS)
+paused = (call('GET', pause) or ''):lower():match('^%s*true%s*$')
+waiting = call('LLEN', queue)
+
+-- From a time such as 2026-03-01T12:00:00+01:00. Years start in March, so leap days come last.
+local function seconds(text)
+  local y, m, d, hour, minute, second, zone = text:match('^(%d+)-(%d+)-(%d+)T(%d+):(%d+):(%d+)(.*)')
+  if not y then return nil end
+  y, m = y - (tonumber(m) < 3 and 1 or 0), (m + 9) % 12
+  local leap_days = math.floor(y / 4) - math.floor(y / 100) + math.floor(y / 400)
+  local days = 365 * y + leap_days + math.floor((153 * m + 2) / 5) + d - 719469
+  local sign, hours, minutes = zone:match('([+-])(%d%d):?(%d%d)$')
+  local offset = sign and (sign .. '1') * (hours * 60 + minutes) or 0
+  return ((days * 24 + hour) * 60 + minute - offset) * 60 + second
+end
+
+-- An ID is host:pid:queues, and the queues may be patterns.
+local function may_serve(id)
+  local names = id:match('^[^:]*:[^:]*:(.*)') or '*'
+  return names:find('[*?{[]') or (',' .. names .. ','):find(',' .. args.queue .. ',', 1, true)
+end
+
+local ids, abandoned, served = call('SRANDMEMBER', workers, MOST_ENTRIES), 0, false
+local seen = scan(#ids, function(index)
+  local id = ids[index + 1]
+  if not may_serve(id) then return end
+  local key = args.prefix .. ':worker:' .. id
+  watch(key)
+  local busy = decode(call('GET', key)).queue == args.queue
+  local beat = seconds(call('HGET', workers .. ':heartbeat', id) or '')
+  if beat and due(beat + args.prune_s + 1) then
+    abandoned = abandoned + (busy and 1 or 0)
+  else
+    served, held = true, held + (busy and 1 or 0)
+    if busy then holder(id) end
+  end
+end)
+local all = call('SCARD', workers)
+if seen < all then
+  held = math.max(held * all / seen, 1)
+  blind_spot = 'Resque has more workers than one read looks at, so held jobs are estimated.' ..
+    ' Give this queue a namespace of its own.'
+end
+
+-- A worker fails the jobs of all dead ones, but only as it starts and only if it gets the lock.
+-- One that already runs never does, and would be kept for nothing.
+if abandoned > 0 and not served and not lives(pruning) then waiting = math.max(waiting, 1) end
+"""
+
+
+class ResqueSettings(FrameworkSettings, frozen=True, kw_only=True):
+    key_prefix: Annotated[str, Key("Resque's namespace, without the colon.")] = "resque"
+    prune_interval: Annotated[
+        Duration, Key("Resque.prune_interval: a worker with no heartbeat for this long is dead.")
+    ] = Duration(300)
+
+
+class Resque(LateHeldTrigger[ResqueSettings]):
+    settings_type = ResqueSettings
+    lua = _LUA
+    names_holders = True
+    lag_s = 2
+    one_slot_advice = "use a namespace such as {resque}, in Resque and as keyPrefix"
+
+    @property
+    def keys(self) -> list[str]:
+        queue = f"queue:{self.settings.queue_name}"
+        ends = queue, "workers", "pause-all-workers", "pruning_dead_workers_in_progress"
+        return [f"{self.settings.key_prefix}:{end}" for end in ends]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        settings = self.settings
+        return {
+            "prefix": settings.key_prefix,
+            "queue": settings.queue_name,
+            "prune_s": settings.prune_interval,
+        }

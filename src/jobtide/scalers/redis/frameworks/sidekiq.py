@@ -1,0 +1,91 @@
+"""The jobs of a Sidekiq queue."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from msgspec.structs import replace
+
+from jobtide.scalers.redis.frameworks.base import FrameworkSettings
+from jobtide.scalers.redis.frameworks.late import LateHeldTrigger
+from jobtide.triggers import Key, Reading
+
+_HEARTBEAT_S = 10.0
+
+_LUA = """
+local queue, schedule, retry, processes, pauses = unpack(KEYS)
+paused = call('SISMEMBER', pauses, args.queue) == 1
+waiting = call('LLEN', queue)
+
+-- All queues share these sets. A worker moves every due job, so finding one is enough to start it.
+-- Until then each read goes on where the last one stopped.
+for name, key in pairs({schedule = schedule, retry = retry}) do
+  local length, found = split(key), 0
+  local first = (state[name] or 0) < length and state[name] or 0
+  local seen = scan(length - first, function(index)
+    local job = decode(call('ZRANGE', key, first + index, first + index)[1])
+    if (job.queue or 'default') == args.queue then found = found + 1 end
+  end, 2)
+  waiting, state[name] = waiting + found, found > 0 and first or first + seen
+  if seen < length then
+    due(now + 1)
+    blind_spot = 'more scheduled jobs are due than one read looks at, so the count may be too' ..
+      ' low. Any Sidekiq process that runs moves them to their queues.'
+  end
+end
+
+local ids = call('SRANDMEMBER', processes, MOST_ENTRIES)
+local seen = scan(#ids, function(index)
+  local id = ids[index + 1]
+  local queues = decode(call('HGET', args.prefix .. id, 'info')).queues
+  local serves, only = type(queues) ~= 'table', type(queues) == 'table'
+  for _, name in ipairs(only and queues or {}) do
+    serves, only = serves or name == args.queue, only and name == args.queue
+  end
+  -- The hash has the second name up to Sidekiq 6.4.1, which Debian 12 ships.
+  for _, suffix in ipairs(serves and {':work', ':workers'} or {}) do
+    local key, busy = args.prefix .. id .. suffix, 0
+    watch(key)
+    if lives(key) and only then
+      busy = call('HLEN', key)
+    else
+      for _, work in ipairs(call('HVALS', key)) do
+        if decode(work).queue == args.queue then busy = busy + 1 end
+      end
+    end
+    held = held + busy
+    if busy > 0 then holder(id) end
+  end
+end)
+local all = call('SCARD', processes)
+if seen < all then
+  held = math.max(held * all / seen, 1)
+  blind_spot = 'Sidekiq runs more than one read looks at, so held jobs are estimated. Give each' ..
+    ' process one queue, or use fewer processes.'
+end
+"""
+
+
+class SidekiqSettings(FrameworkSettings, frozen=True, kw_only=True):
+    key_prefix: Annotated[str, Key("The namespace, if Sidekiq has one; without the colon.")] = ""
+
+
+class Sidekiq(LateHeldTrigger[SidekiqSettings]):
+    settings_type = SidekiqSettings
+    lua = _LUA
+    names_holders = True
+    lag_s = _HEARTBEAT_S + 1
+    one_slot_advice = "Sidekiq needs a single server or Sentinel, or a namespace such as {sidekiq}"
+
+    @property
+    def keys(self) -> list[str]:
+        ends = f"queue:{self.settings.queue_name}", "schedule", "retry", "processes", "paused"
+        return [self.arguments["prefix"] + end for end in ends]
+
+    @property
+    def arguments(self) -> dict[str, str]:
+        prefix = self.settings.key_prefix
+        return {"prefix": prefix and f"{prefix}:", "queue": self.settings.queue_name}
+
+    async def read(self) -> Reading:
+        return replace(await super().read(), stale_s=_HEARTBEAT_S)
