@@ -8,6 +8,14 @@ from aiohttp import web
 from jobtide.triggers.catalog import load
 from tests.scalers.stand_in import StandIn
 
+LIST_PARAMETERS = {
+    *("filter", "interval.startTime", "interval.endTime", "view", "pageSize", "pageToken", "$alt"),
+    *(
+        f"aggregation.{name}"
+        for name in ("alignmentPeriod", "perSeriesAligner", "crossSeriesReducer")
+    ),
+}
+
 
 class Google(StandIn):
     signs_with_token = True
@@ -88,3 +96,89 @@ class GooglePubSub(Google):
 
     async def add(self, n):
         self.backlog += n
+
+
+class GoogleMonitoring(Google):
+    """`timeSeries.list`. Each page holds one series, and an empty page comes first."""
+
+    type = "gcp-stackdriver"
+    includes_held = None
+    metric = "custom.googleapis.com/jobs/waiting"
+    sampled_s_ago = 70
+
+    async def start(self):
+        await super().start()
+        self.series = [(self.labels(queue_id="other"), 99), (self.labels(), 0)]
+        """The resource's labels and the newest value of each."""
+
+    def labels(self, **changes):
+        return {"project_id": "b-project", "queue_id": self.name, "location": "a"} | changes
+
+    def keys(self):
+        terms = f'metric.type="{self.metric}" AND resource.label.queue_id = "{self.name}"'
+        return {"projectId": "b-project", "filter": terms}
+
+    async def add(self, n):
+        self.series[1] = (self.labels(), self.series[1][1] + n)
+
+    async def document(self, request):
+        query = request.query
+        if request.path != "/v3/projects/b-project/timeSeries":
+            raise web.HTTPNotFound
+        if not set(query) <= LIST_PARAMETERS:
+            raise web.HTTPBadRequest
+        found = self.aggregated(query, self.matching(query["filter"]))
+        start, end = (datetime.fromisoformat(query[f"interval.{e}Time"]) for e in ("start", "end"))
+        newest = datetime.now(UTC) - timedelta(seconds=self.sampled_s_ago)
+        times = [at for at in (newest, newest - timedelta(minutes=1)) if start < at <= end]
+        pages = [[], *([self.one(*each, times)] for each in found if times)]
+        number = int(query.get("pageToken", 0))
+        reply = {
+            "timeSeries": pages[number],
+            "nextPageToken": pages[number + 1 :] and f"{number + 1}",
+        }
+        return {field: value for field, value in reply.items() if value} | {"unit": "1"}
+
+    def matching(self, filter):
+        pattern = r'(metric\.type|resource\.labels?\.\w+) ?= ?"([^"\\]*)"'
+        terms = [re.fullmatch(pattern, term) for term in filter.split(" AND ")]
+        if not all(terms):
+            raise web.HTTPBadRequest
+        wanted = {(term[1].rpartition(".")[2], term[2]) for term in terms}
+        if ("type", self.metric) not in wanted:
+            raise web.HTTPNotFound
+        return [each for each in self.series if wanted <= {("type", self.metric), *each[0].items()}]
+
+    def aggregated(self, query, found):
+        """Of the enumerations, it knows the values that tests use, by name and by number."""
+        aligner = query.get("aggregation.perSeriesAligner", "ALIGN_NONE")
+        reducer = query.get("aggregation.crossSeriesReducer", "REDUCE_NONE")
+        aligns = {"ALIGN_NONE": False, "0": False, "ALIGN_MEAN": True, "12": True}[aligner]
+        adds = {"REDUCE_NONE": False, "0": False, "REDUCE_SUM": True, "4": True}[reducer]
+        period_s = int(query.get("aggregation.alignmentPeriod", "0s")[:-1])
+        if (aligns and period_s < 60) or (adds and not aligns):
+            raise web.HTTPBadRequest
+        found = [(labels, float(value) if aligns else value) for labels, value in found]
+        return [({}, sum(value for _, value in found))] if adds and found else found
+
+    def one(self, labels, value, times):
+        field, kind = {int: ("int64Value", "INT64"), float: ("doubleValue", "DOUBLE")}[type(value)]
+        points = [
+            {
+                "interval": {"startTime": f"{at:%FT%TZ}", "endTime": f"{at:%FT%TZ}"},
+                "value": {field: str(each) if kind == "INT64" else each},
+            }
+            for at, each in zip(times, (value, value + 50), strict=False)
+        ]
+        resource = {"type": "cloud_tasks_queue", "labels": labels}
+        about = {"metric": {"type": self.metric}, "resource": resource, "metricKind": "GAUGE"}
+        return about | {"valueType": kind, "points": points}
+
+
+class GoogleCloudTasks(GoogleMonitoring):
+    type = "gcp-cloudtasks"
+    includes_held = True
+    metric = "cloudtasks.googleapis.com/queue/depth"
+
+    def keys(self):
+        return {"projectID": "b-project", "queueName": self.name}

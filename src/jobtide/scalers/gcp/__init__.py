@@ -1,1 +1,1 @@
-"""Google Cloud's Pub/Sub and Storage."""
+"""Google Cloud's Storage, and what Cloud Monitoring tells of Pub/Sub, Cloud Tasks and the rest."""

@@ -4,30 +4,26 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
-import msgspec
-
-from jobtide.scalers.common.gcp import GcpSettings, GcpTrigger
-from jobtide.triggers import Activation, E, Key, M, Problem, Reading, Target, TriggerError
+from jobtide.scalers.gcp.monitoring import (
+    PROJECT,
+    SHORTEST_HORIZON_S,
+    MonitoringSettings,
+    MonitoringTrigger,
+    Question,
+)
+from jobtide.triggers import Activation, E, Key, M, Problem, Target, TriggerError
 from jobtide.triggers.settings import Duration
 
-# Sampled each minute, and visible up to two minutes later.
-_STALE_S = 180.0
-# In a shorter time there is often no point yet, whatever the backlog.
-_SHORTEST_HORIZON_S = 240
 _ALIGNMENT_S = 180
 _BACKLOG = "num_undelivered_messages"
-# These go into queries. None lets through a quote, a backslash or a space.
-_PROJECT = r"[a-z0-9][a-z0-9.:-]*"
-_NAME = re.compile(rf"(projects/{_PROJECT}/(subscriptions|topics)/)?[\w.~+%-]+", re.ASCII)
+# These go into queries. Neither lets through a quote, a backslash or a space.
+_NAME = re.compile(rf"(projects/{PROJECT}/(subscriptions|topics)/)?[\w.~+%-]+", re.ASCII)
 _AGGREGATION = re.compile(r"(mean|median|variance|stddev|sum|count|percentile(?=\d))(100|\d\d?)?")
 
 
-class PubSubSettings(GcpSettings, frozen=True, kw_only=True):
-    api = "https://monitoring.googleapis.com"
-
+class PubSubSettings(MonitoringSettings, frozen=True, kw_only=True):
     subscription_name: Annotated[str, Key("A name, or projects/P/subscriptions/S.", M, E)] = ""
     topic_name: Annotated[str, Key("Instead of a subscription: a topic.", M, E)] = ""
     mode: Annotated[str, Key("The backlog, or another metric's name in CamelCase.")] = (
@@ -75,59 +71,25 @@ class PubSubSettings(GcpSettings, frozen=True, kw_only=True):
 
     @property
     def horizon_s(self) -> int:
-        return max(round(max(self.time_horizon or 0, 0) or 300), _SHORTEST_HORIZON_S)
+        return max(round(max(self.time_horizon or 0, 0) or 300), SHORTEST_HORIZON_S)
+
+    @property
+    def period_s(self) -> int:
+        return _ALIGNMENT_S if self.aggregation else 0
+
+    @property
+    def fallback(self) -> float | None:
+        return self.value_if_null
 
 
-class _Value(msgspec.Struct, rename="camel"):
-    int64_value: str | None = None
-    double_value: float | None = None
-
-    def number(self) -> float:
-        if (number := self.int64_value or self.double_value) is None:
-            raise TriggerError("is needed, as this metric is a distribution", key="aggregation")
-        return float(number)
-
-
-class _Interval(msgspec.Struct, rename="camel"):
-    end_time: Annotated[datetime, msgspec.Meta(tz=True)]
-
-    def age_s(self) -> float:
-        return max((datetime.now(UTC) - self.end_time).total_seconds(), 0)
-
-
-class _Point(msgspec.Struct):
-    interval: _Interval
-    value: _Value
-
-
-class _Row(msgspec.Struct, rename="camel"):
-    time_interval: _Interval
-    values: Annotated[tuple[_Value, ...], msgspec.Meta(min_length=1)]
-
-
-class _Series(msgspec.Struct, rename="camel"):
-    points: tuple[_Point, ...] = ()
-    point_data: tuple[_Row, ...] = ()
-
-
-class _Answer(msgspec.Struct, rename="camel"):
-    """Of `timeSeries.list` or `timeSeries.query`. In both, the newest point comes first."""
-
-    time_series: tuple[_Series, ...] = ()
-    time_series_data: tuple[_Series, ...] = ()
-    execution_errors: tuple[object, ...] = ()
-    partial_errors: tuple[object, ...] = ()
-    next_page_token: str = ""
-
-
-class GcpPubSub(GcpTrigger[PubSubSettings]):
+class GcpPubSub(MonitoringTrigger[PubSubSettings]):
     """Counts a subscription's unacknowledged messages, or reads another Pub/Sub metric."""
 
     settings_type = PubSubSettings
     scaler_name = "pubsubScaler"
-    scope = "https://www.googleapis.com/auth/monitoring.read"
-    permission = "monitoring.timeSeries.list"
-    min_interval_s = 15.0
+    if_refused = "check the project, mode and aggregation"
+    if_no_data = "check the name, or set timeHorizon or valueIfNull"
+    if_no_number = Problem("aggregation", "is needed, as this metric is a distribution")
 
     @property
     def metric(self) -> str:
@@ -139,40 +101,12 @@ class GcpPubSub(GcpTrigger[PubSubSettings]):
         await super().start()
         self._name = path[-1]
         self._project = path[1] if len(path) > 1 else await self.context.credentials.gcp_project()
-        if not re.fullmatch(_PROJECT, self._project):
+        if not re.fullmatch(PROJECT, self._project):
             fix = f"the credentials name no project; use projects/PROJECT/{settings.resource}s/NAME"
             raise TriggerError(fix, key=f"{settings.resource}Name")
 
-    async def read(self) -> Reading:
-        (count, stale_s), age_s = await self.quota.ask(self._fetch, every_s=self.min_interval_s)
-        return self.settings.reading(count, stale_s=stale_s + age_s)
-
-    async def _fetch(self) -> tuple[float, float]:
-        """The newest value, and its age."""
-        now = datetime.now(UTC)
-        page: dict[str, str] = {}
-        while True:
-            answer = await self._ask(now, page)
-            if answer.execution_errors or answer.partial_errors:
-                raise TriggerError("Cloud Monitoring could answer only in part")
-            for series in answer.time_series + answer.time_series_data:
-                for point in series.points:
-                    return point.value.number(), point.interval.age_s()
-                for row in series.point_data:
-                    # A row sums up the whole period before its time.
-                    return row.values[0].number(), row.time_interval.age_s() + _ALIGNMENT_S
-            if not answer.next_page_token:
-                break
-            page["pageToken"] = answer.next_page_token
-        if self.settings.value_if_null is None:
-            raise TriggerError(
-                f"no data for {self._name} in the last {self.settings.horizon_s} s; "
-                "check the name, or set timeHorizon or valueIfNull"
-            )
-        return self.settings.value_if_null, _STALE_S
-
-    async def _ask(self, now: datetime, page: dict[str, str]) -> _Answer:
-        settings, path = self.settings, f"/v3/projects/{self._project}/timeSeries"
+    def question(self) -> Question:
+        settings = self.settings
         metric = f"pubsub.googleapis.com/{settings.resource}/{settings.metric}"
         labels = {"project_id": self._project, f"{settings.resource}_id": self._name}
         if found := _AGGREGATION.fullmatch(settings.aggregation):
@@ -185,16 +119,6 @@ class GcpPubSub(GcpTrigger[PubSubSettings]):
                 f" | align delta({_ALIGNMENT_S}s) | every {_ALIGNMENT_S}s"
                 f" | group_by [], {found[1]}({arguments})"
             )
-            reply = await self.call(f"{path}:query", {}, {"query": query} | page)
-        else:
-            same = " AND ".join(f'resource.labels.{name}="{text}"' for name, text in labels.items())
-            params = {
-                "filter": f'metric.type="{metric}" AND {same}',
-                "interval.startTime": f"{now - timedelta(seconds=settings.horizon_s):%FT%TZ}",
-                "interval.endTime": f"{now:%FT%TZ}",
-            }
-            reply = await self.call(path, params | page)
-        if reply.status in (400, 404):
-            fix = "check the project, mode and aggregation"
-            raise TriggerError(f"Cloud Monitoring cannot read {metric}; {fix}", setup=True)
-        return await self.context.parse(reply.check().json, _Answer)
+            return Question(self._project, mql=query)
+        same = " AND ".join(f'resource.labels.{name}="{text}"' for name, text in labels.items())
+        return Question(self._project, {"filter": f'metric.type="{metric}" AND {same}'})
