@@ -21,6 +21,7 @@ from jobtide.auth.clouds import (
     AZURE_PUBLIC,
     azure_environment,
     is_azure_cloud,
+    own_azure_authority,
 )
 from jobtide.auth.credentials import AuthError
 from jobtide.auth.files import read_file
@@ -84,7 +85,7 @@ def _cloud(cloud: AzureCloud | None, host: str) -> tuple[str, str]:
 
 def _workload(tenant: Tenant, identity: PodIdentity, host: str) -> _Client:
     own = _Client(
-        os.environ.get("AZURE_AUTHORITY_HOST", AZURE_PUBLIC.active_directory_endpoint),
+        own_azure_authority(),
         os.environ.get("AZURE_TENANT_ID", ""),
         os.environ.get("AZURE_CLIENT_ID", ""),
     )

@@ -45,6 +45,9 @@ class AzureEnvironment(msgspec.Struct, frozen=True, rename="camel"):
     storage_endpoint_suffix: str = ""
     service_bus_endpoint_suffix: str = ""
     prometheus_resource: str = ""
+    resource_manager_endpoint: str = ""
+    log_analytics_endpoint: str = ""
+    app_insights_endpoint: str = ""
 
 
 AZURE_PUBLIC = AzureEnvironment(
@@ -53,6 +56,9 @@ AZURE_PUBLIC = AzureEnvironment(
     "core.windows.net",
     "servicebus.windows.net",
     "https://prometheus.monitor.azure.com",
+    "https://management.azure.com",
+    "https://api.loganalytics.io",
+    "https://api.applicationinsights.io",
 )
 _AZURE_GOVERNMENT = AzureEnvironment(
     "https://login.microsoftonline.us",
@@ -60,6 +66,9 @@ _AZURE_GOVERNMENT = AzureEnvironment(
     "core.usgovcloudapi.net",
     "servicebus.usgovcloudapi.net",
     "https://prometheus.monitor.azure.us",
+    "https://management.usgovcloudapi.net",
+    "https://api.loganalytics.us",
+    "https://api.applicationinsights.us",
 )
 AZURE_CLOUDS = {
     "azurecloud": AZURE_PUBLIC,
@@ -72,6 +81,9 @@ AZURE_CLOUDS = {
         "core.chinacloudapi.cn",
         "servicebus.chinacloudapi.cn",
         "https://prometheus.monitor.azure.cn",
+        "https://management.chinacloudapi.cn",
+        "https://api.loganalytics.azure.cn",
+        "https://api.applicationinsights.azure.cn",
     ),
     "azuregermancloud": AzureEnvironment(
         "https://login.microsoftonline.de",
@@ -84,6 +96,11 @@ AZURE_CLOUD_NAMES = (
     "AzurePublicCloud (or AzureCloud), AzureUSGovernmentCloud (or AzureUSGovernment),"
     " AzureChinaCloud, AzureGermanCloud, AzureStackCloud or Private"
 )
+
+
+def own_azure_authority() -> str:
+    """Where the operator's own identity signs in."""
+    return os.getenv("AZURE_AUTHORITY_HOST") or AZURE_PUBLIC.active_directory_endpoint
 
 
 def is_azure_cloud(name: str) -> bool:

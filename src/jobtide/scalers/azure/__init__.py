@@ -1,1 +1,1 @@
-"""Azure's queues, blobs and pipelines."""
+"""Azure's queues, streams, blobs, pipelines, metrics and queries."""

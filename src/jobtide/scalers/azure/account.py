@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Set
 from typing import ClassVar
 
+from jobtide.scalers.azure.connection import fields_of
 from jobtide.scalers.common.azure import AzureCloud, Service, refuse
 from jobtide.triggers import Settings, TriggerError
 from jobtide.triggers.settings import CloudLogin
@@ -30,9 +31,7 @@ class AccountSettings(Settings, frozen=True, kw_only=True):
 
     @property
     def fields(self) -> dict[str, str]:
-        """Those of the connection string, `Name=value;Name=value`, with names in lower case."""
-        pairs = (field.partition("=") for field in self.connection.split(";"))
-        return {name.strip().lower(): value.strip() for name, _, value in pairs if value}
+        return fields_of(self.connection)
 
     def connection_url(self) -> str:
         """Empty, or a TriggerError, if the connection string names none."""

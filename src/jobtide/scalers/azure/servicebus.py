@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import base64
-import hmac
 import re
-import time
 from collections.abc import Iterator, Set
 from typing import Annotated, Literal
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import msgspec
 
 from jobtide.net import Reply
 from jobtide.scalers.azure.account import AccountSettings
+from jobtide.scalers.azure.connection import namespace_url, shared_access_signature
 from jobtide.scalers.common.azure import compile_re2, xml_of
 from jobtide.scalers.common.sharing import Quota
 from jobtide.triggers import A, E, Key, Problem, Reading, Target, Trigger, TriggerError
@@ -69,14 +67,7 @@ class ServiceBusSettings(AccountSettings, frozen=True, kw_only=True):
             yield "operation"
 
     def connection_url(self) -> str:
-        fields = self.fields
-        address = re.fullmatch(r"\w+://([\w.:-]+)/?", fields.get("endpoint", ""))
-        has_key = {"sharedaccesskeyname", "sharedaccesskey"} <= fields.keys()
-        if not address or not (has_key or "sharedaccesssignature" in fields):
-            form = "Endpoint=sb://…;SharedAccessKeyName=…;SharedAccessKey=…"
-            raise TriggerError(f"use the form {form}, or pod identity", key="connection")
-        emulated = fields.get("usedevelopmentemulator", "").lower() == "true"
-        return f"{'http' if emulated else 'https'}://{address[1]}"
+        return namespace_url(self.fields)
 
 
 class _Page(msgspec.Struct):
@@ -199,10 +190,4 @@ class AzureServiceBus(Trigger[ServiceBusSettings]):
         if not (fields := self._fields):
             token = await self.context.credentials.azure_token(_SCOPE, host=host_of(self._url))
             return f"Bearer {token}"
-        if signature := fields.get("sharedaccesssignature"):
-            return signature
-        resource, expiry = f"{self._url}/{self._path}".lower(), int(time.time()) + 3600
-        signed = f"{quote(resource, safe='')}\n{expiry}".encode()
-        digest = base64.b64encode(hmac.digest(fields["sharedaccesskey"].encode(), signed, "sha256"))
-        parts = {"sr": resource, "sig": digest, "se": expiry, "skn": fields["sharedaccesskeyname"]}
-        return f"SharedAccessSignature {urlencode(parts)}"
+        return shared_access_signature(fields, f"{self._url}/{self._path}")
