@@ -57,10 +57,11 @@ class Connections(Generic[C]):
 
 
 async def shared_connections(
-    context: Context, addresses: Iterable[Address], key: Hashable
+    context: Context, addresses: Iterable[Address], key: Hashable, *, protocol: str = ""
 ) -> Connections[C]:
-    """`key` must hold the address and the credentials."""
+    """`key` must hold the address and the credentials. Types that give a `protocol` share."""
     # Another trigger may have opened them, and then this one never dials.
     for address in addresses:
         await context.credentials.allow_host(address.host)
-    return await shared_state(context, (context.spec.type, key), Connections[C], Connections.aclose)
+    key = (protocol or context.spec.type, key)
+    return await shared_state(context, key, Connections[C], Connections.aclose)

@@ -15,6 +15,13 @@ NOT_READ_ONLY = "runs in a read-only transaction; remove what writes or locks ro
 TOO_SLOW = "the query ran out of time; make it faster, or raise timeout"
 _LONGEST_S = 300
 
+Timeout = Annotated[Duration, Key("How long a query may run. Only in jobtide.")]
+
+
+def timeout_problems(timeout: float) -> Iterator[Problem]:
+    if not 0 < timeout <= _LONGEST_S:
+        yield Problem("timeout", f"use a duration above 0 and up to {_LONGEST_S}s")
+
 
 class Queries(Settings, frozen=True, kw_only=True):
     query: Annotated[str, Key("Counts the work.")]
@@ -22,7 +29,7 @@ class Queries(Settings, frozen=True, kw_only=True):
         str,
         Key("With includesHeld false: counts work that is taken, not finished. Only in jobtide."),
     ] = ""
-    timeout: Annotated[Duration, Key("How long a query may run. Only in jobtide.")] = Duration(10)
+    timeout: Timeout = Duration(10)
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -33,8 +40,7 @@ class Queries(Settings, frozen=True, kw_only=True):
         return self.timeout * len(self.texts)
 
     def problems(self) -> Iterator[Problem]:
-        if not 0 < self.timeout <= _LONGEST_S:
-            yield Problem("timeout", f"use a duration above 0 and up to {_LONGEST_S}s")
+        yield from timeout_problems(self.timeout)
         for key, text in (("query", self.query), ("heldQuery", self.held_query)):
             if "\0" in text:
                 yield Problem(key, "holds a NUL character; remove it")

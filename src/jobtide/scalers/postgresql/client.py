@@ -52,16 +52,27 @@ class Session:
         return bool(self.connection.is_closed())
 
     async def numbers(self, queries: Sequence[str], limit_s: float) -> list[float]:
-        # Nothing is set for the session, which behind PgBouncer belongs to others too.
-        await self.connection.execute(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
-            f" SET LOCAL statement_timeout = {max(round(limit_s * 1000), 1)}"
-        )
+        await self._begin(limit_s)
         # As a prepared statement, of which the server takes only one. Each result is checked at
         # once, or a first query of COMMIT would let the second run outside the transaction.
         numbers = [number_in(await self.connection.fetchrow(query)) for query in queries]
         await self.connection.execute("ROLLBACK")
         return numbers
+
+    async def row(
+        self, query: str, *arguments: object, limit_s: float, settings: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """The one row of a query of our own. Each of `settings` is SQL, as `jit = off` is."""
+        await self._begin(limit_s, *settings)
+        row = await self.connection.fetchrow(query, *arguments)
+        await self.connection.execute("ROLLBACK")
+        return dict(row)
+
+    async def _begin(self, limit_s: float, *settings: str) -> None:
+        # Nothing is set for the session, which behind PgBouncer belongs to others too.
+        limit = f"statement_timeout = {max(round(limit_s * 1000), 1)}"
+        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        await self.connection.execute("; SET LOCAL ".join((begin, limit, *settings)))
 
     async def notify(self, channel: str) -> None:
         """`channel` must be a plain identifier."""

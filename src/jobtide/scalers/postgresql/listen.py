@@ -37,18 +37,24 @@ class Listener:
         self._lock = asyncio.Lock()
         self._deaf_until = self._asked_at = 0.0
 
-    async def listen(self, channel: str, connect: Connect, notify: Notify) -> AsyncGenerator[bool]:
+    async def listen(
+        self, channel: str, wanted: Callable[[str], bool], connect: Connect, notify: Notify
+    ) -> AsyncGenerator[bool]:
         """For `Wakeups`. `notify` must send on another connection."""
         woken = asyncio.Event()
 
         def wake(*_: object) -> None:
             woken.set()
 
+        def hear(_connection: object, _sender: int, _channel: str, payload: str) -> None:
+            if not woken.is_set() and wanted(payload):
+                woken.set()
+
         async with self._lock:
             if self._session is None or self._session.lost:
                 self._session = await self._open(connect, notify)
             session, connection = self._session, self._session.connection
-            await self._ask(session, connection.add_listener(channel, wake))
+            await self._ask(session, connection.add_listener(channel, hear))
             connection.add_termination_listener(wake)
         try:
             woken.set()
@@ -62,7 +68,7 @@ class Listener:
                     yield True
         finally:
             connection.remove_termination_listener(wake)
-            await close_quietly(lambda: self._leave(session, channel, wake))
+            await close_quietly(lambda: self._leave(session, channel, hear))
 
     async def aclose(self) -> None:
         if self._session:
@@ -106,10 +112,10 @@ class Listener:
             async with self._lock:
                 await self._ask(session, session.connection.execute("SELECT 1"))
 
-    async def _leave(self, session: Session, channel: str, wake: Callable[..., None]) -> None:
+    async def _leave(self, session: Session, channel: str, hear: Callable[..., None]) -> None:
         async with self._lock:
             if not session.lost:
-                await self._ask(session, session.connection.remove_listener(channel, wake))
+                await self._ask(session, session.connection.remove_listener(channel, hear))
 
     async def _ask(self, session: Session, statement: Awaitable[object]) -> None:
         try:
