@@ -12,10 +12,7 @@ async def broker(stand_in):
 
 @pytest.fixture
 def partitioned(broker):
-    broker.partitions[broker.name] = 3
-    broker.topics = {
-        f"{broker.name}-partition-{n}": {"work": subscription(n + 1)} for n in range(3)
-    }
+    broker.partition(3)
     return {"isPartitionedTopic": "true"}
 
 
@@ -120,16 +117,9 @@ async def secure(broker, authority):
 
 async def test_oauth_may_be_set_in_metadata_and_use_the_client_certificate(broker, secure):
     url, parameters = secure
-    answer, forms = broker.answer, []
-
-    async def with_tokens(request):
-        if request.path != "/token":
-            return await answer(request)
-        forms.append(dict(await request.post()))
-        return {"access_token": "a.signed.token", "expires_in": 60}
-
-    broker.answer = with_tokens
     oauth = {"oauthTokenURI": f"{url}/token", "clientID": "me", "scope": "a, b"}
     await broker.read(parameters, authModes="oauth", endpointParams="audience=x", **oauth)
-    assert forms == [{"grant_type": "client_credentials", "scope": "a b", "audience": "x"}]
+    assert broker.token_forms == [
+        {"grant_type": "client_credentials", "scope": "a b", "audience": "x"}
+    ]
     assert broker.given.named_hosts == {"127.0.0.1"}

@@ -8,7 +8,8 @@ from typing import Annotated
 
 import msgspec
 
-from jobtide.scalers.common.http import HttpSettings, HttpTrigger
+from jobtide.scalers.common.http import HttpSettings
+from jobtide.scalers.common.http_query import HttpQuery
 from jobtide.triggers import A, E, HttpUrl, Key, Problem, Reading, TriggerError
 
 
@@ -62,14 +63,14 @@ class _Job(msgspec.Struct):
     status: str
 
 
-class ForgejoRunner(HttpTrigger[ForgejoSettings]):
+class ForgejoRunner(HttpQuery[ForgejoSettings]):
     """Forgejo lists the jobs that wait or run all at once, and does not name their runners."""
 
     settings_type = ForgejoSettings
     scaler_name = "forgejoRunnerScaler"
     metric_format = "forgejo"
 
-    async def read(self) -> Reading:
+    async def query(self) -> Reading:
         settings = self.settings
         url = f"{settings.address.rstrip('/')}/api/v1/{settings.scope}/runners/jobs"
         reply = await self.request(url, params={"labels": ",".join(settings.labels)}, check=False)

@@ -6,14 +6,16 @@ import json
 import os
 import urllib.request
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 
-from tests.scalers.harness import Harness
+from tests.scalers.harness import Case, Harness
 from tests.support.process import Server, free_port
 from tests.support.programs import from_apt, program
 
-LOGIN = {"username": "admin", "password": "s3cret:word"}
+PASSWORD = "s3cret:word"
+LOGIN = {"username": "admin", "password": PASSWORD}
 JARS = (
     *("activemq-broker", "activemq-client", "activemq-stomp", "activemq-openwire-legacy"),
     *("geronimo-jms_1.1_spec", "geronimo-j2ee-management-1.1-spec", "hawtbuf", "slf4j-api"),
@@ -80,7 +82,7 @@ class Jolokia(Harness):
     server = staticmethod(BrokerServer)
     includes_held = True
     tells_held = True
-    wrong_password = {"password": "not-the-password"}  # noqa: RUF012
+    wrong_password: ClassVar = {"password": "not-the-password"}
 
     async def start(self):
         self.port = self.server.port
@@ -92,6 +94,14 @@ class Jolokia(Harness):
 
 class ActiveMq(Jolokia):
     type = "activemq"
+    parity_differences: ClassVar = {
+        (
+            "only jobtide asks GET */Paused,*,QueueSize",
+            "only the other asks GET */QueueSize",
+        ): "The same request also tells waiting from held messages.",
+        "only jobtide asks GET *,endpoint=Consumer,": "It names the holders of work.",
+        "slash: only the other fails": "A name is escaped for Jolokia.",
+    }
     BROKER = "org.apache.activemq:type=Broker,brokerName=main"
 
     def create(self, name):
@@ -105,7 +115,9 @@ class ActiveMq(Jolokia):
     async def connect(self, client=None, version="1.0"):
         stomp = Stomp(*await asyncio.open_connection("127.0.0.1", self.server.stomp_port))
         self.stack.callback(stomp.close)
-        stomp.send("CONNECT", {"accept-version": version} | ({"client-id": client} if client else {}))
+        stomp.send(
+            "CONNECT", {"accept-version": version} | ({"client-id": client} if client else {})
+        )
         await stomp.expect("CONNECTED")
         return stomp
 
@@ -123,9 +135,28 @@ class ActiveMq(Jolokia):
         stomp.messages = [await stomp.expect("MESSAGE") for _ in range(n)]
         return stomp
 
+    async def parity_cases(self):
+        yield Case("thresholds", {"targetQueueSize": 7, "activationTargetQueueSize": 3})
+        yield Case("origin", {"corsHeader": "http://127.0.0.1:1"})
+        yield Case("from env", {"passwordFromEnv": "P"}, {"password": None}, env={"P": PASSWORD})
+        mbean = f"{self.BROKER},destinationType=Queue,destinationName={self.name}"
+        url = f"http://127.0.0.1:{self.port}/api/jolokia/read/{mbean}"
+        keys = dict.fromkeys(self.metadata(self.port))
+        yield Case("whole URL", keys | {"restAPITemplate": f"{url}/QueueSize"})
+        yield Case("other attribute", keys | {"restAPITemplate": f"{url}/EnqueueCount"})
+        yield Case("no queue", {"destinationName": "absent"}, fails=True)
+        self.create(f"{self.name}/b")
+        yield Case("slash")
+
 
 class Artemis(Jolokia):
     type = "artemis-queue"
+    parity_differences: ClassVar = {
+        (
+            "only jobtide asks GET */Paused,*,MessageCount",
+            "only the other asks GET */MessageCount",
+        ): "The same request also tells waiting from held and scheduled messages.",
+    }
 
     def create(self, name, routing="anycast"):
         self.name = name
@@ -148,3 +179,13 @@ class Artemis(Jolokia):
 
     async def take(self, n):
         self.change(pending=-n, delivering=n)
+
+    async def parity_cases(self):
+        yield Case("defaults", {"activationQueueLength": None})
+        yield Case("thresholds", {"queueLength": 7, "activationQueueLength": 2})
+        yield Case("in metadata", LOGIN, dict.fromkeys(LOGIN))
+        url = f"http://127.0.0.1:{self.port}/console/jolokia/read/{self.mbean}/MessageCount"
+        keys = dict.fromkeys(self.metadata(self.port))
+        yield Case("whole URL", keys | {"restApiTemplate": url})
+        self.change(scheduled=4)
+        yield Case("scheduled")

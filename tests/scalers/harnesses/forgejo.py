@@ -1,7 +1,10 @@
 """Forgejo's lists of Actions jobs, after its API's routes and their shared handler."""
 
+from typing import ClassVar
+
 from aiohttp import web
 
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 
 TOKEN = "0123456789abcdef"
@@ -17,7 +20,10 @@ SCOPES = {
 class Forgejo(StandIn):
     type = "forgejo-runner"
     tells_held = True
-    wrong_password = {"token": "fedcba9876543210"}  # noqa: RUF012
+    parity_differences: ClassVar = {
+        "odd label: ": "Labels are escaped in the query.",
+    }
+    wrong_password: ClassVar = {"token": "fedcba9876543210"}
 
     async def start(self):
         await super().start()
@@ -35,6 +41,16 @@ class Forgejo(StandIn):
     async def take(self, n):
         for job in [job for job in self.jobs if job["status"] == "waiting"][:n]:
             job["status"] = "running"
+
+    async def parity_cases(self):
+        await self.add(2, "acme/lib")
+        await self.add(1, "ann/notes")
+        yield Case("user", {"global": None})
+        yield Case("organization", {"org": "acme"})
+        yield Case("repository", {"owner": "acme", "repo": "app"})
+        yield Case("from env", {"tokenFromEnv": "T"}, {"token": None}, env={"T": TOKEN})
+        await self.add(1, runs_on=("c++",))
+        yield Case("odd label", {"labels": "c++"})
 
     async def answer(self, request):
         if request.headers.get("Authorization") != f"token {TOKEN}":

@@ -2,9 +2,11 @@
 
 import base64
 from fnmatch import fnmatchcase
+from typing import ClassVar
 
 from aiohttp import web
 
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 
 PATH = "/ibmmq/rest/v2/admin/action/qmgr/QM1/mqsc"
@@ -24,7 +26,10 @@ def result(*responses):
 class IbmMq(StandIn):
     type = "ibmmq"
     includes_held = False
-    wrong_password = {"password": "not-the-password"}  # noqa: RUF012
+    parity_differences: ClassVar = {
+        "generic name: count": "Every queue that a * matches counts, and not only the first.",
+    }
+    wrong_password: ClassVar = {"password": "not-the-password"}
 
     async def start(self):
         await super().start()
@@ -42,6 +47,16 @@ class IbmMq(StandIn):
 
     async def take(self, n):
         await self.add(-n)
+
+    async def parity_cases(self):
+        self.depths |= {"DEV.QUEUE.2": 8, "OTHER": 0}
+        names = {"queueName": None, "queueNames": "DEV.QUEUE.1, DEV.QUEUE.2,OTHER"}
+        for operation in ("max", "sum", "avg"):
+            yield Case(operation, names | {"operation": operation})
+        yield Case("thresholds", {"queueDepth": 7, "activationQueueDepth": 3})
+        yield Case("from env", {"passwordFromEnv": "P"}, {"password": None}, env={"P": "s3cret"})
+        yield Case("generic name", {"queueName": "DEV.*"})
+        yield Case("no queue", {"queueName": "GONE"}, fails=True)
 
     async def answer(self, request):
         login = f"Basic {base64.b64encode(b'admin:s3cret').decode()}"

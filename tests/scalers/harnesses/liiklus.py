@@ -1,6 +1,8 @@
 """A Liiklus gateway over Kafka, on grpcio, with its messages written and read byte by byte."""
 
-from tests.scalers.harness import Harness
+from typing import ClassVar
+
+from tests.scalers.harness import Case, Harness
 from tests.scalers.harnesses.external import field, fields
 from tests.support.process import free_port
 
@@ -16,6 +18,14 @@ def offsets(by_partition):
 class Liiklus(Harness):
     type = "liiklus"
     includes_held = True
+    parity_differences: ClassVar = {
+        "cut and activation: active": "Activation goes by the lag before it is cut.",
+        "never acknowledged: count": "A partition's first record counts too.",
+        (
+            "unused partition: count",
+            "unused partition: active",
+        ): "The end of an empty partition is -1, and not the largest number.",
+    }
 
     async def start(self):
         import grpc
@@ -37,6 +47,18 @@ class Liiklus(Harness):
 
     async def add(self, n):
         self.ends[0] += n
+
+    async def parity_cases(self):
+        yield Case("thresholds", {"lagThreshold": 7, "activationLagThreshold": 3})
+        self.acknowledged["work", 2] = {0: 1}
+        yield Case("version", {"groupVersion": 2})
+        self.ends = {0: 50}
+        yield Case("cut")
+        yield Case("cut and activation", {"activationLagThreshold": 20})
+        self.ends = {0: 3, 1: 2}
+        yield Case("never acknowledged")
+        self.ends = {0: 0, 1: -1}
+        yield Case("unused partition")
 
     async def _offsets(self, request, _):
         asked = dict(fields(request))

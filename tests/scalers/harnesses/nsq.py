@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 
 
@@ -39,6 +40,15 @@ class Nsq(StandIn):
 
     async def take(self, n):
         self.channels["work"] = channel(self.channels["work"]["depth"] - n, {"work-x7k2p": n})
+
+    async def parity_cases(self):
+        yield Case("thresholds", {"depthThreshold": 7, "activationDepthThreshold": 3})
+        yield Case("from env", {"channel": None, "channelFromEnv": "C"}, env={"C": "audit"})
+        yield Case("no topic", {"topic": "absent"})
+        self.depth = 6
+        yield Case("no channel", {"channel": "absent"})
+        self.channels["work"]["paused"] = True
+        yield Case("paused")
 
     async def answer(self, request):
         query = request.query

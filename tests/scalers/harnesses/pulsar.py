@@ -1,9 +1,11 @@
 """Pulsar's admin API, after the broker's PersistentTopicsBase and its statistics classes."""
 
+from typing import ClassVar
 from urllib.parse import unquote_plus
 
 from aiohttp import web
 
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 
 TOKEN = "a.signed.token"
@@ -30,13 +32,17 @@ def subscription(backlog=0, *consumers, delayed=0, type="Shared"):
 
 class Pulsar(StandIn):
     type = "pulsar"
-    wrong_password = {"bearerToken": "not.the.signature"}  # noqa: RUF012
+    parity_differences: ClassVar = {
+        "partial: only jobtide fails": "A partition whose broker fails is unknown, and not empty.",
+    }
+    wrong_password: ClassVar = {"bearerToken": "not.the.signature"}
 
     async def start(self):
         await super().start()
         self.topics = {self.name: {"work": subscription()}}
         """Of public/default, with their subscriptions. A partition is a topic of its own."""
         self.partitions = {}
+        self.token_forms = []
         self.failing = set()
         """Topics whose broker does not answer."""
         self.owner = None
@@ -61,7 +67,34 @@ class Pulsar(StandIn):
         backlog = self.topics[self.name]["work"]["msgBacklog"]
         self.topics[self.name]["work"] = subscription(backlog, ("a1b2c", "/10.0.0.7:40112", n))
 
+    async def parity_cases(self):
+        yield Case("thresholds", {"msgBacklogThreshold": 7, "activationMsgBacklogThreshold": 3})
+        yield Case(
+            "from env", {"subscription": None, "subscriptionFromEnv": "S"}, env={"S": "work"}
+        )
+        yield Case("no subscription", {"subscription": "absent"}, fails=True)
+        oauth = {"oauthTokenURI": f"http://127.0.0.1:{self.port}/token", "clientID": "me"}
+        oauth |= {"authModes": "oauth", "scope": "a,b", "EndpointParams": "audience=x"}
+        yield Case("oauth", oauth, {"bearerToken": None, "clientSecret": "s3cret"})
+        self.accepts = ("basic", "Basic dTpw")
+        login = {"bearerToken": None, "username": "u", "password": "p"}
+        yield Case("basic", {"authModes": "basic"}, login)
+        self.accepts = ("token", f"Bearer {TOKEN}")
+        self.partition(3)
+        yield Case("partitioned", {"isPartitionedTopic": "true"})
+        self.failing = {f"{self.name}-partition-2"}
+        yield Case("partial", {"isPartitionedTopic": "true"}, fails=True)
+
+    def partition(self, count):
+        """The first partition holds 1 message, the second 2, and so on."""
+        self.partitions[self.name] = count
+        names = (f"{self.name}-partition-{n}" for n in range(count))
+        self.topics = {name: {"work": subscription(n)} for n, name in enumerate(names, 1)}
+
     async def answer(self, request):
+        if (request.method, request.path) == ("POST", "/token"):
+            self.token_forms.append(dict(await request.post()))
+            return {"access_token": TOKEN, "token_type": "Bearer", "expires_in": 3600}
         method, login = self.accepts
         asked = request.headers.get("X-Pulsar-Auth-Method-Name", method)
         if (asked, request.headers.get("Authorization")) != (method, login):

@@ -2,12 +2,14 @@
 
 import base64
 from fnmatch import fnmatchcase
+from typing import ClassVar
 from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 from aiohttp import web
 
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 
 VPN = "a vpn"
@@ -30,7 +32,7 @@ def selected(request, attributes):
 
 
 class Semp(StandIn):
-    wrong_password = {"password": "not-the-password"}  # noqa: RUF012
+    wrong_password: ClassVar = {"password": "not-the-password"}
 
     async def start(self):
         await super().start()
@@ -127,6 +129,16 @@ class Semp(StandIn):
 
 class SolaceQueue(Semp):
     type = "solace-event-queue"
+    parity_differences: ClassVar = {
+        "sends ?select=msgs,msgSpoolUsage,averageRxMsgRate": (
+            "The same request also tells waiting from held messages."
+        ),
+        "only jobtide asks GET */txFlows": "It names the holders of work.",
+        (
+            "several targets: count",
+            "several targets: metric",
+        ): "Several targets give one metric, which asks for the same number of replicas.",
+    }
     tells_held = True
 
     async def start(self):
@@ -145,9 +157,31 @@ class SolaceQueue(Semp):
     async def take(self, n):
         self.queue["flows"]["work-x7k2p/1/#00010001"] = n
 
+    async def parity_cases(self):
+        login = {"username": "monitor", "passwordFromEnv": "P"}
+        yield Case("from env", login, {"username": None, "password": None}, env={"P": "s3cret"})
+        yield Case("one activation", {"activationMessageCountTarget": 5})
+        quiet = {"activationMessageCountTarget": 5, "activationMessageSpoolUsageTarget": 1}
+        yield Case("two activations", quiet)
+        self.queue["data"] |= {"msgSpoolUsage": 3 * 2**20, "averageRxMsgRate": 200}
+        yield Case("size", {"messageCountTarget": None, "messageSpoolUsageTarget": 2})
+        yield Case("rate", {"messageCountTarget": None, "messageReceiveRateTarget": 50})
+        yield Case("several targets", {"messageReceiveRateTarget": 50})
+        yield Case("no queue", {"queueName": "absent"}, fails=True)
+        self.state = "standby"
+        yield Case("standby", fails=True)
+
 
 class SolaceDirect(Semp):
     type = "solace-direct-messaging"
+    parity_differences: ClassVar = {
+        (
+            "only jobtide asks GET /SEMP/v2/monitor/msgVpns/",
+            "standby: only jobtide fails",
+        ): "Only a broker whose VPN is up is read.",
+        ("pages: count", "pages: only jobtide sends body"): "Every page of clients is read.",
+        "may not show: only jobtide fails": "A refused command is unknown, and not zero.",
+    }
 
     def metadata(self, port):
         target = {"aggregatedClientTxMsgRateTarget": "10"}
@@ -155,3 +189,16 @@ class SolaceDirect(Semp):
 
     async def add(self, n):
         self.clients.append({"name": f"a-work-{len(self.clients)}", "rates": (n, 0, 0, 0)})
+
+    async def parity_cases(self):
+        self.clients.append({"name": "work", "rates": (1, 10, 100, 1000), "queued": (5, 7)})
+        for rate in ("TxMsg", "AverageTxMsg", "TxByte", "AverageTxByte"):
+            target = {"aggregatedClientTxMsgRateTarget": 0, f"aggregatedClient{rate}RateTarget": 9}
+            yield Case(rate, target | {"queuedMessagesFactor": 4})
+        await self.add(2)
+        self.page_size = 2
+        yield Case("pages")
+        self.may_show = False
+        yield Case("may not show", fails=True)
+        self.may_show, self.state = True, "standby"
+        yield Case("standby", fails=True)

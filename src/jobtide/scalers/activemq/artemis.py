@@ -55,9 +55,7 @@ class Artemis(JolokiaTrigger[ArtemisSettings]):
 
     @property
     def metric(self) -> str:
-        settings = self.settings
-        is_whole = "<<" not in settings.template
-        return f"artemis-{settings.read().property('queue') if is_whole else settings.queue_name}"
+        return f"artemis-{self.settings.queue_in_template() or self.settings.queue_name}"
 
     async def split(self, size: int, values: Mapping[str, int]) -> dict[str, Any]:
         """The size includes scheduled messages, which the broker releases when they are due."""

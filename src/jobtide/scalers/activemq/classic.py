@@ -54,12 +54,7 @@ class ActiveMq(JolokiaTrigger[ActiveMqSettings]):
 
     @property
     def metric(self) -> str:
-        settings = self.settings
-        is_whole = "{{" not in settings.template
-        name = (
-            settings.read().property("destinationName") if is_whole else settings.destination_name
-        )
-        return f"activemq-{name}"
+        return f"activemq-{self.settings.queue_in_template() or self.settings.destination_name}"
 
     async def start(self) -> None:
         await super().start()

@@ -34,7 +34,8 @@ class Read(NamedTuple):
 
     def property(self, name: str) -> str:
         """Of the MBean's name; empty if it has none."""
-        return dict(_PROPERTY.findall(unquote(self.mbean))).get(name, "")
+        properties: dict[str, str] = dict(_PROPERTY.findall(unquote(self.mbean)))
+        return properties.get(name, "")
 
 
 class JolokiaSettings(HttpSettings, frozen=True, kw_only=True):
@@ -67,6 +68,11 @@ class JolokiaSettings(HttpSettings, frozen=True, kw_only=True):
         if not found or not is_http(url):
             raise DsnError(f"use a URL such as http://host:port/jolokia/read/MBEAN/{self.size}")
         return Read(**found.groupdict(""))
+
+    def queue_in_template(self) -> str:
+        """Empty unless the template is a whole URL."""
+        is_whole = not re.search(self.placeholder, self.template)
+        return self.read().property(self.queue_property) if is_whole else ""
 
     def problems(self) -> Iterator[Problem]:
         values = {"managementEndpoint": self.management_endpoint, **self.names()}

@@ -109,7 +109,9 @@ class SolaceDirect(SempTrigger[DirectSettings]):
             for key, rate in rates.items()
         }
         values = await self._totals(broker, "<stats/>", sent)
-        for key, length in (await self._totals(broker, "<stats/><queues/>", queued)).items():
+        for key, length in (
+            await self._totals(broker, "<stats></stats><queues></queues>", queued)
+        ).items():
             values[key] += length * rates[key].queued_unit * settings.queued_messages_factor
         return settings.reading(settings.combined(values)[0])
 
