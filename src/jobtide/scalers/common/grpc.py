@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 from grpclib import client
+from grpclib.config import Configuration
 from grpclib.const import Cardinality, Status
 from grpclib.encoding.proto import ProtoCodec
 from grpclib.exceptions import GRPCError, StreamTerminatedError
@@ -25,6 +26,9 @@ from jobtide.scalers.common.wire import MOST_REPLY_BYTES, dial
 from jobtide.triggers import Context, TriggerError
 
 _SETUP = (Status.UNAUTHENTICATED, Status.PERMISSION_DENIED, Status.INVALID_ARGUMENT)
+# The socket fails once a server has sent MOST_REPLY_BYTES unanswered. With this window a server
+# must wait for an answer well before that, even where the frames' headers outweigh their data.
+_FLOW = Configuration(http2_connection_window_size=MOST_REPLY_BYTES // 4)
 
 
 class Refused(TriggerError):
@@ -62,7 +66,7 @@ class Channel(client.Channel):
     def __init__(
         self, address: Address, tls: ssl.SSLContext | None, server_name: str, policy: Policy
     ) -> None:
-        super().__init__(*address, ssl=tls, codec=ProtoCodec())
+        super().__init__(*address, ssl=tls, codec=ProtoCodec(), config=_FLOW)
         self._address, self._tls, self._policy = address, tls, policy
         self._server_name = (server_name or address.host) if tls else None
 
