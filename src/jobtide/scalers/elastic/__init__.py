@@ -1,0 +1,1 @@
+"""Triggers for Elasticsearch and OpenSearch."""
