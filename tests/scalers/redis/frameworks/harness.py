@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import os
-import signal
-from pathlib import Path
 from typing import ClassVar
+
+import psutil
 
 from tests.scalers.harnesses import redis as plain
 from tests.scalers.redis import servers
@@ -75,15 +75,9 @@ class Watch:
 async def kill(process):
     """As when a node dies: nothing gets to clean up."""
     if process.returncode is None:
-        _kill_tree(process.pid)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(process.pid)
+            for each in (parent, *parent.children(recursive=True)):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.kill()
     await process.wait()
-
-
-def _kill_tree(pid):
-    """A worker's children may have process groups of their own."""
-    with contextlib.suppress(ProcessLookupError, FileNotFoundError):
-        os.kill(pid, signal.SIGSTOP)
-        for listed in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in listed.read_text().split():
-                _kill_tree(int(child))
-        os.kill(pid, signal.SIGKILL)

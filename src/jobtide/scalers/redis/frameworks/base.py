@@ -81,6 +81,8 @@ class FrameworkTrigger(RedisTrigger[SettingsT]):
     """Sets `waiting` and `held`, with the helpers in `script`."""
     names_holders: ClassVar[bool] = False
     """Whether `lua` calls `holder`."""
+    held_lag_s: ClassVar[float] = 0
+    """For workers that pop a task first and note it as held afterwards: how long that may take."""
     one_slot_advice: ClassVar[str] = (
         "put a hash tag such as {tasks} in the prefix or the queue name"
     )
@@ -143,6 +145,8 @@ class FrameworkTrigger(RedisTrigger[SettingsT]):
             found.waiting + found.held * self.settings.scale_on_in_flight,
             waiting=found.waiting,
             held=found.held,
+            only_waiting_is_free=True,
+            held_lag_s=self.held_lag_s,
             taken=found.taken if found.taken >= 0 else None,
             holders=names if self.names_holders and (names or not found.held) else None,
             checkpoint=None if found.waiting else self.unwritten,

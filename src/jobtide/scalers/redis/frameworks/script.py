@@ -55,6 +55,13 @@ local function lives(key)
   return left ~= -2
 end
 
+-- Whether a lock that is held briefly, or renewed often, has been left by a process that died.
+-- `lasts` is the seconds for which it is set. The trigger wakes when such a lock ends.
+local function abandoned(key, lasts)
+  local left = call('TTL', key)
+  return left >= 0 and left < lasts - 5 and lives(key)
+end
+
 -- How many members of a sorted set are due, and how many are not. `unit` is the score of a second.
 local function split(key, unit)
   local edge = string.format('%.17g', now * (unit or 1))
@@ -69,7 +76,7 @@ end
 -- Calls visit(0), visit(1) and so on below `length`, until a limit is reached or it returns false.
 -- Returns how many it visited. `parts` scans together stay within the limits of one.
 local function scan(length, visit, parts)
-  local most = math.min(length, math.ceil(MOST_ENTRIES / (parts or 1)))
+  local most = math.min(length, math.floor(MOST_ENTRIES / (parts or 1)))
   local index, last_byte = 0, bytes + MOST_BYTES / (parts or 1)
   while index < most and bytes < last_byte and visit(index) ~= false do index = index + 1 end
   return index

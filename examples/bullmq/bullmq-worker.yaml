@@ -1,0 +1,29 @@
+# yaml-language-server: $schema=../../schema/jobtide.json
+#
+# One Job of worker.js for each BullMQ task. See docs/guides/task-frameworks.md.
+apiVersion: jobtide.sh/v1alpha1
+kind: ScaledJob
+metadata:
+  name: tasks
+spec:
+  maxReplicaCount: 20
+  triggers:
+    - type: bullmq
+      metadata:
+        address: redis.default.svc:6379
+        queueName: tasks
+  jobTargetRef:
+    backoffLimit: 0 # BullMQ retries a task, so Kubernetes need not
+    activeDeadlineSeconds: 1500 # ends a hung worker
+    template:
+      spec:
+        restartPolicy: Never
+        containers:
+          - name: worker
+            image: registry.example.com/bullmq-worker:1.0.0
+            command: [node, worker.js]
+            env:
+              - name: QUEUE
+                value: tasks
+              - name: REDIS_URL
+                value: redis://redis.default.svc:6379/0

@@ -1,0 +1,168 @@
+import asyncio
+import json
+import random
+import signal
+import time
+from datetime import UTC, datetime, timedelta, timezone
+
+import pytest
+
+from tests.scalers.redis.frameworks.harness import kill
+from tests.scalers.redis.frameworks.libraries import Celery
+from tests.support.waiting import aeventually
+
+DISTANT = "2100-01-01T00:00:00+00:00"
+
+
+@pytest.fixture
+def kind():
+    return Celery
+
+
+async def messages(queue):
+    """A function from an ETA to the text of a message as Celery writes it."""
+    await queue.add(1)
+    message = json.loads(queue.data.run("RPOP", queue.name))
+    return lambda eta: json.dumps(message | {"headers": message["headers"] | {"eta": eta}})
+
+
+def unacked(queue):
+    return sum(queue.name in text for text in queue.data.run("HVALS", "unacked"))
+
+
+async def test_a_task_with_a_priority_is_counted(queue):
+    watch = queue.watch()
+    await watch.until(0, 0)
+    await queue.add(1, seconds=0, priority=6)
+    await watch.until(1, 0)
+    assert queue.data.run("LLEN", queue.name) == 0
+    assert await queue.work_once() == ["started task0", "finished task0"]
+    await watch.until(0, 0)
+
+
+@pytest.mark.parametrize(("acks_late", "waiting"), [(True, 5), (False, 4)])
+async def test_prefetched_tasks_are_held_and_so_is_a_running_one_with_late_acks(
+    queue, acks_late, waiting
+):
+    queue.config = {"task_acks_late": acks_late}
+    await queue.add(9)
+    watch = queue.watch({"acksLate": acks_late})
+    await queue.take(4)
+    reading = await watch.until(waiting, 4)
+    assert (reading.count, reading.includes_held) == (waiting + 4, acks_late)
+
+
+async def test_an_eta_task_counts_only_once_it_is_due(queue):
+    await queue.add(4, delay_s=3600)
+    watch = queue.watch()
+    assert not (await watch.until(0, 0)).active
+    await queue.add(1, name="soon", seconds=0, delay_s=0.5)
+    await watch.until(1, 0)
+    assert await queue.work_once() == ["started soon0", "finished soon0"]
+    await watch.until(0, 0)
+    assert queue.data.run("LLEN", queue.name) == 4
+
+
+async def test_a_killed_workers_due_tasks_wait_after_the_visibility_timeout(queue):
+    await queue.add(2, delay_s=3600)
+    await queue.add(1, seconds=1)
+    watch = queue.watch({"visibilityTimeout": 2})
+    worker = await queue.take(1)
+    await watch.until(0, 1)
+    await kill(worker)
+    assert unacked(queue) == 3
+    await watch.until(1, 0)
+    env = queue.env | {"VISIBILITY_TIMEOUT": "2"}
+    assert "finished task0" in await queue.run(*queue.example_worker(), **env)
+    await watch.until(0, 0)
+
+
+async def test_the_examples_worker_gives_its_task_back_on_sigterm(queue):
+    await queue.add(1)
+    worker = await queue.spawn(*queue.example_worker(), **queue.env)
+    assert await asyncio.wait_for(worker.stdout.readline(), 60) == b"started task0\n"
+    worker.terminate()
+    assert await worker.wait() == 128 + signal.SIGTERM
+    assert await queue.watch().numbers() == (1, 0)
+
+
+async def test_the_transports_options_are_keys(queue):
+    options = {"global_keyprefix": "app:", "sep": ":", "priority_steps": list(range(10))}
+    options |= {"unacked_key": "taken", "unacked_index_key": "taken-at"}
+    queue.config = {"broker_transport_options": options}
+    for priority in (0, 1, 8):
+        await queue.add(1, priority=priority)
+    keys = {"keyPrefix": "app:", "separator": ":"}
+    watch = queue.watch(keys | {"unackedKey": "taken", "unackedIndexKey": "taken-at"})
+    await queue.do("message = app.connection().SimpleQueue(os.environ['QUEUE']).get()")
+    await watch.until(2, 1)
+
+
+@pytest.mark.parametrize(("exchange", "bound"), [("direct", "a.b-c"), ("topic", "*.b-c")])
+async def test_a_held_task_is_its_own_queues_whatever_its_route(queue, exchange, bound):
+    await queue.do(
+        f"from kombu import Exchange, Queue; way = Exchange('{queue.name}-x', '{exchange}');"
+        f" channel = app.connection().channel(); ours = Queue('{queue.name}', way, '{bound}');"
+        f" other = Queue('{queue.name}-2', way, 'a.b')"
+    )
+    for target, key in [("ours", "a.b-c"), ("other", "a.b"), ("other", "a.b")]:
+        await queue.do(
+            f"handle.apply_async(('', 0), queue={target}, exchange=way, routing_key='{key}');"
+            f" assert {target}(channel).get()"
+        )
+    assert await queue.watch().numbers() == (0, 1)
+    assert await queue.watch({"queueName": f"{queue.name}-2"}).numbers() == (0, 2)
+
+
+async def test_an_eta_is_read_in_any_zone_and_on_any_day(queue):
+    message, chance, source = await messages(queue), random.Random(1), queue.open()
+    now = datetime.now(UTC)
+    for sign, waiting in [(1, 0), (-1, 200)]:
+        for n in range(200):
+            zone = timezone(timedelta(minutes=15 * chance.randint(-48, 56)))
+            at = now + sign * timedelta(minutes=2, days=chance.randint(0, 3000) * (n % 2))
+            text = at.astimezone(zone).isoformat() if n % 5 else f"{at:%Y-%m-%dT%H:%M:%S}"
+            queue.data.run("LPUSH", queue.name, message(text))
+        assert (await source.read()).waiting == waiting
+
+
+async def test_what_is_no_message_waits_for_a_worker_to_drop_it(queue):
+    odd = ['"eta": "', '{"headers": 1, "eta": "x"}', '{"headers": {"eta": "soon"}}', b"\xff"]
+    queue.data.run("LPUSH", queue.name, *odd)
+    assert await queue.watch().numbers() == (4, 0)
+
+
+@pytest.mark.parametrize(
+    ("parts", "least", "most"),
+    [
+        pytest.param([(None, 20_000)], 20_000, 20_000, id="all due"),
+        pytest.param([(DISTANT, 5000)], 0, 0, id="none due"),
+        pytest.param([(DISTANT, 5000), (None, 3)], 3, 3, id="the newest are due"),
+        pytest.param([(None, 1), (DISTANT, 1)] * 2500, 2400, 2600, id="every other one"),
+        pytest.param([(DISTANT, 1500), (None, 2), (DISTANT, 1500)], 1, 2, id="in the middle"),
+    ],
+)
+async def test_a_long_queue_is_estimated(queue, parts, least, most):
+    message = await messages(queue)
+    queue.data.run("LPUSH", queue.name, *(t for eta, n in parts for t in [message(eta)] * n))
+    watch = queue.watch()
+
+    async def fits():
+        return least <= (await watch.numbers())[0] <= most
+
+    await aeventually(fits)
+    assert bool(watch.reading.blind_spot) == (least < 20_000)
+    for _ in range(12):
+        assert least <= (await watch.source.read()).waiting <= most
+
+
+async def test_a_task_that_falls_due_deep_in_a_long_queue_is_returned_to(queue):
+    message = await messages(queue)
+    at = time.time() + 2
+    soon, distant = message(datetime.fromtimestamp(at, UTC).isoformat()), message(DISTANT)
+    queue.data.run("LPUSH", queue.name, *[distant] * 1200, soon, *[distant] * 1200)
+    watch = queue.watch()
+    for _ in range(10):
+        await watch.source.read()
+    await watch.until(1, 0)
+    assert time.time() > at
