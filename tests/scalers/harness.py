@@ -68,6 +68,8 @@ class Harness:
 
     parity_skip = ""
     """Why the parity run cannot point another operator at this server."""
+    parity_lingers = False
+    """The other operator never closes its client for this type, so it is restarted afterwards."""
     parity_differences: ClassVar = {}
     """Each known difference, as a part of the line that reports it, and its reason.
 

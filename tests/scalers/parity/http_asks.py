@@ -83,7 +83,8 @@ def _said(headers, values):
     if authorization := headers.get("authorization", "").strip():
         scheme, space, _ = authorization.partition(" ")
         scope = re.search(r"Credential=[^/]*/\d+(/.*)/aws4_request", authorization)
-        yield f"signs in with {scheme.lower() if space else 'a bare token'}{scope[1] if scope else ''}"
+        kind = scheme.lower() if space else "a bare token"
+        yield f"signs in with {kind}{scope[1] if scope else ''}"
     for name, value in headers.items():
         is_given = any(value == each or (len(value) > 2 and f"={value}" in each) for each in values)
         is_given |= any(len(each) > 7 and each in value for each in values)

@@ -41,6 +41,11 @@ async def test_parity(result, sides, parity, kind, server, triggers, tmp_path_fa
             yield harness
         triggers.runtime = None
 
-    await compare(started, sides, result, print if parity.options.verbose else lambda _: None)
+    try:
+        await compare(started, sides, result, print if parity.options.verbose else lambda _: None)
+    finally:
+        if kind.parity_lingers:
+            sides[1].operator.kill()
+            sides[1].operator.start()
     if faults := result.faults():
         pytest.fail("\n".join(faults), pytrace=False)
