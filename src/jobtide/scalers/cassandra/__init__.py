@@ -1,0 +1,1 @@
+"""Cassandra, and other servers of CQL."""
