@@ -7,8 +7,6 @@ import ssl
 import struct
 from types import SimpleNamespace
 
-import spnego
-
 BATCH, RPC, REPLY, ATTENTION, LOGIN, SSPI, PRELOGIN = 1, 3, 4, 6, 16, 17, 18
 OFF, ON, NOT_SUPPORTED, REQUIRED = range(4)
 PACKET = 4096
@@ -130,6 +128,8 @@ class Connection:
 
     async def _is_known(self, login):
         if login.sspi:
+            import spnego
+
             ntlm = spnego.server(protocol="ntlm", options=spnego.NegotiateOptions.use_ntlm)
             self._send(token(0xED, ntlm.step(login.sspi)))
             kind, _, body = await self._receive()
