@@ -6,7 +6,9 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from jobtide.scalers.redis.frameworks.base import FrameworkTrigger
 from tests.scalers.redis.frameworks.harness import FrameworkHarness
+from tests.support.waiting import aeventually
 from tests.triggers.kit import count
 
 
@@ -104,3 +106,21 @@ async def test_a_job_that_came_and_went_between_two_reads_is_a_hint(queue):
     assert await count(source) == 0
     after = await source.read()
     assert (after.taken, after.hints) == (before.taken, before.hints + 1)
+
+
+async def test_a_pop_just_after_a_reply_is_a_take_and_no_hint(queue, monkeypatch):
+    await queue.add(1)
+    watch = queue.watch()
+    before = await watch.until(1, 0)
+    census = FrameworkTrigger.census
+
+    async def census_then_pop(trigger):
+        found = await census(trigger)
+        if queue.do("LPOP", f"queue:{queue.name}"):
+            await aeventually(lambda: watch.signals)
+        return found
+
+    monkeypatch.setattr(FrameworkTrigger, "census", census_then_pop)
+    assert await count(watch.source) == 1
+    after = await watch.until(0, 0)
+    assert (after.taken, after.hints) == (before.taken + 1, before.hints)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
 from jobtide.runtime.clock import monotonic
+from jobtide.scalers.redis.connection import Connection
 from jobtide.scalers.redis.frameworks.base import FrameworkTrigger, SettingsT
 from jobtide.triggers import Reading
 
@@ -22,6 +24,8 @@ class LateHeldTrigger(FrameworkTrigger[SettingsT]):
 
     _last: Reading | None = None
     _version: str | None = None
+    _written = False
+    """Whether the list was written to between the last two replies."""
     _taken = 0.0
     _hints = 0
     _unshown = 0.0
@@ -31,8 +35,6 @@ class LateHeldTrigger(FrameworkTrigger[SettingsT]):
     async def read(self) -> Reading:
         asked_at = monotonic()
         reading = await super().read()
-        tracker = self._connection and self._connection.tracker
-        version = tracker.checkpoint(self.key.encode()) if tracker else None
         last = self._last or reading
         fall = (last.waiting or 0) - (reading.waiting or 0)
         rise = max((reading.held or 0) - (last.held or 0), 0)
@@ -40,9 +42,15 @@ class LateHeldTrigger(FrameworkTrigger[SettingsT]):
             self._taken += fall
             self._unshown += fall
             self._shown_by = monotonic() + self.lag_s
-        elif not fall and not rise and self._last and version != self._version:
+        elif not fall and not rise and self._last and self._written:
             self._hints += 1
         self._taken += max(rise - self._unshown, 0)
         self._unshown = max(self._unshown - rise, 0) if asked_at < self._shown_by else 0
-        self._last, self._version = reading, version
+        self._last = reading
         return replace(reading, taken=self._taken, hints=self._hints) if self.signals else reading
+
+    def _on_reply(self, over: Connection, seen: Callable[[Any], None] | None, reply: Any) -> None:
+        """By the time that `read` goes on, a later write may have been heard of."""
+        super()._on_reply(over, seen, reply)
+        version = over.tracker.checkpoint(self.key.encode()) if over.tracker else None
+        self._version, self._written = version, version != self._version
