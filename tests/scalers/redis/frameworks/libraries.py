@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from typing import ClassVar
 
 from tests.scalers.redis.frameworks.harness import FrameworkHarness
 from tests.support.examples import ROOT
@@ -79,10 +80,9 @@ def events_in(log):
 
 class Celery(Library):
     type = "celery"
-
-    async def start(self):
-        await super().start()
-        self.keys, self.config = {"acksLate": "true"}, {}
+    keys: ClassVar = {"acksLate": "true"}
+    config: ClassVar = {}
+    """Celery's own settings, for producers and for `take`."""
 
     @property
     def env(self):

@@ -187,3 +187,14 @@ async def test_the_checkpoint_stands_until_a_task_is_taken(queue):
     await queue.add(1, seconds=0)
     await queue.work_once()
     assert (await source.read()).checkpoint not in (first, None)
+
+
+@pytest.mark.parametrize("kind", [libraries.Rq, libraries.BullMq])
+async def test_the_examples_worker_finishes_its_job_on_sigterm_and_takes_no_other(queue):
+    await queue.add(2, seconds=0.5)
+    worker = await queue.spawn(*queue.example_worker(), **queue.env)
+    await asyncio.wait_for(worker.stdout.readuntil(b"started task0\n"), 60)
+    worker.terminate()
+    output, _ = await asyncio.wait_for(worker.communicate(), 60)
+    assert (libraries.events_in(output.decode()), worker.returncode) == (["finished task0"], 0)
+    assert await queue.watch().numbers() == (1, 0)

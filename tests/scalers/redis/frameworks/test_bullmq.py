@@ -53,6 +53,7 @@ async def test_no_more_wait_than_the_global_concurrency_lets_start(queue):
 
 
 @pytest.mark.parametrize("set_by", ["the queue", "the workers"])
+@pytest.mark.slow
 async def test_no_more_wait_than_a_rate_limit_lets_start(queue, set_by):
     await queue.add(9)
     if set_by == "the queue":

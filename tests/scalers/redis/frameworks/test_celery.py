@@ -63,6 +63,7 @@ async def test_an_eta_task_counts_only_once_it_is_due(queue):
     assert queue.data.run("LLEN", queue.name) == 4
 
 
+@pytest.mark.slow
 async def test_a_killed_workers_due_tasks_wait_after_the_visibility_timeout(queue):
     await queue.add(2, delay_s=3600)
     await queue.add(1, seconds=1)
@@ -156,6 +157,7 @@ async def test_a_long_queue_is_estimated(queue, parts, least, most):
         assert least <= (await watch.source.read()).waiting <= most
 
 
+@pytest.mark.slow
 async def test_a_task_that_falls_due_deep_in_a_long_queue_is_returned_to(queue):
     message = await messages(queue)
     at = time.time() + 2

@@ -49,6 +49,7 @@ async def test_a_busy_workers_host_is_the_holder(queue):
     assert (await watch.until(1, 1)).holders == {socket.gethostname()}
 
 
+@pytest.mark.slow
 async def test_a_dead_workers_job_waits_once_its_lease_ends(queue):
     await queue.add(1, seconds=1, retries=1)
     watch = queue.watch()
@@ -58,6 +59,7 @@ async def test_a_dead_workers_job_waits_once_its_lease_ends(queue):
     await watch.until(0, 0)
 
 
+@pytest.mark.slow
 async def test_one_worker_is_enough_for_abandoned_jobs_that_only_fail(queue):
     await queue.add(2)
     watch = queue.watch()

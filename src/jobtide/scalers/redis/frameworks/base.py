@@ -18,6 +18,7 @@ from jobtide.scalers.redis.connection import Connection
 from jobtide.scalers.redis.frameworks.script import Census, whole_script
 from jobtide.scalers.redis.resp import Refusal, command
 from jobtide.triggers import Activation, Key, Problem, Reading, Target, TriggerError
+from jobtide.triggers.settings import EvidenceKind
 
 # The scripts of all triggers on a connection take at most about this share of the server's time.
 _SHARE = 0.1
@@ -29,7 +30,7 @@ _OTHER_SLOT = re.compile("CROSSSLOT|non local key|same slot")
 
 class FrameworkSettings(RedisSettings, frozen=True, kw_only=True):
     held_key = "scaleOnInFlight"
-    evidence = "split"
+    evidence: ClassVar[EvidenceKind] = "split"
 
     queue_name: Annotated[str, Key("The queue, by the name that the framework gives it.")]
     queue_length: Annotated[Target, Key("The tasks that one Job or replica takes.")] = 1

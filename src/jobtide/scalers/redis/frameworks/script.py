@@ -84,6 +84,7 @@ end
 
 -- A table, which is empty if the text is not a JSON object or array.
 local function decode(text)
+  calls = calls + #text / 300 -- It takes as long as so many commands.
   local ok, value = pcall(cjson.decode, text)
   return ok and type(value) == 'table' and value or {}
 end
@@ -140,4 +141,4 @@ class Census(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
     @property
     def cost_s(self) -> float:
         """About how long the server worked. Its clock stands still during a script."""
-        return self.calls * 3e-6 + self.size * 3e-9
+        return 5e-5 + self.calls * 3e-6 + self.size * 3e-9
