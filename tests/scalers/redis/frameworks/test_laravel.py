@@ -5,7 +5,8 @@ import pytest
 
 from tests.scalers.harnesses.redis import InCluster
 from tests.scalers.redis.frameworks.harness import FrameworkHarness
-from tests.support.programs import from_apt
+from tests.support.programs import from_apt, program
+from tests.support.servers import RedisServer
 from tests.triggers.kit import count
 
 APP = Path(__file__).parent / "apps/laravel_app.php"
@@ -104,3 +105,12 @@ async def test_each_way_to_keep_a_queue_in_one_slot_is_read(queue, prefix, given
     await watch.until(2, 0)
     queue.data.run("SET", f"{prefix}c-illuminate:queue:paused:redis:{given}", "b:1;")
     await watch.until(0, 0)
+
+
+async def test_redis_6_is_not_taken_for_a_cluster(triggers, tmp_path):
+    server = RedisServer(tmp_path)
+    server.command[0] = program("redis-server@6.2")
+    with server, server.client() as client:
+        client.rpush("queues:mail", "{}")
+        reading = await triggers.read("laravel", {"address": server.address, "queueName": "mail"})
+    assert reading.waiting == 1

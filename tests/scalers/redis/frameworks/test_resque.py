@@ -124,3 +124,14 @@ async def test_a_pop_just_after_a_reply_is_a_take_and_no_hint(queue, monkeypatch
     assert await count(watch.source) == 1
     after = await watch.until(0, 0)
     assert (after.taken, after.hints) == (before.taken + 1, before.hints)
+
+
+@pytest.mark.parametrize(("own", "estimated"), [(0, False), (2, False), (1500, True)])
+async def test_only_this_queues_workers_use_up_the_scan(queue, own, estimated):
+    queue.do("SADD", "workers", *(f"pod:{n}:other" for n in range(3000)))
+    with queue.data.client() as client, client.pipeline() as commands:
+        for name in (f"pod:{n}:{queue.name}" for n in range(own)):
+            commands.sadd(f"{queue.name}:workers", name)
+            commands.set(f"{queue.name}:worker:{name}", json.dumps({"queue": queue.name}))
+        commands.execute()
+    assert bool((await queue.watch().until(0, own)).blind_spot) is estimated

@@ -8,7 +8,7 @@ from typing import Annotated
 from jobtide.scalers.common.concurrency import gather
 from jobtide.scalers.redis.frameworks.base import FrameworkSettings, FrameworkTrigger
 from jobtide.scalers.redis.frameworks.script import Census
-from jobtide.scalers.redis.resp import command
+from jobtide.scalers.redis.resp import Refusal, command
 from jobtide.triggers import Key
 from jobtide.triggers.settings import Whole
 
@@ -37,7 +37,8 @@ blind_spot = state.found and '' or args.if_none_found
 for _, key in ipairs(args.pauses) do watched[#watched + 1] = key end
 """
 _TIME_LEFT = """
-if ARGV[1] ~= '' then redis.call('SELECT', ARGV[1]) end
+local refusal = ARGV[1] ~= '' and redis.pcall('SELECT', ARGV[1]).err
+if refusal and not refusal:find('cluster mode') then return false end
 return redis.call('PTTL', KEYS[1])
 """
 _NO_SUCH_KEY = -2
@@ -68,7 +69,7 @@ class Laravel(FrameworkTrigger[LaravelSettings]):
     settings_type = LaravelSettings
     lua = _LUA
 
-    _on_cluster = False
+    _needs_braces = False
 
     @property
     def keys(self) -> list[str]:
@@ -77,9 +78,9 @@ class Laravel(FrameworkTrigger[LaravelSettings]):
         Earlier versions get one slot by a hash tag in the name or in the prefix.
         """
         name = self.settings.queue_name
-        names = [name]
-        if self._on_cluster and not _HASH_TAG.match(name):
-            names = [f"{{{name}}}", *(names if _HASH_TAG.match(self.settings.key_prefix) else ())]
+        names = [f"{{{name}}}" if self._needs_braces else name]
+        if _HASH_TAG.match(self.settings.key_prefix):
+            names.append(f"{{{name}}}")
         queues = (f"{prefix}queues:{each}" for prefix in self._prefixes for each in names)
         return [queue + end for queue in queues for end in ("", ":delayed", ":reserved")]
 
@@ -104,9 +105,8 @@ class Laravel(FrameworkTrigger[LaravelSettings]):
 
     async def start(self) -> None:
         await super().start()
-        # Only a node of a cluster accepts this command, which changes nothing.
-        accepted = await self.ask(command("READWRITE")) == b"OK"
-        self._on_cluster = accepted or self.settings.topology == "cluster"
+        reply = await self.ask(command("EXISTS", *self.keys))
+        self._needs_braces = isinstance(reply, Refusal) and reply.code == "CROSSSLOT"
 
     async def census(self) -> Census:
         """A pause is in the cache, which has a database of its own, or other slots of a cluster."""
@@ -114,7 +114,7 @@ class Laravel(FrameworkTrigger[LaravelSettings]):
         if not found.waiting:
             return found
         index = self.settings.cache_database_index
-        database = "" if self._on_cluster or index == self.settings.database_index else str(index)
+        database = "" if index == self.settings.database_index else str(index)
         for left_ms in await gather(
             self.evaluate(_TIME_LEFT, [key], database, elsewhere=True) for key in self._pauses
         ):

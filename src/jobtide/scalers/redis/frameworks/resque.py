@@ -32,10 +32,13 @@ local function may_serve(id)
   return names:find('[*?{[]') or (',' .. names .. ','):find(',' .. args.queue .. ',', 1, true)
 end
 
-local ids, abandoned, served = call('SRANDMEMBER', workers, MOST_ENTRIES), 0, false
+local sample, ids, abandoned, served = call('SRANDMEMBER', workers, 10 * MOST_ENTRIES), {}, 0, false
+calls = calls + #sample  -- Each costs about as much as a call.
+for _, id in ipairs(sample) do
+  if may_serve(id) then ids[#ids + 1] = id end
+end
 local seen = scan(#ids, function(index)
   local id = ids[index + 1]
-  if not may_serve(id) then return end
   local key = args.prefix .. ':worker:' .. id
   watch(key)
   local busy = decode(call('GET', key)).queue == args.queue
@@ -48,8 +51,8 @@ local seen = scan(#ids, function(index)
   end
 end)
 local all = call('SCARD', workers)
-if seen < all then
-  held = math.max(held * all / seen, 1)
+if seen < #ids or #sample < all then
+  held = math.max(held * #ids * all / (math.max(seen, 1) * #sample), 1)
   blind_spot = 'Resque has more workers than one read looks at, so held jobs are estimated.' ..
     ' Give this queue a namespace of its own.'
 end
