@@ -35,8 +35,10 @@ class Cassandra(WireSql):
 
     parity_differences: ClassVar = {
         tuple(
-            f"select {kind}: only the other fails" for kind in ("double", "float", "decimal")
+            f"select {kind}: only the other fails"
+            for kind in ("text", "double", "float", "decimal")
         ): "jobtide takes a number of any type, and KEDA only whole ones.",
+        "empty pages: ": "An empty first page is not an empty result.",
         "another ca: only jobtide fails": "With `ca`, the server's certificate is checked.",
     }
 

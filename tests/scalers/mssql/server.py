@@ -1,7 +1,9 @@
-"""SQL Server's side of one connection, written from the specification MS-TDS."""
+"""SQL Server's side of one connection, written from the specifications MS-TDS and MS-NLMP."""
 
 import asyncio
 import contextlib
+import hmac
+import os
 import sqlite3
 import ssl
 import struct
@@ -128,15 +130,11 @@ class Connection:
 
     async def _is_known(self, login):
         if login.sspi:
-            import spnego
-
-            ntlm = spnego.server(protocol="ntlm", options=spnego.NegotiateOptions.use_ntlm)
-            self._send(token(0xED, ntlm.step(login.sspi)))
+            assert login.sspi.startswith(b"NTLMSSP\0\x01")
+            self._send(token(0xED, _ntlm_challenge(nonce := os.urandom(8))))
             kind, _, body = await self._receive()
             assert kind == SSPI
-            with contextlib.suppress(spnego.exceptions.SpnegoError):
-                ntlm.step(body)
-            return ntlm.complete
+            return _ntlm_proves(body, nonce)
         return login.token == "a-token" or (login.user, login.password) == self.site.account
 
     async def _handshake(self):
@@ -250,3 +248,24 @@ def _login(body, *, echo):
             login.token = body[at + 10 : at + 10 + token_size].decode("utf-16-le")
         at += 5 + length
     return login
+
+
+def _ntlm_challenge(nonce):
+    """As in MS-NLMP, with Unicode, NTLM, extended security and the target's names."""
+    name = "CORP".encode("utf-16-le")
+    names = b"".join(struct.pack("<HH", kind, len(name)) + name for kind in (2, 1)) + bytes(4)
+    target = struct.pack("<HHI", len(name), len(name), 56)
+    more = struct.pack("<HHI", len(names), len(names), 56 + len(name))
+    flags = struct.pack("<I", 0x20898205)
+    head = b"NTLMSSP\0\x02\0\0\0" + target + flags + nonce + bytes(8) + more + bytes(8)
+    return head + name + names
+
+
+def _ntlm_proves(answer, nonce):
+    """Whether it is the NTLMv2 response of CORP\\reader, whose password is `password`."""
+    places = (struct.unpack_from("<HHI", answer, at) for at in (20, 28, 36))
+    response, domain, user = (answer[at : at + size] for size, _, at in places)
+    who = "READERCORP".encode("utf-16-le")
+    key = hmac.digest(bytes.fromhex("8846f7eaee8fb117ad06bdd830b7586c"), who, "md5")
+    proof = hmac.digest(key, nonce + response[16:], "md5")
+    return (user.upper() + domain, response[:16]) == (who, proof)

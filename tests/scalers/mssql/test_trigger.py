@@ -1,9 +1,7 @@
 import asyncio
-import os
 import ssl
 import struct
 from typing import ClassVar
-from unittest import mock
 from urllib.parse import quote
 
 import psutil
@@ -65,10 +63,6 @@ class MsSql(WireSql):
         tls.set_alpn_protocols(["tds/8.0"])
         return await self.listen(self.talk, ssl=tls)
 
-    def join_domain(self):
-        (accounts := self.folder / "accounts").write_text(f"CORP:{USER}:plain-password")
-        self.stack.enter_context(mock.patch.dict(os.environ, NTLM_USER_FILE=str(accounts)))
-
     def metadata(self, port):
         server = {"host": HOST, "port": port, "username": USER, "database": DATABASE}
         return server | {"query": self.count("new"), "targetValue": 1}
@@ -101,8 +95,7 @@ class MsSql(WireSql):
         yield Case("redirect", parameters=self.string(port=await self.gateway(HOST, self.port)))
         partner = f"failoverpartner={HOST};failoverport={self.port}"
         yield Case("failover", parameters=self.string(partner, free_port()))
-        self.join_domain()
-        yield Case("ntlm", {"username": f"CORP\\{USER}"}, {"password": "plain-password"})
+        yield Case("ntlm", {"username": f"CORP\\{USER}"}, {"password": "password"})
         self.encryption = tds.ON
         yield Case("forced encryption")
         trusting = self.string("TrustServerCertificate=true;pwd=")
@@ -246,9 +239,8 @@ async def test_a_named_instance_is_found_through_the_browser(queue, monkeypatch)
 
 
 async def test_a_domain_user_signs_in_with_ntlm(queue):
-    queue.join_domain()
     user = {"username": f"CORP\\{USER}"}
-    assert (await queue.open(user, {"password": "plain-password"}).read()).count == 0
+    assert (await queue.open(user, {"password": "password"}).read()).count == 0
     assert (queue.logins[0].user, queue.logins[0].password) == ("", "")
     assert (await failure(queue.open(user, {"password": "another"}))).setup
 
