@@ -72,12 +72,11 @@ class Side:
     @contextlib.asynccontextmanager
     async def holding(self, manifests):
         """The objects are in the namespace meanwhile. The client blocks, and stand-ins must not."""
-        for manifest in manifests:
-            await asyncio.to_thread(self.kube.create, manifest)
+        stored = [await asyncio.to_thread(self.kube.create, manifest) for manifest in manifests]
         try:
             yield
         finally:
-            for manifest in reversed(manifests):
+            for manifest in reversed(stored):
                 await asyncio.to_thread(self.kube.delete, manifest, gracePeriodSeconds=0)
 
     async def outcome(self, scaled_object):
