@@ -134,6 +134,8 @@ async def test_older_servers_count_and_wake_and_are_not_written_to(triggers, tmp
         changes = client.info()["rdb_changes_since_last_save"]
         assert [(await source.read()).count for source in sources] == [6, 6, 6]
         assert client.info()["rdb_changes_since_last_save"] == changes
+        several = metadata | {"address": f"{server.address},{server.address}"}
+        assert "not a cluster" in str(await triggers.error("rq", several))
         client.execute_command("ACL", "SETUSER", "default", "-zcard")
         assert "ACL does not allow ZCARD" in str(await failure(sources[1]))
 

@@ -123,7 +123,7 @@ class FrameworkTrigger(RedisTrigger[SettingsT]):
         await super().start()
         if self.settings.topology == "cluster":
             # Otherwise the count would be that of whichever server happens to answer.
-            reply = await self.ask(command("READWRITE"))
+            reply = await self.ask(command("CLUSTER", "KEYSLOT", "key"))
             if isinstance(reply, Refusal) and reply.code == "ERR":
                 raise TriggerError(
                     "names several servers that are not a cluster; give one, or set sentinelMaster"
@@ -179,9 +179,9 @@ class FrameworkTrigger(RedisTrigger[SettingsT]):
 
     def _on_reply(self, over: Connection, seen: Callable[[Any], None] | None, reply: Any) -> None:
         """This runs in order with invalidations, so none for a newly watched key is missed."""
-        if not over.tracker:
-            return
         found = _census_in(reply)
+        if not over.tracker or not (found or isinstance(reply, Refusal)):
+            return
         if found and over is self._connection:
             keys = frozenset([*(key.encode() for key in self.keys), *found.watched])
             if keys != self._watched:
