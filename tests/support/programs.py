@@ -138,8 +138,8 @@ def _installed(name):
 
 def _install(source, *packages):
     """Install them once, into a prefix of their own."""
-    # PostgreSQL refuses to run as root, and the user it runs as instead cannot enter root's home.
-    as_nobody = packages[0].startswith("postgresql") and os.geteuid() == 0
+    # These refuse to run as root, and the user they run as instead cannot enter root's home.
+    as_nobody = packages[0].startswith(("postgresql", "opensearch")) and os.geteuid() == 0
     folder = Path("/var/cache", CACHE.name) if as_nobody else CACHE
     prefix = folder / re.sub(r"[^\w.+]+", "-", "+".join(packages)).strip("-")
     # -P: this folder's operator.py must not shadow the standard library's.
