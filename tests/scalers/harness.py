@@ -128,7 +128,7 @@ class Harness:
         return {}
 
     def parity_ports(self):
-        """The ports beside `port` that the manifest names, and whose requests are compared."""
+        """More ports to record: those that the manifest names, or with `redirects` the server."""
         return ()
 
     def parity_objects(self):
@@ -140,10 +140,13 @@ class Harness:
         return text
 
 
-def harnesses():
+def harnesses(mentions=("",)):
+    """Those in the files that hold any of these texts."""
     root = Path(__file__).parent
     for file in sorted(root.rglob("*.py")):
-        if '    type = "' not in file.read_text() or file.parent == root / "parity":
+        text = file.read_text()
+        is_wanted = file.parent != root / "parity" and any(each in text for each in mentions)
+        if '    type = "' not in text or not is_wanted:
             continue
         name = ".".join(file.relative_to(root).with_suffix("").parts)
         module = importlib.import_module(f"tests.scalers.{name}")

@@ -24,10 +24,9 @@ class Run:
     def pytest_generate_tests(self, metafunc):
         from tests.scalers.parity.kinds import kinds
 
-        known, wanted = kinds(), set(self.options.types)
-        if unknown := wanted - {name for kind in known for name in (kind.type, kind.__name__)}:
+        chosen, wanted = kinds(self.options.types), set(self.options.types)
+        if unknown := wanted - {name for kind in chosen for name in (kind.type, kind.__name__)}:
             pytest.exit(f"no type or harness is called {min(unknown)!r}", returncode=2)
-        chosen = [kind for kind in known if not wanted or wanted & {kind.type, kind.__name__}]
         metafunc.parametrize("kind", chosen, ids=[kind.__name__ for kind in chosen])
 
 

@@ -30,6 +30,8 @@ class Result:
     finished: bool = False
     is_unknown: bool = False
     """The other operator has no such type."""
+    misses_servers: bool = False
+    """The first server names others, to which no relay leads."""
     cases: int = 0
     differences: list = field(default_factory=list)
     compared: set = field(default_factory=set)
@@ -81,6 +83,7 @@ async def compare(started, sides, result, say):
                         return
                     say(_shown(harness, case, ours, theirs))
                     result.cases += 1
+                    result.misses_servers |= harness.redirects and not harness.parity_ports()
                     result.compared |= ours.compared | theirs.compared
                     result.not_compared |= ours.not_compared | theirs.not_compared
                     found = _differences(case, ours, theirs)
@@ -160,9 +163,11 @@ async def _prepare(stack, harness, case, side, name, clouds_port):
     recorder = Recorder(side.authority, harness.parity_hosts(), clouds_port)
     stack.push_async_callback(recorder.aclose)
     await recorder.proxy(side.proxy_port)
-    servers = [port for port in (harness.port, *harness.parity_ports()) if port]
-    relays = {str(port): str(await recorder.relay(port)) for port in servers}
-    port = harness.port and int(relays[str(harness.port)])
+    for server in {harness.port, *harness.parity_ports()} - {None}:
+        await recorder.relay(server)
+    recorder.rewrites = harness.redirects and len(recorder.relays) > 1
+    relays = {str(server): str(relay) for server, relay in recorder.relays.items()}
+    port = recorder.relays.get(harness.port)
 
     def as_text(values):
         return {

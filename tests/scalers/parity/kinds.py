@@ -21,5 +21,9 @@ class Cron(Harness):
         yield Case("a bad schedule", {"start": "61 0 * * *"}, fails=True)
 
 
-def kinds():
-    return sorted([*harnesses(), Cron], key=lambda kind: kind.type)
+def kinds(names):
+    """Those of these types or classes, or with no name all."""
+    mentions = [text for name in names for text in (f'type = "{name}"', f"class {name}(")]
+    found = [*harnesses(mentions or [""]), Cron]
+    chosen = [kind for kind in found if not names or {kind.type, kind.__name__} & set(names)]
+    return sorted(chosen, key=lambda kind: kind.type)

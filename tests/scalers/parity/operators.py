@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from jobtide.api.quantities import parse_quantity, quantity
 from tests.scalers.parity import clouds
 from tests.support.certs import Authority
 from tests.support.manifests import IMAGE, authentication, secret
@@ -105,7 +106,7 @@ class Side:
             if not hpa:
                 return None
             target = hpa["spec"]["metrics"][0]["external"]["target"]
-            shown = target.get("averageValue") or target["value"]
+            shown = quantity(parse_quantity(target.get("averageValue") or target["value"]))
             labels = count.labels
             return Outcome(
                 count.value, bool(active.value), shown, labels["metric"], labels["scaler"]

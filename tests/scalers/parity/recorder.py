@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from fnmatch import fnmatchcase
 
@@ -19,12 +20,16 @@ class Recorder:
         self.sent = []
         """For each connection, the host that the proxy was asked for, if any, and the bytes."""
         self.refused = set()
+        self.relays = {}
+        """Each server's port, with that of its relay."""
+        self.rewrites = False
+        """Whether a server that names one of those ports is made to name its relay."""
         self._authority, self._hosts, self._clouds_port = authority, hosts, clouds_port
         self._listeners, self._tasks, self._heard_at = [], set(), 0
 
     async def relay(self, server_port):
-        """Returns the port that leads to the server."""
-        return await self._listen(0, lambda *client: self._join(*client, server_port))
+        port = await self._listen(0, lambda *client: self._join(*client, server_port))
+        self.relays[server_port] = port
 
     async def proxy(self, port):
         await self._listen(port, self._proxy)
@@ -98,5 +103,14 @@ class Recorder:
                 self._heard_at = time.monotonic()
                 if sent is not None:
                     sent += data
+                elif self.rewrites:
+                    data = self._rewritten(data)
                 writer.write(data)
                 await writer.drain()
+
+    def _rewritten(self, data):
+        """As text and as Kafka writes it. All ports have five digits, so no length changes."""
+        for server, relay in self.relays.items():
+            data = re.sub(rb"(?<!\w)%d(?!\w)" % server, b"%d" % relay, data)
+            data = data.replace(*(b"127.0.0.1" + port.to_bytes(4) for port in (server, relay)))
+        return data

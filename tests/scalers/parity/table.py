@@ -30,7 +30,7 @@ def _cells(results):
         requests = "Not compared"
     elif left_out:
         requests += f"; not compared over {' or '.join(left_out)}"
-    if requests != "Not compared" and any(result.kind.redirects for result in ran):
+    if requests != "Not compared" and any(result.misses_servers for result in ran):
         requests += "; first server only"
     reasons = dict.fromkeys(reason for result in ran for _, reason, _ in result.declared())
     return cases, reading, requests, " ".join(f"{reason.rstrip('.')}." for reason in reasons)
