@@ -19,6 +19,9 @@ class DatadogApi(StandIn):
     type = "datadog"
     includes_held = None
     wrong_password: ClassVar = {"appKey": "not-the-key"}
+    parity_differences: ClassVar = {
+        "one is empty: count is 4": "`metricUnavailableValue` stands only for the empty series.",
+    }
 
     async def start(self):
         await super().start()
@@ -83,6 +86,9 @@ class DatadogAgent(StandIn):
     type = "datadog"
     includes_held = None
     wrong_password: ClassVar = {"token": "not-the-token"}
+    parity_differences: ClassVar = {
+        "metric is s0-datadogmetric@": "Every metric's name starts with its trigger's index.",
+    }
     value = 0
 
     async def listen(self, tls=None):

@@ -23,6 +23,12 @@ class DynatraceMetrics(StandIn):
     includes_held = None
     wrong_password: ClassVar = {"token": "not-the-token"}
     ratio = 1.8e-5
+    parity_differences: ClassVar = {
+        (
+            "null: count is 7",
+            "null: active is True",
+        ): "A point with no value is skipped, and is not 0.",
+    }
 
     async def start(self):
         await super().start()
@@ -64,6 +70,10 @@ class DynatraceDql(StandIn):
     type = "dynatrace"
     includes_held = None
     wrong_password: ClassVar = {"token": "not-the-token"}
+    parity_differences: ClassVar = {
+        "long: only the other fails": "Grail writes a whole number as text.",
+        ("no r: only jobtide fails", "cut short: only jobtide fails"): "Unknown is never zero.",
+    }
 
     async def start(self):
         await super().start()

@@ -14,13 +14,21 @@ NRQL = "SELECT latest(waiting) FROM Queue WHERE name = 'a\"b\\' SINCE 1 minute a
 
 
 def refusal(**extensions):
-    return {"data": {"actor": {"account": {"nrql": None}}}, "errors": [{"extensions": extensions}]}
+    errors = [{"message": "planted", "extensions": extensions}]
+    return {"data": {"actor": {"account": {"nrql": None}}}, "errors": errors}
 
 
 class NewRelic(StandIn):
     type = "new-relic"
     includes_held = None
     wrong_password: ClassVar = {"queryKey": "not-the-key"}
+    parity_differences: ClassVar = {
+        "sends body.query=query": "jobtide asks only for the results.",
+        (
+            "percentile: count is 0.25",
+            "percentile: active is True",
+        ): "The number that `percentile()` gives is read, and is not 0.",
+    }
 
     async def start(self):
         await super().start()

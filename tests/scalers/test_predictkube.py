@@ -1,5 +1,6 @@
 """A stand-in for PredictKube on grpcio, from its published protobuf definitions."""
 
+import re
 import struct
 import time
 from typing import ClassVar
@@ -29,6 +30,10 @@ class PredictKube(StandIn):
     type = "predictkube"
     includes_held = None
     wrong_password: ClassVar = {"bearerToken": "not-the-token"}
+    parity_differences: ClassVar = {
+        "asks * /api/v1/query_range": "Prometheus is asked with GET, as by `prometheus`.",
+        "only the other asks POST /api/v1/query": "KEDA first tests its connection with a query.",
+    }
     forecast = 0
 
     async def start(self):
@@ -88,6 +93,15 @@ class PredictKube(StandIn):
 
     async def add(self, n):
         self.series[0].append(self.series[0][-1] + n)
+
+    def parity_base(self):
+        # KEDA shows no read at all if the count is 0.
+        self.forecast = self.forecast or 1
+        return super().parity_base()
+
+    def parity_normalise(self, text):
+        """Without the fraction of a second in a point's time."""
+        return re.sub(r"(?<=field 2\.1\.2=)\d+", "N", text)
 
     def parity_hosts(self):
         return {f"grpc:{HOST}": self.plain_port}

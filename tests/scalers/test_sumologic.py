@@ -1,6 +1,7 @@
 """Stand-ins from the documentation of Sumo Logic's Search Job API and Metrics Query API."""
 
 import asyncio
+import re
 import uuid
 from datetime import datetime, timedelta
 from typing import ClassVar
@@ -49,6 +50,10 @@ class SumoLogic(StandIn):
 
     async def add(self, n):
         self.values[0] += n
+
+    def parity_normalise(self, text):
+        """Each job has a new ID, and KEDA sends rows in any order."""
+        return re.sub(r"(?<=jobs/)\w+|(?<=AWSALB=)\w+|(?<=queries\.)\d", "N", text)
 
     async def parity_cases(self):
         yield Case("activation", {"activationThreshold": 3, "timezone": "Asia/Kolkata"})

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, ClassVar, Literal
-from urllib.parse import quote
 
 import msgspec
 
 from jobtide.scalers.common.http import HttpSettings
 from jobtide.scalers.common.http_query import HttpQuery
+from jobtide.scalers.common.paths import problems_in_segment, url_below
 from jobtide.triggers import A, Activation, HttpUrl, Key, Problem, Target, TriggerError
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
@@ -30,8 +30,7 @@ class SolarWindsSettings(HttpSettings, frozen=True, kw_only=True):
     api_token: Annotated[str, Key("An API token.", A, secret=True)] = ""
 
     def problems(self) -> Iterator[Problem]:
-        if self.metric_name in (".", ".."):
-            yield Problem("metricName", "is not the name of a metric")
+        return problems_in_segment("metricName", self.metric_name)
 
     def headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.api_token}"} if self.api_token else {}
@@ -74,10 +73,8 @@ class SolarWinds(HttpQuery[SolarWindsSettings]):
         }
         if settings.filter:
             params["filter"] = settings.filter
-        metric = f"{settings.host.rstrip('/')}/v1/metrics/{quote(settings.metric_name, safe='')}"
-        answer = await self.fetch(
-            _Answer, f"{metric}/measurements", params=params, timeout_s=self.deadline_s
-        )
+        url = url_below(settings.host, "v1", "metrics", settings.metric_name, "measurements")
+        answer = await self.fetch(_Answer, url, params=params, timeout_s=self.deadline_s)
         for grouping in answer.groupings:
             for measurement in grouping.measurements:
                 return measurement.value

@@ -58,7 +58,7 @@ class SumoLogicSettings(HttpSettings, frozen=True, kw_only=True):
     ] = 3
 
     def problems(self) -> Iterator[Problem]:
-        if self.timerange == 0:
+        if not self.timerange:
             yield Problem("timerange", "use a duration above 0")
         try:
             ZoneInfo(self.timezone)

@@ -3,6 +3,7 @@
 import json
 import re
 from typing import ClassVar
+from urllib.parse import parse_qsl
 
 import pytest
 from aiohttp import web
@@ -25,6 +26,10 @@ class Splunk(StandIn):
     type = "splunk"
     includes_held = None
     wrong_password: ClassVar = {"password": "not-the-password"}
+    parity_differences: ClassVar = {
+        "asks POST */jobs/export": "Splunk is turning off version 1 of the endpoint.",
+        "preview: count is 7": "A preview holds only part of the result.",
+    }
     saved_search, user = "waiting", "admin"
     value = 0
     lines = None
@@ -49,7 +54,8 @@ class Splunk(StandIn):
         path = rf"/servicesNS/{re.escape(self.user)}/search/search/(v2/)?jobs/export"
         if request.method != "POST" or not re.fullmatch(path, request.path):
             return web.json_response(message("ERROR", "Not Found"), status=404)
-        asked = {**request.query, **await request.post()}
+        # The SDK sends its form with no Content-Type.
+        asked = {**request.query, **dict(parse_qsl(await request.text()))}
         if asked.get("output_mode") != "json":
             return web.Response(text="<results preview='0'/>")
         found = re.fullmatch(r'\|?\s*savedsearch (?:"((?:[^"\\]|\\.)*)"|([\w-]+))', asked["search"])

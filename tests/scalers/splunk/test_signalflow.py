@@ -8,9 +8,11 @@ from typing import ClassVar
 import pytest
 from aiohttp import web
 
+from jobtide.api.scaledobject.parse import parse_scaled_object
 from jobtide.scalers.splunk.signalflow import SignalFlowSettings
 from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
+from tests.support.scaled_objects import changed
 from tests.support.waiting import aeventually
 from tests.triggers.kit import count
 
@@ -40,6 +42,12 @@ class SignalFlow(StandIn):
     type = "splunk-observability"
     includes_held = None
     wrong_password: ClassVar = {"accessToken": "not-the-token"}
+    parity_lingers = True
+    parity_differences: ClassVar = {
+        ("only jobtide asks POST */execute", "only the other asks GET */connect"): (
+            "The same stream comes as server-sent events, and not over a WebSocket."
+        )
+    }
     value = 0
     messages = None
     tail = None
@@ -95,14 +103,13 @@ class SignalFlow(StandIn):
                 case {"type": "authenticate", "token": "the-token"}:
                     signed_in = True
                     await socket.send_json({"type": "authenticated"})
-                case {"type": "execute", "program": text, "channel": channel} if signed_in:
-                    for kind, body in self._stream() if text == PROGRAM else [("error", {})]:
+                case {"type": "execute", "program": text, "channel": channel}:
+                    runs = signed_in and text == PROGRAM
+                    for kind, body in self._stream() if runs else [("error", {"error": 400})]:
                         if kind == "data":
                             await socket.send_bytes(self._binary(channel, body["data"]))
                         else:
                             await socket.send_json({"type": kind, "channel": channel, **body})
-                case _ if not signed_in:
-                    await socket.close(code=4401)
         return socket
 
     def _binary(self, channel, points):
@@ -159,3 +166,10 @@ async def test_a_stream_that_goes_on_is_left_after_its_duration(queue):
 
 async def test_a_program_that_is_refused_is_named(queue):
     assert "metadata.query: " in str(await queue.error(query="dta()"))
+
+
+@pytest.mark.parametrize(("given", "want"), [(None, "Value"), ("AverageValue", "AverageValue")])
+def test_the_value_is_shared_among_the_replicas_only_on_request(given, want):
+    trigger = {"type": SignalFlow.type, "metadata": {}} | ({"metricType": given} if given else {})
+    [found] = parse_scaled_object(changed("keda.sh", triggers=[trigger])).external
+    assert found.metric_type == want

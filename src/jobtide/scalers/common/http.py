@@ -48,7 +48,9 @@ AuthModesSettingsT = TypeVar("AuthModesSettingsT", bound=AuthModesSettings)
 
 
 class HttpTrigger(Trigger[HttpSettingsT]):
-    min_interval_s = 1.0
+    @property
+    def min_interval_s(self) -> float:
+        return 1.0
 
     async def start(self) -> None:
         settings = self.settings

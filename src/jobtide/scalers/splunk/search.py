@@ -6,7 +6,6 @@ import io
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar
-from urllib.parse import quote
 
 import msgspec
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from jobtide.net import Reply
 from jobtide.scalers.common.http import HttpSettings
 from jobtide.scalers.common.http_auth import basic
 from jobtide.scalers.common.http_query import HttpQuery
+from jobtide.scalers.common.paths import problems_in_segment, url_below
 from jobtide.scalers.common.series import number
 from jobtide.triggers import A, Activation, HttpUrl, Key, Problem, Reading, Target, TriggerError
 
@@ -35,6 +35,7 @@ class SplunkSettings(HttpSettings, frozen=True, kw_only=True):
     api_token: Annotated[str, Key("Or that user's token.", A, secret=True)] = ""
 
     def problems(self) -> Iterator[Problem]:
+        yield from problems_in_segment("username", self.username)
         if self.password and self.api_token:
             yield Problem("password", "give either this or apiToken")
 
@@ -98,9 +99,9 @@ class Splunk(HttpQuery[SplunkSettings]):
     async def query(self) -> float:
         """An export leaves no job to delete, and ends when its connection does."""
         settings = self.settings
-        user = f"{settings.host.rstrip('/')}/servicesNS/{quote(settings.username, safe='')}"
+        app = url_below(settings.host, "servicesNS", settings.username, "search")
         reply = await self.request(
-            f"{user}/search/search/v2/jobs/export",
+            f"{app}/search/v2/jobs/export",
             method="POST",
             form={"search": settings.search, "output_mode": "json"},
             timeout_s=self.deadline_s,
