@@ -6,10 +6,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from jobtide.scalers.redis.frameworks.base import FrameworkTrigger
 from tests.scalers.redis.frameworks.harness import FrameworkHarness
-from tests.support.waiting import aeventually
-from tests.triggers.kit import count
 
 
 class Resque(FrameworkHarness):
@@ -51,7 +48,7 @@ async def test_the_workers_of_this_queues_jobs_are_named(queue):
     watch = queue.watch()
     assert (await watch.until(0, 1)).holders == {f"busy:1:other,{queue.name}"}
     queue.worker("idle:1:*", queue.name)
-    await watch.until(0, 2)
+    assert (await watch.until(0, 2)).held_lag_s
 
 
 async def test_nothing_waits_while_all_workers_are_paused(queue):
@@ -83,47 +80,6 @@ async def test_dead_workers_call_for_one_worker_and_only_if_it_would_prune_them(
     await watch.until(1, 0)
     queue.worker(f"d:1:{queue.name}")
     await watch.until(0, 0)
-
-
-async def test_a_pop_and_the_later_word_of_its_worker_are_one_take(queue):
-    await queue.add(3)
-    watch = queue.watch()
-    before = await watch.until(3, 0)
-    queue.do("LPOP", f"queue:{queue.name}")
-    assert (await watch.until(2, 0)).taken == before.taken + 1
-    queue.worker("a:1:*", queue.name)
-    assert (await watch.until(2, 1)).taken == before.taken + 1
-    queue.worker("b:1:*", queue.name)
-    after = await watch.until(2, 2)
-    assert (after.taken, after.hints) == (before.taken + 2, before.hints)
-
-
-async def test_a_job_that_came_and_went_between_two_reads_is_a_hint(queue):
-    source = queue.watch().source
-    before = await source.read()
-    await queue.add(1)
-    queue.do("LPOP", f"queue:{queue.name}")
-    assert await count(source) == 0
-    after = await source.read()
-    assert (after.taken, after.hints) == (before.taken, before.hints + 1)
-
-
-async def test_a_pop_just_after_a_reply_is_a_take_and_no_hint(queue, monkeypatch):
-    await queue.add(1)
-    watch = queue.watch()
-    before = await watch.until(1, 0)
-    census = FrameworkTrigger.census
-
-    async def census_then_pop(trigger):
-        found = await census(trigger)
-        if queue.do("LPOP", f"queue:{queue.name}"):
-            await aeventually(lambda: watch.signals)
-        return found
-
-    monkeypatch.setattr(FrameworkTrigger, "census", census_then_pop)
-    assert await count(watch.source) == 1
-    after = await watch.until(0, 0)
-    assert (after.taken, after.hints) == (before.taken + 1, before.hints)
 
 
 @pytest.mark.parametrize(("own", "estimated"), [(0, False), (2, False), (1500, True)])

@@ -73,7 +73,7 @@ async def test_a_job_is_followed_from_its_delay_to_its_workers_death(queue):
     reading = await watch.until(0, 1)
     [holder] = reading.holders
     assert holder.startswith(f"{socket.gethostname()}:{worker.pid}:")
-    assert reading.stale_s == 10
+    assert reading.held_lag_s > reading.stale_s == 10
     await queue.watch({"queueName": "other"}).until(0, 2)
 
     await kill(worker)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from jobtide.scalers.redis.frameworks.base import FrameworkSettings
-from jobtide.scalers.redis.frameworks.late import LateHeldTrigger
+from jobtide.scalers.redis.frameworks.base import FrameworkSettings, FrameworkTrigger
 from jobtide.triggers import Key
 from jobtide.triggers.settings import Duration
 
@@ -41,7 +40,7 @@ local seen = scan(#ids, function(index)
   local id = ids[index + 1]
   local key = args.prefix .. ':worker:' .. id
   watch(key)
-  local busy = decode(call('GET', key)).queue == args.queue
+  local busy = decode(call('GET', key) or '').queue == args.queue
   local beat = seconds(call('HGET', workers .. ':heartbeat', id) or '')
   if beat and due(beat + args.prune_s + 1) then
     abandoned = abandoned + (busy and 1 or 0)
@@ -70,11 +69,11 @@ class ResqueSettings(FrameworkSettings, frozen=True, kw_only=True):
     ] = Duration(300)
 
 
-class Resque(LateHeldTrigger[ResqueSettings]):
+class Resque(FrameworkTrigger[ResqueSettings]):
     settings_type = ResqueSettings
     lua = _LUA
     names_holders = True
-    lag_s = 2
+    held_lag_s = 2
     one_slot_advice = "use a namespace such as {resque}, in Resque and as keyPrefix"
 
     @property

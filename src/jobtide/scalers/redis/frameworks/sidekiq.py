@@ -6,8 +6,7 @@ from typing import Annotated
 
 from msgspec.structs import replace
 
-from jobtide.scalers.redis.frameworks.base import FrameworkSettings
-from jobtide.scalers.redis.frameworks.late import LateHeldTrigger
+from jobtide.scalers.redis.frameworks.base import FrameworkSettings, FrameworkTrigger
 from jobtide.triggers import Key, Reading
 
 _HEARTBEAT_S = 10.0
@@ -37,7 +36,7 @@ end
 local ids = call('SRANDMEMBER', processes, MOST_ENTRIES)
 local seen = scan(#ids, function(index)
   local id = ids[index + 1]
-  local queues = decode(call('HGET', args.prefix .. id, 'info')).queues
+  local queues = decode(call('HGET', args.prefix .. id, 'info') or '').queues
   local serves, only = type(queues) ~= 'table', type(queues) == 'table'
   for _, name in ipairs(only and queues or {}) do
     serves, only = serves or name == args.queue, only and name == args.queue
@@ -70,11 +69,11 @@ class SidekiqSettings(FrameworkSettings, frozen=True, kw_only=True):
     key_prefix: Annotated[str, Key("The namespace, if Sidekiq has one; without the colon.")] = ""
 
 
-class Sidekiq(LateHeldTrigger[SidekiqSettings]):
+class Sidekiq(FrameworkTrigger[SidekiqSettings]):
     settings_type = SidekiqSettings
     lua = _LUA
     names_holders = True
-    lag_s = _HEARTBEAT_S + 1
+    held_lag_s = _HEARTBEAT_S + 2
     one_slot_advice = "Sidekiq needs a single server or Sentinel, or a namespace such as {sidekiq}"
 
     @property
