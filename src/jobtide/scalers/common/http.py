@@ -94,4 +94,5 @@ class AuthModesTrigger(HttpTrigger[AuthModesSettingsT]):
         if "oauth" in auth.modes:
             options["headers"]["Authorization"] = await self._oauth.header()
         options["params"] = {**options.get("params", {}), **auth.params()}
-        return await super()._send(method, url, timeout_s=self.settings.timeout, **options)
+        options["timeout_s"] = self.settings.timeout or options.get("timeout_s")
+        return await super()._send(method, url, **options)

@@ -18,6 +18,7 @@ from jobtide.scalers.common.http_auth import HttpAuth
 from jobtide.scalers.common.http_query import HttpQuery
 from jobtide.scalers.common.tls import Tls
 from jobtide.triggers import A, Activation, HttpUrl, Key, Problem, Reading, Target, TriggerError
+from jobtide.triggers.settings import Duration
 
 _HOURS = {"d": 24, "w": 168}
 _DEFAULT_STEP_S = 300
@@ -60,6 +61,9 @@ class PredictKubeSettings(AuthModesSettings, frozen=True, kw_only=True):
     activation_threshold: Annotated[
         Activation, Key("No Job starts until the present value, not the forecast, is above this.")
     ] = 0
+    timeout: Annotated[
+        Duration | None, Key("For Prometheus. By default, five times the policy's timeoutSeconds.")
+    ] = None
     auth: Logins
 
     def problems(self) -> Iterator[Problem]:
@@ -102,7 +106,8 @@ class PredictKube(HttpQuery[PredictKubeSettings], AuthModesTrigger[PredictKubeSe
             "step": f"{step_s:.3f}",
         }
         url = f"{settings.prometheus_address.rstrip('/')}/api/v1/query_range"
-        points = await self.context.parse(promql.history, await self.request(url, params=params))
+        reply = await self.request(url, params=params, timeout_s=self.deadline_s / 2)
+        points = await self.context.parse(promql.history, reply)
         # As for the prometheus trigger, NaN and Inf count as 0.
         present = points[-1][1] if math.isfinite(points[-1][1]) else 0
         forecast = await self._forecast(points, int(_seconds(settings.predict_horizon) / step_s))
