@@ -28,6 +28,24 @@ class ArangoDb(StandIn):
     type = "arangodb"
     includes_held = None
     wrong_password: ClassVar = {"password": "not-the-password"}
+    parity_differences: ClassVar = {
+        (
+            "only jobtide asks POST *explain",
+            "writes: only jobtide fails",
+        ): "A query whose plan writes is refused.",
+        (
+            "only jobtide sends body.batchSize",
+            "only jobtide sends body.ttl",
+            "only jobtide sends body.options.maxRuntime",
+        ): "The server ends a slow query, and keeps no cursor.",
+        (
+            "only the other asks GET",
+            "only the other sends body.count",
+            "only the other sends body.options.optimizer",
+        ): "The query's own reply tells of a missing database or collection, and of more rows.",
+        "bearer: only the other fails": "KEDA sends no token for `bearer`.",
+        "no value: only jobtide fails": "Unknown is never zero.",
+    }
     database = "work"
     total = 0
     rows = None

@@ -47,23 +47,31 @@ class CouchDb(OnRealServer):
     marks = (pytest.mark.slow,)
     server = staticmethod(CouchDbServer)
     wrong_password: ClassVar = {"password": "not-the-password"}
+    parity_differences: ClassVar = {
+        "another user: only the other fails": "KEDA signs in as `admin`, whatever `username` says.",
+        (
+            "two pages: count is 33",
+            "only jobtide sends body.limit",
+        ): "KEDA counts only the first page of 25.",
+        "no fields: only the other fails": "KEDA fails on a query with no `fields`.",
+        "only the other asks HEAD /_up": "The query itself shows whether the server answers.",
+        "sends body.fields": "Counting needs only the ids.",
+    }
 
     async def start(self):
         await super().start()
-        self.name += "/a+b"
-        self.path = quote(self.name, safe="")
-        self.server.call("PUT", self.path)
+        self.server.call("PUT", self.name)
         await self.add(2, "done")
 
     def metadata(self, port):
         server = {"host": "127.0.0.1", "port": port, "dbName": self.name}
-        return server | {"query": json.dumps(NEW), "queryValue": 1}
+        return server | {"query": json.dumps(NEW | {"fields": ["state"]}), "queryValue": 1}
 
     def parameters(self, port):
         return {"username": ADMIN[0], "password": ADMIN[1]}
 
     async def add(self, n, state="new"):
-        self.server.call("POST", f"{self.path}/_bulk_docs", {"docs": [{"state": state}] * n})
+        self.server.call("POST", f"{self.name}/_bulk_docs", {"docs": [{"state": state}] * n})
 
     async def parity_cases(self):
         yield Case("activation", {"activationQueryValue": 3, "queryValue": 2})
@@ -72,8 +80,9 @@ class CouchDb(OnRealServer):
         env = {"URL": url, "PASSWORD": ADMIN[1]}
         names = {"connectionStringFromEnv": "URL", "passwordFromEnv": "PASSWORD"}
         yield Case("from env", apart | names, {"password": None}, env=env)
-        self.server.call("PUT", f"{self.path}/_security", {"members": {"names": [READER[0]]}})
+        self.server.call("PUT", f"{self.name}/_security", {"members": {"names": [READER[0]]}})
         yield Case("another user", {}, {"username": READER[0], "password": READER[1]})
+        yield Case("no fields", {"query": json.dumps(NEW)})
         await self.add(30)
         yield Case("two pages")
 
@@ -97,7 +106,7 @@ async def test_it_counts_past_the_default_page_and_up_to_the_limit(queue):
 async def test_a_partial_index_narrows_the_count(queue):
     await queue.add(3)
     index = {"fields": ["state"], "partial_filter_selector": NEW["selector"]}
-    queue.server.call("POST", f"{queue.path}/_index", {"index": index, "ddoc": "new"})
+    queue.server.call("POST", f"{queue.name}/_index", {"index": index, "ddoc": "new"})
     query = {"selector": {"state": {"$gt": None}}}
     assert await queue.count(query=json.dumps(query)) == 5
     assert await queue.count(query=json.dumps(query | {"use_index": "new"})) == 3
@@ -108,12 +117,19 @@ async def test_it_signs_in_as_the_user_who_is_named(queue):
     await queue.add(1)
     reader = dict(zip(("username", "password"), READER, strict=True))
     assert "403" in str(await queue.error(reader))
-    queue.server.call("PUT", f"{queue.path}/_security", {"members": {"names": [READER[0]]}})
+    queue.server.call("PUT", f"{queue.name}/_security", {"members": {"names": [READER[0]]}})
     assert await queue.count(reader) == 1
     url = f"{READER[0]}:{quote(READER[1], safe='')}@127.0.0.1:{queue.port}"
     for text in (url, f"http://{url}/"):
         assert await queue.count({"connectionString": text, "password": ""}, port="x") == 1
     assert await queue.count({"username": ""}) == 1
+
+
+@pytest.mark.slow
+async def test_a_databases_name_may_hold_a_slash(queue):
+    queue.server.call("PUT", f"{queue.name}%2Fa%2Bb")
+    await queue.add(1)
+    assert await queue.count(dbName=f"{queue.name}/a+b") == 0
 
 
 @pytest.mark.slow

@@ -65,6 +65,14 @@ class Solr(OnRealServer):
     marks = (pytest.mark.slow,)
     server = staticmethod(SolrServer)
     wrong_password: ClassVar = {"password": "not-the-password"}
+    parity_differences: ClassVar = {
+        "only jobtide sends ?rows=0": "Counting needs no documents.",
+        (
+            "only jobtide sends ?minExactCount",
+            "only jobtide sends ?omitHeader",
+        ): "The count is exact, and a partial one is noticed.",
+        "bad query: only jobtide fails": "An error is unknown, and not 0.",
+    }
 
     async def start(self):
         await super().start()

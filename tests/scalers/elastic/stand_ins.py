@@ -1,5 +1,6 @@
 """Elasticsearch's search, template and forecast APIs, from their reference and result classes."""
 
+import base64
 import fnmatch
 import json
 import re
@@ -12,11 +13,26 @@ from aiohttp import web
 from tests.scalers.harness import Case
 from tests.scalers.json_api import basic_header
 from tests.scalers.stand_in import StandIn
+from tests.support.certs import Authority
 
 API_KEY = "aWQ6dGhlLWtleQ=="
 NEW = {"query": {"term": {"state": "new"}}}
 TEMPLATE = '{"query": {"term": {"state": "{{state}}"}}}'
 BY_TEMPLATE = {"query": "", "searchTemplateName": "by.state", "parameters": "state:new"}
+NO_USER = {"username": None, "password": None}
+NO_GREETING = {
+    (
+        "only the other asks GET /",
+        "only the other asks GET search.cloud.test/",
+    ): "The search itself shows whether the cluster answers."
+}
+NO_PING = {"only the other asks HEAD /": "The search itself shows whether the cluster answers."}
+WHOLE_TOTAL = {
+    (
+        "over 10,000: count is",
+        "over 10,000: only jobtide sends ?track_total_hits",
+    ): "KEDA's total of hits stops at 10,000."
+}
 SEARCH_FIELDS = {"query", "size", "sort", "_source", "track_total_hits"}
 
 
@@ -48,6 +64,15 @@ class Cluster(StandIn):
 
     def parameters(self, port):
         return {"username": "elastic", "password": "the-password"}
+
+    def parity_hosts(self):
+        return {"search.cloud.test": self.port}
+
+    async def _case_with_no_user(self):
+        cloud_id = "name:" + base64.b64encode(b"cloud.test$search$kibana").decode()
+        return Case(
+            "cloud", {"addresses": None}, {"cloudID": cloud_id, "apiKey": API_KEY} | NO_USER
+        )
 
     async def _handle(self, request):
         reply = await super()._handle(request)
@@ -115,6 +140,16 @@ class Cluster(StandIn):
 class Elasticsearch(Cluster):
     type = "elasticsearch"
     includes_held = None
+    parity_differences: ClassVar = (
+        NO_GREETING
+        | WHOLE_TOTAL
+        | {
+            (
+                "no index: only jobtide fails",
+                "failed shard: only jobtide fails",
+            ): "An error or a partial answer is unknown.",
+        }
+    )
 
     async def start(self):
         await super().start()
@@ -133,6 +168,7 @@ class Elasticsearch(Cluster):
         yield Case(
             "from env", {"passwordFromEnv": "P"}, {"password": None}, env={"P": "the-password"}
         )
+        yield await self._case_with_no_user()
         yield Case("two indexes", {"index": f"{self.name};none-*"})
         yield Case("null", {"valueLocation": "aggregations.a.value", "ignoreNullValues": "true"})
         yield Case("no index", {"index": "none", "ignoreNullValues": "true"}, fails=True)
@@ -146,6 +182,20 @@ class OpenSearch(Elasticsearch):
     """With the sign-ins of the security plugin, which the packaged server lacks."""
 
     type = "opensearch"
+    parity_differences: ClassVar = (
+        NO_PING
+        | WHOLE_TOTAL
+        | {
+            "failed shard: only jobtide fails": "A partial answer is unknown.",
+        }
+    )
+
+    async def _case_with_no_user(self):
+        authority = Authority(self.folder)
+        client, tls = authority.client(), authority.server_context(require_client=True)
+        keys = {"caCert": authority.ca, "clientCert": client.cert, "clientKey": client.key}
+        address = f"https://127.0.0.1:{await self.listen(tls)}"
+        return Case("certificate", {"addresses": address, "enableTLS": "true"}, keys | NO_USER)
 
     def lets_in(self, request):
         return request.transport.get_extra_info("peercert") or super().lets_in(request)
@@ -153,6 +203,18 @@ class OpenSearch(Elasticsearch):
 
 class ElasticForecast(Cluster):
     type = "elastic-forecast"
+    parity_differences: ClassVar = NO_GREETING | {
+        (
+            "refused: only jobtide fails",
+            "closed job: only jobtide fails",
+        ): "With no forecast the value is unknown, and not 0.",
+        (
+            "several series: only jobtide fails",
+            "sends body.size",
+            "only jobtide sends body.sort.1",
+            "only jobtide sends body._source",
+        ): "A job with several series is an error, and so is a forecast that ends in the past.",
+    }
     span_s = 60
     lag_s = 0
     """How long ago the job last had data. A forecast starts there."""
@@ -171,12 +233,16 @@ class ElasticForecast(Cluster):
     def metadata(self, port):
         return {"addresses": f"http://127.0.0.1:{port}", "jobID": self.name, "targetValue": 1}
 
+    def parity_normalise(self, text):
+        return re.sub(r"=forecast-\d+", "=ID", text)
+
     async def add(self, n):
         self.level += n
         for bucket in self.results:
             bucket["forecast_prediction"] += n
 
     async def parity_cases(self):
+        yield await self._case_with_no_user()
         self.slope = 1
         yield Case("look ahead", {"lookAhead": "330s", "index": "shared", "targetValue": 1.5})
         self.slope = 0

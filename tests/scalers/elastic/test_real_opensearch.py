@@ -3,10 +3,19 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from typing import ClassVar
 
 import pytest
 
-from tests.scalers.elastic.stand_ins import BY_TEMPLATE, NEW, TEMPLATE, Elasticsearch
+from tests.scalers.elastic.stand_ins import (
+    BY_TEMPLATE,
+    NEW,
+    NO_PING,
+    TEMPLATE,
+    WHOLE_TOTAL,
+    Elasticsearch,
+)
+from tests.scalers.harness import Case
 from tests.scalers.json_api import OnRealServer, call
 from tests.support.process import Server, free_port
 from tests.support.programs import from_conda_forge
@@ -62,6 +71,7 @@ class RealOpenSearch(OnRealServer):
     type = "opensearch"
     marks = (pytest.mark.slow,)
     server = staticmethod(OpenSearchServer)
+    parity_differences: ClassVar = WHOLE_TOTAL | NO_PING
     metadata = Elasticsearch.metadata
     parameters = Elasticsearch.parameters
 
@@ -73,6 +83,11 @@ class RealOpenSearch(OnRealServer):
     async def add(self, n, state="new"):
         lines = f'{{"index": {{}}}}\n{{"state": "{state}"}}\n' * n
         self.server.call("POST", f"{self.name}/_bulk?refresh=true", lines.encode())
+
+    async def parity_cases(self):
+        yield Case("template", BY_TEMPLATE | {"query": None})
+        await self.add(10_000)
+        yield Case("over 10,000")
 
 
 @pytest.fixture
@@ -86,6 +101,9 @@ async def test_queries_templates_and_aggregations_count_past_ten_thousand(queue,
     await queue.add(10_005)
     assert await queue.count() == 10_005
     assert await count(queue.open(BY_TEMPLATE)) == 10_005
+    limited = {"lang": "mustache", "source": '{"track_total_hits": 10000}'}
+    queue.server.call("PUT", "_scripts/limited", {"script": limited})
+    assert await queue.count(query="", searchTemplateName="limited") == 10_000
     query = json.dumps({"size": 0, "aggs": {"by": {"terms": {"field": "state.keyword"}}}})
     location = 'aggregations.by.buckets.#(key=="done").doc_count'
     assert await queue.count(query=query, valueLocation=location) == 2

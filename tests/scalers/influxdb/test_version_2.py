@@ -32,6 +32,9 @@ class InfluxDb2(StandIn):
     type = "influxdb"
     includes_held = None
     wrong_password: ClassVar = {"authToken": "not-the-token"}
+    parity_differences: ClassVar = {
+        "late error: only jobtide fails": "A query that fails half way is unknown.",
+    }
     total = 0
     tables = None
 

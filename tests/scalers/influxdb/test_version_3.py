@@ -20,7 +20,7 @@ QUERIES = {"influxql": 'SELECT last("size") AS n FROM work', "sql": "SELECT coun
 
 def result(*values, kind="int64"):
     """With the columns that InfluxQL puts first."""
-    name = pa.array(["work"] * len(values), pa.dictionary(pa.int32(), pa.string()))
+    name = pa.array(["work"] * len(values), pa.string())
     time = pa.array(range(len(values)), pa.timestamp("ns"))
     return pa.table({"iox::measurement": name, "time": time, "n": pa.array(values, kind)})
 
@@ -52,6 +52,10 @@ class InfluxDb3(StandIn):
     type = "influxdb"
     includes_held = None
     wrong_password: ClassVar = {"authToken": "not-the-token"}
+    parity_differences: ClassVar = {
+        "scaler is influxDBScaler in": "Both versions have the `scaler` label `influxDBScaler`.",
+        "late error: only jobtide fails": "A query that fails half way is unknown.",
+    }
     total = 0
     parts = None
     """Tables to send, or an error with which to end."""

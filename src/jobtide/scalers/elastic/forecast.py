@@ -51,10 +51,10 @@ class _Created(msgspec.Struct):
 
 
 class _Bucket(msgspec.Struct):
+    forecast_prediction: float
     timestamp: int
     bucket_span: int
     detector_index: int
-    forecast_prediction: float
 
     @property
     def ends_at(self) -> float:

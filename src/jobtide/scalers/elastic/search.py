@@ -148,7 +148,12 @@ class _SearchTrigger(ClusterTrigger[SearchSettingsT]):
     async def query(self) -> float:
         value, is_cut = await self._search({})
         if is_cut:
-            value, _ = await self._search({"track_total_hits": "true"})
+            try:
+                value, _ = await self._search({"track_total_hits": "true"})
+            except TriggerError as error:
+                # The server refuses that for a template which sets this very limit itself.
+                if error.key != "query":
+                    raise
         return value
 
     async def _search(self, params: dict[str, str]) -> tuple[float, bool]:

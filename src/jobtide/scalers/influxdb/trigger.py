@@ -97,8 +97,8 @@ class InfluxDb(HttpQuery[InfluxDbSettings]):
         settings = self.settings
         ticket = {
             "database": settings.database,
-            "sql_query": settings.query,
             "query_type": _LANGUAGES[settings.query_type],
+            "sql_query": settings.query,
         }
         messages = await flight.run(self._channel, ticket, settings.auth_token)
         # InfluxQL gives no row, not even for count(), where no point matches.
