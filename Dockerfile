@@ -3,7 +3,7 @@ ARG BASE=python:3.13-slim
 
 FROM $BASE AS build
 # The client libraries of every trigger, and OpenTelemetry. Name fewer for a smaller image.
-ARG EXTRAS=aws,azure,external,gcp,github,kafka,mongodb,mysql,opentelemetry,postgresql,rabbitmq,temporal
+ARG EXTRAS=aws,azure,etcd,external,gcp,github,influxdb,kafka,liiklus,mongodb,mssql,mysql,opentelemetry,postgresql,predictkube,rabbitmq,temporal
 WORKDIR /source
 COPY pyproject.toml requirements.lock README.md LICENSE ./
 COPY src src

@@ -22,7 +22,8 @@ class MetricTriggerFields(CommonTriggerFields, frozen=True, kw_only=True):
         Literal["AverageValue", "Value", "Utilization"] | None,
         doc(
             "AverageValue, the default, shares the count among the replicas. Value compares it"
-            " with the target as it is. cpu and memory need Utilization or AverageValue."
+            " with the target as it is, and is the default for splunk-observability. cpu and memory"
+            " need Utilization or AverageValue."
         ),
     ] = None
     use_cached_metrics: Annotated[
