@@ -1,10 +1,5 @@
-"""Apache Arrow's own Flight server, which takes the tickets of InfluxDB's client libraries."""
-
-import asyncio
-import json
 import random
 from decimal import Decimal
-from typing import ClassVar
 
 import pyarrow as pa
 import pytest
@@ -12,80 +7,8 @@ from pyarrow import flight
 
 from jobtide.scalers.influxdb.arrow import last_value
 from jobtide.triggers import TriggerError
-from tests.scalers.harness import Case
-from tests.scalers.stand_in import StandIn
-
-QUERIES = {"influxql": 'SELECT last("size") AS n FROM work', "sql": "SELECT count(*) n FROM work"}
-
-
-def result(*values, kind="int64"):
-    """With the columns that InfluxQL puts first."""
-    name = pa.array(["work"] * len(values), pa.string())
-    time = pa.array(range(len(values)), pa.timestamp("ns"))
-    return pa.table({"iox::measurement": name, "time": time, "n": pa.array(values, kind)})
-
-
-class _Token(flight.ServerMiddlewareFactory):
-    def start_call(self, _, headers):
-        if headers.get("authorization") != ["Bearer the-token"]:
-            raise flight.FlightUnauthenticatedError("planted")
-
-
-class _Server(flight.FlightServerBase):
-    def do_get(self, _, ticket):
-        asked, parts = json.loads(ticket.ticket), self.parts()
-        if asked["database"] != "work":
-            raise pa.ArrowKeyError("planted")
-        if asked["sql_query"] != QUERIES[asked["query_type"]]:
-            raise pa.ArrowInvalid("planted")
-
-        def stream():
-            for part in parts:
-                if isinstance(part, Exception):
-                    raise part
-                yield part
-
-        return flight.GeneratorStream(parts[0].schema, stream())
-
-
-class InfluxDb3(StandIn):
-    type = "influxdb"
-    includes_held = None
-    wrong_password: ClassVar = {"authToken": "not-the-token"}
-    parity_differences: ClassVar = {
-        "scaler is influxDBScaler in": "Both versions have the `scaler` label `influxDBScaler`.",
-        "late error: only jobtide fails": "A query that fails half way is unknown.",
-    }
-    total = 0
-    parts = None
-    """Tables to send, or an error with which to end."""
-
-    async def listen(self, certificate=None):
-        pairs = [(certificate.cert.encode(), certificate.key.encode())] if certificate else []
-        location = f"grpc{'+tls' * len(pairs)}://127.0.0.1:0"
-        server = _Server(location, tls_certificates=pairs, middleware={"token": _Token()})
-        server.parts = lambda: self.parts or [result(self.total)]
-        self.stack.push_async_callback(asyncio.to_thread, server.shutdown)
-        return server.port
-
-    def metadata(self, port):
-        server = {"serverURL": f"http://127.0.0.1:{port}", "influxVersion": 3, "database": "work"}
-        return server | {"query": QUERIES["influxql"], "metricKey": "n", "thresholdValue": 1}
-
-    def parameters(self, port):
-        return {"authToken": "the-token"}
-
-    async def add(self, n):
-        self.total += n
-
-    async def parity_cases(self):
-        yield Case("sql", {"queryType": "FlightSQL", "query": QUERIES["sql"]})
-        self.parts = [result(1.0, kind="double"), result(7, 2.5, kind="double")]
-        yield Case("several rows")
-        self.parts = [result()]
-        yield Case("no row")
-        self.parts = [result(1), flight.FlightInternalError("planted")]
-        yield Case("late error", fails=True)
+from tests.scalers.influxdb.flight_server import result
+from tests.scalers.influxdb.version_3 import QUERIES, InfluxDb3
 
 
 @pytest.fixture
