@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import socket
 from pathlib import Path
 from urllib.parse import quote
@@ -34,13 +33,16 @@ class App(FrameworkQueue):
         """The command and its environment."""
         raise NotImplementedError
 
+    def command(self):
+        command, env = self.program()
+        url = f"postgresql://{USER}:{quote(PASSWORD, safe='')}@{HOST}:{self.port}/postgres"
+        pairs = (f"{name}={value}" for name, value in env.items())
+        return ["env", *pairs, *map(str, command), url, self.schema, self.name]
+
     async def tell(self, name, **arguments):
         if not self.process:
-            command, env = self.program()
-            url = f"postgresql://{USER}:{quote(PASSWORD, safe='')}@{HOST}:{self.port}/postgres"
             self.process = await asyncio.create_subprocess_exec(
-                *map(str, (*command, url, self.schema, self.name)),
-                env=os.environ | env,
+                *self.command(),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
             )

@@ -2,13 +2,16 @@ import asyncio
 import base64
 import gzip
 import json
+import re
+import sys
 
 import pytest
 
 from jobtide.scalers.postgresql import commits, frameworks
 from tests.scalers.harnesses.postgresql_queue import River
 from tests.scalers.postgresql.frameworks import Oban, PgBoss, Pgmq, Procrastinate, SolidQueue
-from tests.support.databases import PgBouncer
+from tests.support.databases import PASSWORD, PgBouncer
+from tests.support.process import Server
 from tests.support.waiting import aconsistently, aeventually
 from tests.triggers.kit import failure
 
@@ -143,7 +146,8 @@ async def test_a_dead_workers_task_waits_where_a_new_worker_gets_it(queue):
     await queue.take(1)
     await queue.abandon()
     reading = await (source := queue.open()).read()
-    assert (reading.waiting, reading.held, reading.blind_spot) == (1, 0, "")
+    assert (reading.waiting, reading.held) == (1, 0)
+    assert ("supervise()" in reading.blind_spot) == (queue.framework == "pg-boss")
     assert not reading.holders
     if queue.framework == "pg-boss":
         await queue.tell("rescue")
@@ -258,6 +262,58 @@ async def test_pg_boss_has_heartbeats_dependencies_and_a_list_of_queues(queue):
     queue.sql("update job set heartbeat_on = now() - interval '61 s'")
     assert await numbers(source) == (1, 0)
     assert "queueName: no such queue" in str(await failure(queue.open({"queueName": "typo"})))
+
+
+@each(PgBoss)
+async def test_a_task_of_pg_boss_stays_held_while_no_worker_may_look_for_expired_ones(queue):
+    await queue.add(1)
+    await queue.take(1)
+    await queue.tell("rescue")
+    await queue.abandon()
+    await queue.tell("rescue")
+    assert await numbers(source := queue.open()) == (0, 1)
+    queue.sql("update queue set monitor_claim_on = monitor_claim_on - interval '1 min'")
+    assert await numbers(source) == (1, 0)
+    await queue.tell("rescue")
+    await queue.take(1)
+
+
+@each(Pgmq, PgBoss)
+async def test_each_task_gets_one_job_with_no_poll_and_no_job_is_idle(queue):
+    worker = {
+        "name": "worker",
+        "command": ["sh", "-c", """echo '["once", {}]' | "$@" """, "-", *queue.command()],
+        "env": [{"name": "PASSWORD", "value": PASSWORD}],
+    }
+    metadata = {key: str(value) for key, value in queue.metadata(queue.port).items()}
+    spec = {
+        "pollingInterval": 3600,
+        "jobTargetRef": {"template": {"spec": {"containers": [worker]}}},
+        "triggers": [{"type": queue.type, "metadata": metadata | {"passwordFromEnv": "PASSWORD"}}],
+    }
+    job = {"apiVersion": "jobtide.sh/v1alpha1", "kind": "ScaledJob", "metadata": {"name": "work"}}
+    (file := queue.folder / "work.yaml").write_text(json.dumps(job | {"spec": spec}))
+    command = [sys.executable, "-m", "jobtide", "run", "--state-dir", queue.folder / "state", file]
+
+    def taken():
+        return len(set(re.findall(r"\| took (\S+)", runner.log)))
+
+    await queue.add(1)
+    await queue.add(2, delay=3600)
+    with Server(command, log=queue.folder / "log") as runner:
+        await aeventually(taken, 1)
+        await queue.add(2)
+        await aeventually(taken, 3)
+        await queue.add(1, delay=2)
+        await aeventually(taken, 4)
+        if queue.framework == "pgmq":
+            await queue.add(1, delay=3600)
+            # As a worker leaves it that has read it and died.
+            newest = f"select max(msg_id) from q_{queue.name}"
+            dead = "read_ct = 1, vt = now() + '2 s'"
+            queue.sql(f"update q_{queue.name} set {dead} where msg_id = ({newest})")
+            await aeventually(taken, 5)
+        await aconsistently(lambda: "| idle" in runner.log, False, seconds=1.5)
 
 
 @each(SolidQueue)

@@ -18,6 +18,7 @@ from jobtide.scalers.common.connections import Connections, shared_connections
 from jobtide.scalers.common.queries import Queries, reading
 from jobtide.scalers.common.tls import TLS_KEYS, Tls
 from jobtide.triggers import A, Activation, Key, Problem, Reading, Settings, Target, Trigger
+from jobtide.triggers.settings import Port
 
 # In the order of their codes, from 1.
 Consistency = Literal[
@@ -43,7 +44,7 @@ class CassandraSettings(Settings, frozen=True, kw_only=True):
     address: Annotated[
         str, Key("A node, or a name for several, as host or host:port.", name="clusterIPAddress")
     ]
-    port: Annotated[str, Key("Its port, unless the address has one; 9042 if not given.")] = ""
+    port: Annotated[Port, Key("Its port, unless the address has one.")] = 9042
     username: Annotated[str, Key("Who signs in.")] = ""
     password: Annotated[str, Key("That user's password.", A, secret=True)] = ""
     keyspace: Annotated[str, Key("Names the metric. Write tables as keyspace.table.")] = ""
@@ -58,8 +59,7 @@ class CassandraSettings(Settings, frozen=True, kw_only=True):
     tls: Tls
 
     def host_and_port(self) -> Address:
-        host, port = parts.split_address(self.address)
-        return parts.address(host, port or self.port, 9042)
+        return parts.parse_address(self.address, self.port)
 
     def problems(self) -> Iterator[Problem]:
         yield from parts.problems_in("clusterIPAddress", self.host_and_port)
@@ -69,6 +69,8 @@ class CassandraSettings(Settings, frozen=True, kw_only=True):
                 yield Problem(key, "must be a SELECT")
 
     def unused(self, given: Set[str]) -> Iterator[str]:
+        if parts.split_address(self.address)[1]:
+            yield "port"
         if self.tls_mode == "disable" and "tls" not in given:
             yield from TLS_KEYS
 

@@ -14,6 +14,7 @@ from jobtide.scalers.common.tls import TLS_KEYS, Tls
 from jobtide.scalers.mssql import dsn as mssql
 from jobtide.triggers import A, Activation, E, Key, M, Problem, Reading, Settings, Target, Trigger
 from jobtide.triggers.errors import TriggerError
+from jobtide.triggers.settings import Port
 
 if TYPE_CHECKING:
     from jobtide.scalers.mssql.client import Session
@@ -34,7 +35,7 @@ class MsSqlSettings(Settings, frozen=True, kw_only=True):
         ),
     ] = ""
     host: Annotated[str, Key("The server.", A, M)] = ""
-    port: Annotated[str, Key("Its port; 1433 if not given.", A, M)] = ""
+    port: Annotated[Port | None, Key("Its port; 1433 if not given.", A, M)] = None
     username: Annotated[str, Key("Who signs in. `DOMAIN\\user` does so with NTLM.", A, M)] = ""
     password: Annotated[str, Key("Not needed with azure-workload.", A, E, secret=True)] = ""
     database: Annotated[str, Key("The database; the user's default if not given.", A, M)] = ""
@@ -44,7 +45,7 @@ class MsSqlSettings(Settings, frozen=True, kw_only=True):
         if self.connection_string:
             return mssql.parse(self.connection_string)
         host, port = parts.split_address(self.host)
-        server = {"server": host, "port": port or self.port.lstrip("0"), "database": self.database}
+        server = {"server": host, "port": port or str(self.port or ""), "database": self.database}
         return mssql.from_options(server | {"user id": self.username, "password": self.password})
 
     def problems(self) -> Iterator[Problem]:

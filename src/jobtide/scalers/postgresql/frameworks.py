@@ -52,8 +52,8 @@ class Framework(msgspec.Struct, frozen=True, kw_only=True):
     names_holders: bool = False
     expires_s: float | None = None
     """The default of $2. None where each task has a time of its own."""
-    rescuer: str = ""
-    """What a user can add to rescue tasks, where the framework does not by default."""
+    rescue_advice: str = ""
+    """For `explain`, while tasks have expired and `rescueAfter` is not set."""
 
     def query(self, queue: str) -> str:
         due, taken, next_due = (
@@ -155,7 +155,7 @@ _PROCRASTINATE = Framework(
     """,
     channel="'procrastinate_queue_v1#' || $1",
     expires_s=30,
-    rescuer="a task that retries stalled jobs",
+    rescue_advice="If your workers retry stalled jobs, set rescueAfter to start one for them.",
 )
 
 _RIVER = Framework(
@@ -213,7 +213,7 @@ _OBAN = Framework(
     schema="public",
     names_holders=True,
     expires_s=3600,
-    rescuer="Lifeline",
+    rescue_advice="If your workers run Lifeline, set rescueAfter to start one for them.",
 )
 
 _PG_BOSS_LOCK = """
@@ -237,11 +237,18 @@ _PG_BOSS = Framework(
             OFFSET 0
         )
     """,
+    # Whoever looks for expired tasks keeps all others from doing so for a minute.
     taken=f"""
         SELECT NULL, {_PG_BOSS_LOCK},
-            least(
-                started_on + expire_seconds * interval '1s',
-                heartbeat_on + heartbeat_seconds * interval '1s'
+            greatest(
+                least(
+                    started_on + expire_seconds * interval '1s',
+                    heartbeat_on + heartbeat_seconds * interval '1s'
+                ),
+                (
+                    SELECT coalesce((to_jsonb(q) ->> 'monitor_claim_on')::timestamptz, monitor_on)
+                    FROM queue AS q WHERE name = $1
+                ) + interval '1 minute'
             ),
             CASE WHEN retry_count < retry_limit THEN 'waiting' ELSE 'lost' END
         FROM job WHERE name = $1 AND state = 'active'
@@ -258,6 +265,7 @@ _PG_BOSS = Framework(
     channel="'pgboss_' || left(encode(sha224(convert_to(current_schema(), 'UTF8')), 'hex'), 24)",
     announces=lambda payload, queue: payload == queue,
     schema="pgboss",
+    rescue_advice="A new worker finds them only if it calls supervise(), or runs for a minute.",
 )
 
 _SOLID_QUEUE = Framework(

@@ -188,11 +188,9 @@ class PostgreSqlQueue(PostgresTrigger[QueueSettings]):
                 f"Only the first {MOST_TASKS:,} tasks that are due are counted. The others count"
                 " as those are taken."
             )
-        if found.expired and self._framework.rescuer and not self.settings.rescue_after:
-            return (
-                f"A dead worker seems to have left tasks ({found.expired}), and no worker is"
-                f" started for them. If yours run {self._framework.rescuer}, set rescueAfter."
-            )
+        advice = self._framework.rescue_advice
+        if found.expired and advice and not self.settings.rescue_after:
+            return f"A dead worker seems to have left tasks ({found.expired}). {advice}"
         return ""
 
     async def _snapshot(self) -> str:

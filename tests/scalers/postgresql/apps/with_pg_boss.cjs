@@ -17,6 +17,11 @@ const commands = {
     for (let i = 0; i < n; i++) await boss.fetch(queue);
   },
   rescue: () => boss.supervise(),
+  async once() {
+    const [job] = await boss.fetch(own);
+    if (job) await boss.complete(own, job.id);
+    console.log(job ? `took ${job.id}` : "idle");
+  },
 };
 
 boss.start().then(async () => {

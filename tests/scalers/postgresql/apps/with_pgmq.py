@@ -37,6 +37,12 @@ def work(n):
     client.read_batch(queue, vt=600, batch_size=n)
 
 
+def once():
+    if message := client.read(queue, vt=600):
+        client.delete(queue, message.msg_id)
+    print(f"took {message.msg_id}" if message else "idle")
+
+
 for line in sys.stdin:
     name, arguments = json.loads(line)
     globals()[name](**arguments)
