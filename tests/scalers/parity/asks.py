@@ -27,7 +27,10 @@ def decode(data, host, values):
 
 def _redis(stream):
     while line := stream.readline():
-        words = [stream.read(int(stream.readline()[1:]) + 2)[:-2] for _ in range(int(line[1:]))]
+        try:
+            words = [stream.read(int(stream.readline()[1:]) + 2)[:-2] for _ in range(int(line[1:]))]
+        except ValueError:  # The turn ended in the middle of it.
+            return
         name, *rest = (word.decode(errors="replace") for word in words)
         name = name.upper()
         if name in ("CLIENT", "CLUSTER", "CONFIG", "SCRIPT", "SENTINEL", "XINFO"):

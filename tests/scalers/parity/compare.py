@@ -208,7 +208,7 @@ async def _prepare(stack, harness, case, side, name, clouds_port):
             protocol, calls = asks.decode(data, host, values)
             (made.not_compared if calls is None else made.compared).add(protocol)
             for call in calls or ():
-                call, *details = (plain(" ".join(each.split())) for each in _timeless(*call))
+                call, *details = (plain(" ".join(each.split())) for each in timeless(*call))
                 made.calls.setdefault(call, set()).update(details)
         return made
 
@@ -219,7 +219,7 @@ def _replaced(text, words):
     return re.sub(r"case-\w{8}|(?<!\d)\d{4,5}(?!\d)", lambda m: words.get(m[0], m[0]), text)
 
 
-def _timeless(call, details):
+def timeless(call, details):
     """The latest time in a request becomes TIME, and each other says how long before it is."""
     texts = [call, *details]
     times = {m[0]: _seconds(m[0]) for text in texts for m in _TIME.finditer(text)}
