@@ -48,7 +48,7 @@ class Session:
 
 
 class Connection:
-    """`answer(connection, node, properties, value)` gives the status and the body of a reply."""
+    """`answer(node, properties, value)` gives the status and the body of a reply."""
 
     def __init__(self, answer, reader, writer):
         self.answer, self.reader, self.writer = answer, reader, writer
@@ -138,7 +138,7 @@ class Connection:
             self.send(channel, frames.DispositionFrame(True, id, id, True, Accepted(), None))
         request = decode_payload(frame.payload)
         given = {text(name): text(value) for name, value in request.application_properties.items()}
-        status, body = self.answer(self, link.node, given, text(request.value))
+        status, body = self.answer(link.node, given, text(request.value))
         reply = Message(
             properties=Properties(correlation_id=text(request.properties.message_id)),
             application_properties={"status-code": status, "status-description": "planted"},

@@ -10,6 +10,7 @@ from jobtide.api.policy import Policy
 from jobtide.auth.credentials import AuthError
 from jobtide.triggers.binding import bind
 from jobtide.triggers.catalog import load
+from jobtide.triggers.check import offline_settings
 from tests.scalers.harnesses.azure_queries import (
     KUSTO,
     AppInsights,
@@ -50,7 +51,7 @@ async def test_a_pod_identity_needs_a_grant_for_the_host_even_for_a_shared_read(
     assert await queue.count(None, IDENTITY, tenantId="") == 4
     audience = KUSTO if isinstance(queue, DataExplorer) else f"https://127.0.0.1:{queue.port}"
     assert set(queue.given.tokens_asked) == {("azure", f"{audience}/.default", "127.0.0.1")}
-    assert queue.scopes == {}
+    assert queue.scopes == []
 
     async def refuse(self, scope, *, host):
         raise AuthError("no grant")
@@ -118,6 +119,13 @@ async def test_a_named_cloud_has_its_own_hosts_whatever_the_other_keys_say(queue
     got = await bound(queue, cloud=cloud)
     assert (got.errors, got.hosts, got.pinned) == ((), set(hosts.split()), False)
     assert "has no effect" in got.warnings[0].message
+
+
+@pytest.mark.parametrize(("secret", "key"), [("", "clientSecret"), ("hunter2", None)])
+def test_a_secret_in_the_metadata_needs_no_other_login(secret, key):
+    spec = trigger_spec("azure-log-analytics", {"clientSecret": secret})
+    login = offline_settings(spec).cloud_login(set())
+    assert (login and login.key) == key
 
 
 @of(LogAnalytics)

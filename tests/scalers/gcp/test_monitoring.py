@@ -1,14 +1,14 @@
 """The types gcp-stackdriver and gcp-cloudtasks."""
 
-import json
-import subprocess
 import typing
+from datetime import datetime
 
+import grpc
 import pytest
+from google.cloud import monitoring_v3 as api
 
 from jobtide.scalers.gcp.stackdriver import Aligner, Reducer
 from tests.scalers.harnesses.gcp import GoogleCloudTasks, GoogleMonitoring
-from tests.support.programs import from_pypi
 
 MEAN = {"alignmentPeriodSeconds": 60, "alignmentAligner": "Mean"}
 
@@ -83,29 +83,30 @@ async def test_a_queue_that_is_not_there_is_not_empty(tasks):
     assert "queueName: use the queue's ID" in str(await tasks.error(queueName='a" OR "'))
 
 
-# Google's SDK speaks only gRPC, but its messages are those of the REST API too.
-PARSE = """
-import json, sys
-from google.cloud.monitoring_v3 import ListTimeSeriesRequest, ListTimeSeriesResponse
-queries, page = json.load(sys.stdin)
-for query in queries:
-    message = {}
-    for name, value in query.items():
-        parent, _, field = name.rpartition(".")
-        (message.setdefault(parent, {}) if parent else message)[field] = value
-    ListTimeSeriesRequest.from_json(json.dumps(message))
-print(ListTimeSeriesResponse.from_json(json.dumps(page)).time_series[0].points[0].value.int64_value)
-"""
+async def test_googles_sdk_asks_and_reads_the_same(metric):
+    async with grpc.aio.insecure_channel(f"127.0.0.1:{metric.grpc_port}") as channel:
+        transport = api.MetricServiceAsyncClient.get_transport_class("grpc_asyncio")
+        client = api.MetricServiceAsyncClient(transport=transport(channel=channel))
+        assert await metric.count(**MEAN, alignmentReducer="sum") == 7
+        ours = dict(metric.seen[-1].query)
+        request = api.ListTimeSeriesRequest(
+            name="projects/b-project",
+            filter=ours["filter"],
+            interval={
+                f"{edge}_time": datetime.fromisoformat(ours[f"interval.{edge}Time"])
+                for edge in ("start", "end")
+            },
+            aggregation={
+                "alignment_period": {"seconds": 60},
+                "per_series_aligner": "ALIGN_MEAN",
+                "cross_series_reducer": "REDUCE_SUM",
+            },
+        )
+        [series] = [each async for each in await client.list_time_series(request)]
+    assert (series.points[0].value.double_value, dict(metric.seen[-1].query)) == (7, ours)
 
 
-@pytest.mark.slow
-async def test_requests_and_replies_are_messages_of_googles_sdk(metric):
-    python = from_pypi("google-cloud-monitoring==2.32.0")
-    await metric.read()
-    page = await metric.document(metric.seen[-1])
-    for key, choices in (("alignmentAligner", Aligner), ("alignmentReducer", Reducer)):
-        for choice in typing.get_args(choices):
-            metric.next_replies = [{}]
-            await metric.read(valueIfNull=0, **MEAN | {key: choice})
-    given = json.dumps([[dict(request.query) for request in metric.seen], page])
-    assert subprocess.check_output([python, "-c", PARSE], input=given, text=True) == "3\n"
+def test_the_aligners_and_reducers_are_googles():
+    for ours, theirs in ((Aligner, api.Aggregation.Aligner), (Reducer, api.Aggregation.Reducer)):
+        names = {each.name.partition("_")[2].lower() for each in theirs}
+        assert set(typing.get_args(ours)) == names

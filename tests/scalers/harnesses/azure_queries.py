@@ -1,15 +1,15 @@
 """Stand-ins for Microsoft Entra and the query APIs that take its tokens, on one HTTPS port."""
 
-import base64
 import json
 import re
 from datetime import UTC, datetime, timedelta
 from typing import ClassVar
-from urllib.parse import unquote_plus
 from weakref import WeakValueDictionary
 
 from aiohttp import web
 
+from tests.scalers.harness import Case
+from tests.scalers.parity import clouds
 from tests.scalers.stand_in import StandIn
 
 TENANT, CLIENT, SECRET = "11111111-2222-3333-4444-555555555555", "a-client", "se~cret+/=&"
@@ -31,16 +31,24 @@ class Entra(StandIn):
     includes_held = None
     value = 0
     url_key: ClassVar[str]
+    activation_key = "activationThreshold"
     login_keys: ClassVar = ("clientId", "clientSecret")
+    parity_differences: ClassVar = {
+        (
+            "only the other asks GET login.microsoftonline.com/",
+            "only the other sends form cl* in POST login.microsoftonline.com/",
+        ): "jobtide asks Microsoft Entra for the token alone, with no discovery or client details."
+    }
 
     async def start(self):
         await super().start()
         trust(self.patch, self.server)
         self.wrong_password = {self.login_keys[1]: "not-the-secret"}
-        self.scopes = {}
+        self.scopes = []
         """Of each token that was issued."""
 
     async def listen(self, tls=None):
+        self.plain_port = await super().listen()
         return await super().listen(self.server.server_context())
 
     def metadata(self, port):
@@ -57,34 +65,57 @@ class Entra(StandIn):
     def audiences(self, request):
         return [f"https://{request.host}"]
 
+    def parity_base(self):
+        return Case("", dict.fromkeys(("cloud", self.url_key, "activeDirectoryEndpoint")))
+
+    def parity_hosts(self):
+        return dict.fromkeys(("login.*", "management.*", "api.*", "*.kusto.*"), self.plain_port)
+
+    def parity_normalise(self, text):
+        return text.replace(" openid offline_access profile", "")
+
+    async def parity_cases(self):
+        await self.add(0.25)
+        yield Case("activation", {self.activation_key: 3.5})
+        nothing = dict.fromkeys(self.login_keys)
+        yield Case("pod identity", {}, nothing, identity="azure-workload")
+        names = {f"{key}FromEnv": key for key in self.login_keys}
+        yield Case("from env", names, nothing, env=self.parameters(self.port))
+        async for case in self.own_cases():
+            yield case
+
     async def answer(self, request):
         if request.path.endswith("/oauth2/v2.0/token"):
             return await self.token(request)
+        if request.path.endswith(("/openid-configuration", "/discovery/instance")):
+            return await clouds.answer(request)
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        scopes = [f"{audience}/.default" for audience in self.audiences(request)]
-        if token != "a-token" and self.scopes.get(token) not in scopes:
+        valid = ["a-token", *(f"for-{each}/.default" for each in self.audiences(request))]
+        if token.replace("//.default", "/.default") not in valid:
             return refusal(401, "InvalidAuthenticationToken")
         return await self.document(request)
 
     async def token(self, request):
         form = await request.post()
         client = (form.get("client_id"), form.get("client_secret"))
-        if header := request.headers.get("Authorization"):
-            pair = base64.b64decode(header.removeprefix("Basic ")).decode()
-            client = tuple(map(unquote_plus, pair.split(":")))
+        federated = form.get("client_assertion") == "a-federated-token"
         asked = (request.path.split("/")[1], form["grant_type"], client)
-        if asked != (TENANT, "client_credentials", (CLIENT, SECRET)):
+        if asked != (TENANT, "client_credentials", (CLIENT, SECRET)) and not federated:
             error = {"error": "invalid_client", "error_description": "AADSTS7000215: planted"}
             return web.json_response(error, status=401)
-        token = f"token-{len(self.scopes)}"
-        [self.scopes[token]] = (each for each in form["scope"].split() if "/.default" in each)
-        return {"token_type": "Bearer", "expires_in": 3599, "access_token": token}
+        [scope] = (each for each in form["scope"].split() if "/.default" in each)
+        self.scopes.append(scope)
+        return {"token_type": "Bearer", "expires_in": 3599, "access_token": f"for-{scope}"}
 
 
 class Monitor(Entra):
     type = "azure-monitor"
     url_key = "azureResourceManagerEndpoint"
     login_keys = ("activeDirectoryClientId", "activeDirectoryClientPassword")
+    activation_key = "activationTargetValue"
+    parity_differences: ClassVar = Entra.parity_differences | {
+        "late: only the other fails": "While the newest minute is empty, the one before it counts."
+    }
     group = "group (1)"
     late_minutes = 0
     """How many of the newest points are still empty."""
@@ -98,6 +129,14 @@ class Monitor(Entra):
             "metricAggregationType": "Average",
             "targetValue": 5,
         }
+
+    async def own_cases(self):
+        keys = {"metricFilter": "EntityName eq 'a+b &c'", "metricNamespace": "own"}
+        yield Case("filter", keys | {"metricAggregationType": "Total"})
+        yield Case("interval", {"metricAggregationInterval": "1:2:0"})
+        yield Case("no series", {"metricFilter": "EntityName eq 'other'"}, fails=True)
+        self.late_minutes = 1
+        yield Case("late")
 
     @property
     def resource(self):
@@ -132,6 +171,7 @@ class Monitor(Entra):
 class AppInsights(Monitor):
     type = "azure-app-insights"
     url_key = "appInsightsResourceURL"
+    parity_differences = Entra.parity_differences
     metric = "customMetrics/jobs waiting"
 
     def keys(self):
@@ -142,6 +182,16 @@ class AppInsights(Monitor):
             "metricAggregationTimespan": "0:3",
             "targetValue": 5,
         }
+
+    async def own_cases(self):
+        yield Case("filter", {"metricFilter": "cloud/roleName eq 'a%2Bb'"})
+        yield Case("null", {"metricFilter": "a eq 'b'"}, fails=True)
+        yield Case("ignoreNullValues", {"metricFilter": "a eq 'b'", "ignoreNullValues": True})
+        private = {
+            "cloud": "Private",
+            "activeDirectoryEndpoint": "https://login.microsoftonline.com",
+        }
+        yield Case("private", private | {self.url_key: "https://api.private.test"})
 
     async def document(self, request):
         query = request.query
@@ -161,13 +211,24 @@ class LogAnalytics(Entra):
     type = "azure-log-analytics"
     url_key = "logAnalyticsResourceURL"
     query = 'Jobs\n| where State == "né"\n| summarize count(), max(Owner)'
-    column_type = "long"
+    parity_differences: ClassVar = Entra.parity_differences | {
+        "partial: only jobtide fails": "The result of a query that failed half way is too low."
+    }
+    column_type = "real"
     rows = None
     """By default, one with `value`."""
     fails_half_way = False
 
     def keys(self):
         return {"workspaceId": self.name, "query": self.query, "threshold": 5}
+
+    async def own_cases(self):
+        self.rows = []
+        yield Case("no rows", fails=True)
+        self.rows = [[None, "x"]]
+        yield Case("null", fails=True)
+        self.rows, self.fails_half_way = None, True
+        yield Case("partial", fails=True)
 
     def table(self):
         rows = [[self.value, "x"]] if self.rows is None else self.rows
@@ -190,10 +251,19 @@ class LogAnalytics(Entra):
 class DataExplorer(LogAnalytics):
     type = "azure-data-explorer"
     url_key = "endpoint"
+    parity_differences: ClassVar = Entra.parity_differences | {
+        "sends body.properties.": "The query is marked read-only, and its result is not split.",
+        "only jobtide asks GET */auth/metadata": "Each trigger asks for the token's audience.",
+        "from env: only the other fails": "clientSecretFromEnv is read, as KEDA's docs say.",
+    }
     resource = KUSTO
 
     def keys(self):
         return {"databaseName": self.name, "query": self.query, "threshold": 5}
+
+    def parity_base(self):
+        base = super().parity_base()
+        return Case("", base.metadata | {"endpoint": "https://shop.westus.kusto.windows.net"})
 
     def audiences(self, request):
         return [KUSTO, *super().audiences(request)]
@@ -204,7 +274,7 @@ class DataExplorer(LogAnalytics):
         if not self.resource:
             return web.Response(status=404)
         login = {
-            "LoginEndpoint": f"https://{request.host}",
+            "LoginEndpoint": "https://login.microsoftonline.com",
             "LoginMfaRequired": False,
             "KustoClientAppId": "db662dc1-0cfe-4e1c-a843-19a68e65be58",
             "KustoClientRedirectUri": "http://localhost",

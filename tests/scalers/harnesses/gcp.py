@@ -1,15 +1,19 @@
 """Stand-ins for Cloud Storage's JSON API and Cloud Monitoring."""
 
+import functools
 import re
 from datetime import UTC, datetime, timedelta
+from typing import ClassVar
 
 from aiohttp import web
 
+from jobtide.api.durations import parse_duration
 from jobtide.triggers.catalog import load
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 
 LIST_PARAMETERS = {
-    *("filter", "interval.startTime", "interval.endTime", "view", "pageSize", "pageToken", "$alt"),
+    *("filter", "interval.startTime", "interval.endTime", "view", "pageSize", "pageToken"),
     *(
         f"aggregation.{name}"
         for name in ("alignmentPeriod", "perSeriesAligner", "crossSeriesReducer")
@@ -33,6 +37,12 @@ class Google(StandIn):
 
 class GoogleStorage(Google):
     type = "gcp-storage"
+    parity_differences: ClassVar = {
+        (
+            *("sends ?fields=", "only jobtide sends ?maxResults=1000"),
+            *(f"only the other sends ?*={default} in" for default in ("", "false", "json", "full")),
+        ): "jobtide also asks for names, and leaves out the parameters that change nothing."
+    }
 
     async def start(self):
         await super().start()
@@ -41,13 +51,24 @@ class GoogleStorage(Google):
     def keys(self):
         return {"bucketName": self.name}
 
+    def parity_hosts(self):
+        return {"storage.googleapis.com": self.port}
+
+    async def parity_cases(self):
+        await self.add(2, "in/")
+        await self.add(4, "in/deep/")
+        yield Case("prefix", {"blobPrefix": "in/", "blobDelimiter": "/"})
+        yield Case("limit", {"maxBucketItemsToScan": 2, "targetObjectCount": 7})
+        yield Case("activation", {"activationTargetObjectCount": 9})
+        yield Case("missing", {"bucketName": "gone"})
+
     async def document(self, request):
         if request.path != f"/storage/v1/b/{self.name}/o":
             raise web.HTTPNotFound
         prefix, delimiter = request.query.get("prefix", ""), request.query.get("delimiter")
         names = [name for name in sorted(self.objects) if name.startswith(prefix)]
-        start = int(request.query.get("pageToken", 0))
-        end = start + min(int(request.query["maxResults"]), 1000)
+        start = int(request.query.get("pageToken") or 0)
+        end = start + min(int(request.query.get("maxResults", 1000)), 1000)
         page = [n for n in names[start:end] if not delimiter or delimiter not in n[len(prefix) :]]
         fields = re.search(r"items\((.*?)\)", request.query["fields"])[1].split(",")
         whole = [{"name": name, "size": str(self.objects[name])} for name in page]
@@ -59,7 +80,28 @@ class GoogleStorage(Google):
         self.objects |= {f"{prefix}{len(self.objects) + i}": 10 for i in range(n)}
 
 
-class GooglePubSub(Google):
+class CloudMonitoring(Google):
+    parity_differences: ClassVar = {
+        (
+            "only jobtide asks * monitoring.",
+            "only the other asks gRPC monitoring.",
+        ): "Cloud Monitoring is asked over REST, not gRPC."
+    }
+
+    @functools.cached_property
+    def grpc_port(self):
+        from tests.scalers.gcp.grpc_front import serving_grpc
+
+        return self.stack.enter_context(serving_grpc(self.port))
+
+    def parity_hosts(self):
+        return {
+            "monitoring.googleapis.com": self.port,
+            "grpc:monitoring.googleapis.com": self.grpc_port,
+        }
+
+
+class GooglePubSub(CloudMonitoring):
     type = "gcp-pubsub"
     backlog = 0
     sampled_s_ago = 70
@@ -67,10 +109,16 @@ class GooglePubSub(Google):
     def keys(self):
         return {"subscriptionName": self.name}
 
+    async def parity_cases(self):
+        yield Case("activation", {"value": 2, "activationValue": 3})
+        yield Case("no data", {"subscriptionName": "other", "valueIfNull": 1.5})
+        topic = {"subscriptionName": None, "topicName": self.name, "mode": "MessageSizes"}
+        yield Case("aggregation", topic | {"aggregation": "percentile90"})
+
     async def document(self, request):
         if request.path.endswith(":query"):
             self.query = (await request.json())["query"]
-            return self.aggregated()
+            return self.aggregated() if "group_by" in self.query else self.fetched()
         start, end = (
             datetime.fromisoformat(request.query[f"interval.{edge}Time"])
             for edge in ("start", "end")
@@ -83,9 +131,18 @@ class GooglePubSub(Google):
         ]
         return {"timeSeries": [{"points": points}]} if points else {"unit": "1"}
 
+    def fetched(self):
+        at = datetime.now(UTC) - timedelta(seconds=self.sampled_s_ago)
+        row = {
+            "values": [{"int64Value": self.backlog}],
+            "timeInterval": {"endTime": f"{at:%FT%TZ}"},
+        }
+        return {"timeSeriesData": [{"pointData": [row]}]} if f"'{self.name}'" in self.query else {}
+
     def aggregated(self):
         """Periods end now and at each step before. Only those that have a sample give a row."""
-        within_s, every_s = map(int, re.findall(r"(?:within|every) (\d+)s", self.query))
+        within_s, every_s = map(parse_duration, re.findall(r"(?:within|every) (\w+)", self.query))
+        within_s, every_s = int(within_s), int(every_s)
         ages = range(self.sampled_s_ago // every_s * every_s, within_s + 1, every_s)
         ends = [datetime.now(UTC) - timedelta(seconds=age) for age in ages]
         rows = [
@@ -98,7 +155,7 @@ class GooglePubSub(Google):
         self.backlog += n
 
 
-class GoogleMonitoring(Google):
+class GoogleMonitoring(CloudMonitoring):
     """`timeSeries.list`. Each page holds one series, and an empty page comes first."""
 
     type = "gcp-stackdriver"
@@ -117,6 +174,17 @@ class GoogleMonitoring(Google):
     def keys(self):
         terms = f'metric.type="{self.metric}" AND resource.label.queue_id = "{self.name}"'
         return {"projectId": "b-project", "filter": terms}
+
+    async def parity_cases(self):
+        yield Case("activation", {"targetValue": 2, "activationTargetValue": 3})
+        self.series.append((self.labels(location="b"), 4))
+        yield Case("two series")
+        mean = {"alignmentPeriodSeconds": 60, "alignmentAligner": "mean"}
+        yield Case("aggregation", mean | {"alignmentReducer": "sum"})
+        self.sampled_s_ago = 150
+        yield Case("no data", fails=True)
+        yield Case("valueIfNull", {"valueIfNull": 1.5})
+        yield Case("filterDuration", {"filterDuration": 3})
 
     async def add(self, n):
         self.series[1] = (self.labels(), self.series[1][1] + n)
@@ -150,11 +218,11 @@ class GoogleMonitoring(Google):
         return [each for each in self.series if wanted <= {("type", self.metric), *each[0].items()}]
 
     def aggregated(self, query, found):
-        """Of the enumerations, it knows the values that tests use, by name and by number."""
+        """Of the aligners and reducers, it knows those that tests use."""
         aligner = query.get("aggregation.perSeriesAligner", "ALIGN_NONE")
         reducer = query.get("aggregation.crossSeriesReducer", "REDUCE_NONE")
-        aligns = {"ALIGN_NONE": False, "0": False, "ALIGN_MEAN": True, "12": True}[aligner]
-        adds = {"REDUCE_NONE": False, "0": False, "REDUCE_SUM": True, "4": True}[reducer]
+        aligns = {"ALIGN_NONE": False, "ALIGN_MEAN": True}[aligner]
+        adds = {"REDUCE_NONE": False, "REDUCE_SUM": True}[reducer]
         period_s = int(query.get("aggregation.alignmentPeriod", "0s")[:-1])
         if (aligns and period_s < 60) or (adds and not aligns):
             raise web.HTTPBadRequest
@@ -179,6 +247,18 @@ class GoogleCloudTasks(GoogleMonitoring):
     type = "gcp-cloudtasks"
     includes_held = True
     metric = "cloudtasks.googleapis.com/queue/depth"
+    parity_differences: ClassVar = CloudMonitoring.parity_differences | {
+        "late: only the other fails": "A point can be 3 minutes late, so jobtide looks back 4.",
+        "two regions: count": "Queues of one name in several regions are added up.",
+    }
 
     def keys(self):
         return {"projectID": "b-project", "queueName": self.name}
+
+    async def parity_cases(self):
+        yield Case("activation", {"value": 2, "activationValue": 3})
+        yield Case("missing", {"queueName": "missing"}, fails=True)
+        self.sampled_s_ago = 150
+        yield Case("late")
+        self.series.append((self.labels(location="b"), 4))
+        yield Case("two regions", {"filterDuration": 5})

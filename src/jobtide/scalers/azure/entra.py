@@ -8,7 +8,9 @@ from urllib.parse import quote
 
 from yarl import URL
 
+from jobtide.auth.cache import Fetched
 from jobtide.auth.clouds import azure_environment, own_azure_authority
+from jobtide.auth.oauth import request_token
 from jobtide.net import Address, Reply, StatusError
 from jobtide.scalers.common.azure import cloud_problems, is_private
 from jobtide.scalers.common.http import HttpSettings
@@ -74,8 +76,8 @@ class EntraSettings(HttpSettings, frozen=True, kw_only=True):
     def hosts_advice(self) -> str:
         return "With an application's secret, also cover the host where it signs in"
 
-    def cloud_login(self, given: Set[str]) -> CloudLogin:
-        return CloudLogin("azure", self.key_of("client_secret"))
+    def cloud_login(self, given: Set[str]) -> CloudLogin | None:
+        return None if self.client_secret else CloudLogin("azure", self.key_of("client_secret"))
 
     def key_of(self, attribute: str) -> str:
         return next(f.names[0] for f in layout(type(self)).fields if f.attribute == attribute)
@@ -105,6 +107,17 @@ def segment(text: str) -> str:
     return quote(text, safe="")
 
 
+class _ApplicationToken(OAuthToken):
+    """Sends the secret in the form at once, as Microsoft's libraries do."""
+
+    async def _fetch(self) -> Fetched[str]:
+        login = self._settings
+        await self._context.allow(login.token_url)
+        client = {"client_id": login.client_id, "client_secret": login.client_secret}
+        form = client | {"grant_type": "client_credentials", "scope": " ".join(login.scopes)}
+        return await request_token(self._context.http, login.token_url, form)
+
+
 EntraSettingsT = TypeVar("EntraSettingsT", bound=EntraSettings)
 
 
@@ -132,7 +145,7 @@ class EntraQuery(HttpQuery[EntraSettingsT]):
             client_secret=settings.client_secret,
             scopes=(f"{await self.audience()}/.default",),
         )
-        self._application = OAuthToken(login, self.context)
+        self._application = _ApplicationToken(login, self.context)
         return login
 
     async def start(self) -> None:
