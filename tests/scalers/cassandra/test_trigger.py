@@ -38,7 +38,7 @@ class Cassandra(WireSql):
             f"select {kind}: only the other fails"
             for kind in ("text", "double", "float", "decimal")
         ): "jobtide takes a number of any type, and KEDA only whole ones.",
-        "select negative: count is": "A count below 0 asks for nothing, and jobtide shows it as is.",
+        "select negative: count is": "A count below 0 asks for nothing; jobtide shows it as is.",
         "empty pages: ": "An empty first page is not an empty result.",
         "another ca: only jobtide fails": "With `ca`, the server's certificate is checked.",
     }
