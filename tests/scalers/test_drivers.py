@@ -56,6 +56,16 @@ INTERNALS = {
         "grpclib.client:Stream.recv_message": ["self._stream"],
         "grpclib.stream:recv_message": ["stream.recv_data"],
     },
+    "python-tds": {
+        "pytds.tds_base:_TdsLogin": ["self.access_token", "self.enc_flag", "self.nonce"],
+        "pytds.tds_session:_TdsSession.process_env_chg": [
+            "self._writer.bufsize",
+            "self.conn.route",
+        ],
+        "pytds.tds_session:_TdsSession.tds7_send_login": ["self.conn.fedauth_required"],
+        "pytds.tds_reader:_TdsReader._read_packet": ["self._transport.recv_into"],
+        "pytds.tds_writer:_TdsWriter._write_packet": ["self._transport.sendall"],
+    },
     "pymongo": {
         "pymongo.pool_shared:_configured_protocol_interface": ["_async_create_connection"],
         "pymongo.pool_options:PoolOptions": [
