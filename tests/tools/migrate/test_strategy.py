@@ -23,7 +23,8 @@ STREAM = REDIS | {"stream": "s", "streamLength": "1"}
 LAG = STREAM | {"consumerGroup": "g", "lagCount": "1"}
 PENDING = REDIS | {"stream": "s", "consumerGroup": "g", "pendingEntriesCount": "1"}
 KAFKA = {"bootstrapServers": "k.db:9092", "consumerGroup": "g", "lagThreshold": "1"}
-SQS = {"queueURL": "q", "awsRegion": "us-east-1", "queueLength": "1"}
+AWS = {"awsRegion": "us-east-1"}
+SQS = AWS | {"queueURL": "q", "queueLength": "1"}
 AZURE_QUEUE = {"queueName": "q", "queueLength": "1"}
 RABBIT = {"queueName": "q", "queueLength": "1"}
 EXTERNAL = {"scalerAddress": "s.db:50051"}
@@ -37,6 +38,7 @@ COUNTS = [
     ("azure-queue", AZURE_QUEUE),
     ("azure-queue", AZURE_QUEUE | {"queueLengthStrategy": "visibleonly"}),
     ("azure-servicebus", {"queueName": "q", "messageCount": "1"}),
+    ("gcp-cloudtasks", {"projectID": "p", "queueName": "q", "value": "1"}),
     ("gcp-pubsub", {"subscriptionName": "subscription", "value": "1"}),
     ("gcp-storage", {"bucketName": "b", "targetObjectCount": "1"}),
     ("github-runner", {"owner": "o", "runnerScope": "org"}),
@@ -46,6 +48,8 @@ COUNTS = [
         {"natsServerMonitoringEndpoint": "n.db:8222", "account": "$G", "stream": "s"}
         | {"consumer": "c", "lagThreshold": "1"},
     ),
+    ("nsq", {"nsqLookupdHTTPAddresses": "n.db:4161", "topic": "t", "channel": "c"}),
+    ("postgresql-queue", {"framework": "river", "queueName": "q"}),
     ("rabbitmq", RABBIT | {"host": "amqp://r.db"}),
     ("rabbitmq", RABBIT | {"host": URL}),
     ("rabbitmq", RABBIT | {"host": URL, "excludeUnacknowledged": "true"}),
@@ -56,14 +60,30 @@ COUNTS = [
     ("temporal", {"endpoint": "t.db:7233", "taskQueue": "q", "targetQueueSize": "1"}),
 ]
 QUERIES = [
+    ("aws-cloudwatch", AWS | {"expression": "SELECT 1", "targetMetricValue": "1"}),
+    (
+        "aws-dynamodb",
+        {"tableName": "t", "keyConditionExpression": "a = :a", "targetValue": "1"}
+        | {"expressionAttributeValues": '{":a": {"S": "a"}}', **AWS},
+    ),
+    ("datadog", {"query": "sum:jobs{*}", "queryValue": "1"}),
+    ("etcd", {"endpoints": "e.db:2379", "watchKey": "k", "value": "1"}),
     ("external", EXTERNAL),
     ("external-push", EXTERNAL),
+    ("gcp-stackdriver", {"projectId": "p", "filter": "f", "targetValue": "1"}),
     ("metrics-api", {"url": URL, "valueLocation": "jobs.open", "targetValue": "1"}),
     ("mongodb", {"dbName": "d", "collection": "c", "query": '{"s": 1}', "queryValue": "1"}),
     ("mysql", {"query": "SELECT 1", "queryValue": "1"}),
+    ("new-relic", {"nrql": "SELECT 1", "threshold": "1", "account": "1"}),
     ("postgresql", {"query": "SELECT count(*)\n  FROM jobs", "targetQueryValue": "1"}),
+    (
+        "splunk-observability",
+        {"query": "q", "duration": "1", "queryAggregator": "max", "targetValue": "1"},
+    ),
 ]
 LEVELS = [
+    ("aws-dynamodb-streams", AWS | {"tableName": "t"}),
+    ("aws-kinesis-stream", AWS | {"streamName": "s"}),
     (
         "cron",
         {"timezone": "UTC", "start": "0 9 * * *", "end": "0 17 * * *", "desiredReplicas": "3"},

@@ -1,0 +1,1 @@
+"""OpenStack's object store and metrics."""
