@@ -55,6 +55,11 @@ class CloudEye(StandIn):
     values = (0,)
     """The newest comes first."""
     catalog_type = "cesv1"
+    parity_differences: ClassVar = {
+        "only the other fails*Missing input for argument": (
+            "KEDA 2.20.2 does not read this type's credentials, so each of its reads fails."
+        )
+    }
 
     def metadata(self, port):
         metric = {"namespace": "SYS.ELB", "metricName": "qps", "targetMetricValue": 1.5}

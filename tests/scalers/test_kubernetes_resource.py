@@ -1,7 +1,7 @@
 import pytest
 
 from jobtide.api.policy import Policy
-from tests.scalers.harness import Harness
+from tests.scalers.harness import Case, Harness
 from tests.support.waiting import aeventually
 
 KEYS = {"resourceKind": "Secret", "resourceName": "backlog", "key": "size", "targetValue": 1}
@@ -19,6 +19,22 @@ class KubernetesResource(Harness):
 
     def metadata(self, port):
         return KEYS | {"resourceKind": "ConfigMap"}
+
+    def parity_objects(self):
+        data = {"size": str(self.size), "a": '{"a": ["500m", 2.7]}', "b": "a:\n  b: 2Ki"}
+        named = {"apiVersion": "v1", "metadata": {"name": "backlog"}}
+        return [
+            named | {"kind": "ConfigMap", "data": data},
+            named | {"kind": "Secret", "stringData": data},
+        ]
+
+    async def parity_cases(self):
+        yield Case("Secret", {"resourceKind": "Secret", "activationTargetValue": 3})
+        yield Case("json", {"key": "a", "format": "json", "valueLocation": "a.0"})
+        whole = {"valueLocation": "a.1", "valueType": "int64"}
+        yield Case("whole", {"key": "a", "format": "json"} | whole)
+        quantity = {"valueLocation": "a.b", "valueType": "quantity"}
+        yield Case("yaml", {"key": "b", "format": "yaml"} | quantity)
 
     async def add(self, n):
         self.size += n

@@ -5,9 +5,11 @@ import functools
 import json
 import time
 import uuid
+from typing import ClassVar
 
 import boto3
 
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 from tests.support.aws import AwsFront
 from tests.support.servers import Moto
@@ -72,6 +74,9 @@ class CloudWatch(Aws):
     type = "aws-cloudwatch"
     service = "cloudwatch"
     includes_held = None
+    parity_differences: ClassVar = {
+        "asks POST *GetMetricData": "jobtide speaks CloudWatch's JSON, and KEDA its CBOR.",
+    }
 
     def create(self):
         # One time for all points, so that they share a period. That period has ended.
@@ -87,6 +92,14 @@ class CloudWatch(Aws):
             "minMetricValue": 0,
         }
 
+    async def parity_cases(self):
+        await self.add(9, at=self.at - 900)
+        await self.add(4)
+        yield Case("statistic", {"metricStat": "Maximum", "activationTargetMetricValue": 4})
+        yield Case("offset", {"metricEndTimeOffset": 4080, "metricStatPeriod": 60})
+        yield Case("minimum", {"metricUnit": "Bytes", "minMetricValue": 1.5})
+        yield Case("no point", {"metricUnit": "Bytes", "ignoreNullValues": "false"}, fails=True)
+
     async def add(self, n, *, at=None, queue="work"):
         dimensions = [{"Name": "Queue", "Value": queue}, {"Name": "Stage", "Value": "live"}]
         point = {"MetricName": self.name, "Dimensions": dimensions, "Value": n}
@@ -99,6 +112,10 @@ class DynamoDb(Aws):
     type = "aws-dynamodb"
     service = "dynamodb"
     includes_held = None
+    parity_differences: ClassVar = {
+        "Select=COUNT": "jobtide asks for the count alone, and not for the items.",
+        "pages: ": "KEDA counts only the first megabyte.",
+    }
 
     def create(self, **options):
         keys = {"state": "HASH", "id": "RANGE"}
@@ -116,6 +133,14 @@ class DynamoDb(Aws):
             "expressionAttributeValues": '{":state": {"S": "new"}}',
             "targetValue": 1,
         }
+
+    async def parity_cases(self):
+        await self.add(2, mark={"B": b"plain"})
+        values = '{":state": {"S": "new"}, ":mark": {"B": "plain"}}'
+        picks = {"filterExpression": "mark = :mark", "expressionAttributeValues": values}
+        yield Case("filter", picks | {"activationTargetValue": 2})
+        await self.add(4, padding={"S": "x" * 350_000})
+        yield Case("pages")
 
     async def add(self, n, **attributes):
         for _ in range(n):
@@ -138,6 +163,10 @@ class Shards(Aws):
 
     async def add(self, n):
         self.shards += n
+
+    async def parity_cases(self):
+        self.shards = 250
+        yield Case("many", {"shardCount": 7, "activationShardCount": 250})
 
 
 class Kinesis(Shards):

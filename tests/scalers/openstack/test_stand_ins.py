@@ -83,7 +83,13 @@ class Swift(OpenStack):
 class Gnocchi(OpenStack):
     type = "openstack-metric"
     includes_held = None
-    parity_differences: ClassVar = {}
+    parity_differences: ClassVar = {
+        "asks HEAD /v3/auth/tokens": "jobtide goes by the token's expiry, and does not check it.",
+        "project.id=": "KEDA leaves projectID out of its login.",
+    }
+
+    def parameters(self, port):
+        return super().parameters(port) | {"authURL": f"http://127.0.0.1:{port}"}
 
     def metadata(self, port):
         metric = {"metricID": "m1", "aggregationMethod": "mean", "granularity": 300}

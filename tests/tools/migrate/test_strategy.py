@@ -11,11 +11,14 @@ from jobtide.tools.simulate.gauges import gauge_of
 from jobtide.tools.simulate.queue import Message
 from jobtide.tools.simulate.scaledjob.simulation import Simulation
 from jobtide.tools.simulate.traffic import Workers
-from jobtide.triggers.catalog import trigger_types
+from jobtide.triggers.catalog import load, trigger_types
+from jobtide.triggers.check import offline_settings
+from jobtide.triggers.settings import Role, all_fields
 from tests.scaledjob.planner.kit import decide, running, total
 from tests.scalers.harness import harnesses
 from tests.support.manifests import redis_trigger
 from tests.tools.migrate.test_migration import attempt, keda, objects, said
+from tests.triggers.kit import trigger_spec
 
 REDIS = {"address": "r.db:6379", "sentinelMaster": "m"}
 LIST = REDIS | {"listName": "l", "listLength": "1"}
@@ -48,7 +51,15 @@ COUNTS = [
         {"natsServerMonitoringEndpoint": "n.db:8222", "account": "$G", "stream": "s"}
         | {"consumer": "c", "lagThreshold": "1"},
     ),
-    ("nsq", {"nsqLookupdHTTPAddresses": "n.db:4161", "topic": "t", "channel": "c"}),
+    (
+        "nsq",
+        {
+            "nsqLookupdHTTPAddresses": "n.db:4161",
+            "topic": "t",
+            "channel": "c",
+            "depthThreshold": "1",
+        },
+    ),
     ("postgresql-queue", {"framework": "river", "queueName": "q"}),
     ("rabbitmq", RABBIT | {"host": "amqp://r.db"}),
     ("rabbitmq", RABBIT | {"host": URL}),
@@ -90,11 +101,25 @@ LEVELS = [
     ),
     ("kubernetes-workload", {"podSelector": "app=web", "value": "1"}),
 ]
+
+
+def one_for_each_job(kind, metadata):
+    """With a target of 1 and no activation value, under the keys that this type has for them."""
+    values = {Role.TARGET: 1, Role.ACTIVATION: 0}
+    fields = [field for field in all_fields(load(kind).settings_type) if field.role in values]
+    used = [field for field in fields if field.default or field.names[0] in metadata]
+    return metadata | {field.names[0]: values[field.role] for field in used}
+
+
 # A type with no row above is tried with the metadata of its harness.
 for harness in harnesses():
     if harness.type in set(trigger_types()) - {"directory", *dict(COUNTS + QUERIES + LEVELS)}:
-        metadata = harness(SimpleNamespace(), None, None).metadata(8080)
-        (QUERIES if harness.includes_held is None else COUNTS).append((harness.type, metadata))
+        metadata = one_for_each_job(
+            harness.type, harness(SimpleNamespace(), None, None).metadata(8080)
+        )
+        settings = offline_settings(trigger_spec(harness.type, metadata, auth=True))
+        rows = QUERIES if settings.includes_held() is None else COUNTS
+        (LEVELS if settings.is_level else rows).append((harness.type, metadata))
 STRATEGIES = {
     "unset": {},
     "default": {"strategy": "default"},
@@ -223,14 +248,15 @@ def test_a_level_starts_as_many_jobs_as_before(row, strategy, at_work):
 
 
 @pytest.mark.parametrize(
-    ("row", "shown"),
+    ("kind", "shown"),
     [
-        (QUERIES[0], "this external trigger"),
-        (QUERIES[2], "`jobs.open`"),
-        (QUERIES[5], "`SELECT count(*) FROM jobs`"),
+        ("external", "this external trigger"),
+        ("metrics-api", "`jobs.open`"),
+        ("postgresql", "`SELECT count(*) FROM jobs`"),
     ],
 )
-def test_a_query_is_shown_with_a_question_and_both_answers(row, shown):
+def test_a_query_is_shown_with_a_question_and_both_answers(kind, shown):
+    row = (kind, dict(QUERIES)[kind])
     [warning] = [f for f in attempt([manifest([row])]).findings if f.severity == "warning"]
     assert f"Does {shown} count rows or items that are being worked on?" in warning.message
     assert 'If so, use "true"' in warning.message
