@@ -18,6 +18,7 @@ spec:
     template:
       spec:
         restartPolicy: Never
+        terminationGracePeriodSeconds: 300 # time to finish a job after SIGTERM
         containers:
           - name: worker
             image: registry.example.com/bullmq-worker:1.0.0

@@ -1,16 +1,19 @@
 """A Celery worker that runs one task and exits.
 
 `celery worker` cannot stop after one task, and it fetches more ahead. So this takes a single
-message itself, and has Celery run it.
+message itself, has Celery run it, and only then acknowledges it.
 """
 
 import os
 import signal
 import sys
+import threading
 import time
 from datetime import UTC, datetime
 
+from billiard.einfo import ExceptionInfo
 from celery import Celery
+from celery.exceptions import Reject
 from celery.worker.request import Request
 
 app = Celery(broker=os.environ["REDIS_URL"])
@@ -27,11 +30,12 @@ def handle(name, seconds):
     print("finished", name, flush=True)
 
 
+stopping = threading.Event()
+
+
 def request_for(message):
     try:
-        return Request(
-            message, app=app, on_ack=message.ack_log_error, on_reject=message.reject_log_error
-        )
+        return Request(message, app=app)
     except Exception:
         message.reject()  # Celery's own worker also drops a message that is no known task
         raise
@@ -41,7 +45,7 @@ def take(queue):
     """The first task that is due. Those before it go to the back of the queue."""
     early = []
     try:
-        while message := queue.get(accept=app.conf.accept_content):
+        while not stopping.is_set() and (message := queue.get(accept=app.conf.accept_content)):
             request = request_for(message)
             if not request.eta or request.eta <= datetime.now(UTC):
                 return request
@@ -52,14 +56,34 @@ def take(queue):
             message.requeue()
 
 
+def run(request):
+    result = request.execute()
+    rejected = isinstance(result, ExceptionInfo) and issubclass(result.type, Reject)
+    if rejected and result.exception.exc.requeue:
+        request.message.requeue()
+    else:
+        request.message.ack()
+
+
+def stop(*_):
+    sys.exit(128 + signal.SIGTERM)
+
+
 def main():
+    # A message that has just been popped is only in this process, so SIGTERM has to wait.
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     app.log.setup()
+    app.loader.init_worker()  # imports the modules that the app lists
     with app.connection_for_read() as connection:
         channel = connection.default_channel
         try:
             channel.qos.restore_visible(num=None)  # what dead workers have left
-            if request := take(app.amqp.queues[os.environ["QUEUE"]](channel)):
-                request.execute()
+            request = take(app.amqp.queues[os.environ["QUEUE"]](channel))
+            signal.signal(signal.SIGTERM, stop)
+            if stopping.is_set():
+                stop()
+            elif request:
+                run(request)
             else:
                 print("the queue is empty")
         finally:
@@ -67,6 +91,4 @@ def main():
 
 
 if __name__ == "__main__":
-    # A container's first process ignores SIGTERM unless it has a handler.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     main()
