@@ -24,6 +24,11 @@ def test_default_starts_no_job_for_work_that_is_not_free(waiting, held, at_work,
     assert len(decide(subject, reading, jobs=running(at_work)).create) == jobs
 
 
+@pytest.mark.parametrize("strategy", ["exact", "default", "accurate", "eager", "custom"])
+def test_no_strategy_starts_a_job_for_held_work_alone(strategy):
+    assert not decide(scaled_job(strategy), split(0, 3, only_waiting_is_free=True)).create
+
+
 @pytest.mark.parametrize(("lag_s", "extra"), [(2, 0), (0.5, 1)])
 def test_a_take_that_shows_as_held_within_the_lag_counts_once(lag_s, extra):
     plan, jobs = Planner(scaled_job()), running(3, age=1)

@@ -63,7 +63,8 @@ def _formula(
             jobs, rule = cap - used, joined(allowed, taken)
         else:
             jobs, rule = work - pending, joined(taken if spare else "", unstarted)
-    if scaling.strategy != "eager" and items < jobs:
+    by_item = scaling.strategy != "eager" or any(r.only_waiting_is_free for r in counted)
+    if by_item and items < jobs:
         jobs, rule = items, joined(rule, "no more Jobs are started than there are items")
     uncapped = whole(combine([in_jobs(r.count, r.target) for r in counted], scaling.calculation))
     counts = needs([(r.count, r.target) for r in active], scaling.calculation, uncapped, "counted")
