@@ -179,11 +179,20 @@ class RedisTrigger(Trigger[SettingsT]):
         if self.context.signal:
             self.context.signal()
 
-    def changed(self) -> None:
+    def changed(self, key: bytes) -> None:
         self.wake()
 
     def reread(self) -> None:
         """The read that follows a signal is enough to have the key tracked again."""
+
+    async def connect(self) -> Connection:
+        connection = self._connection
+        if connection is None or connection.failure or monotonic() > self._expires_at:
+            connection = await self._locate()
+            # Only now, since a server that stays away is the read's own failure.
+            self._note_no_signals()
+            self._use(connection)
+        return connection
 
     async def ask(
         self, command_: bytes, seen: Callable[[Any], None] | None = None, *, elsewhere: bool = False
@@ -192,12 +201,7 @@ class RedisTrigger(Trigger[SettingsT]):
 
         Set `elsewhere` if the command names a key that a cluster may keep on another node.
         """
-        connection = self._connection
-        if connection is None or connection.failure or monotonic() > self._expires_at:
-            connection = await self._locate()
-            # Only now, since a server that stays away is the read's own failure.
-            self._note_no_signals()
-            self._use(connection)
+        connection = await self.connect()
         for _ in range(_MOST_REDIRECTS):
             on_reply = seen if elsewhere else partial(self._on_reply, connection, seen)
             reply = await connection.ask(command_, on_reply)

@@ -72,7 +72,7 @@ class RedisList(RedisTrigger[ListSettings]):
             blind_spot=self._blind_spot(),
         )
 
-    def changed(self) -> None:
+    def changed(self, key: bytes) -> None:
         if self.context.signal:
             self._written_to, self._written_at = True, monotonic()
             self.wake()

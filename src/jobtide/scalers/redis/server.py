@@ -17,6 +17,7 @@ from jobtide.scalers.common.concurrency import first_to_answer
 from jobtide.scalers.common.tls import Tls
 from jobtide.scalers.redis.blocked import BlockedClients
 from jobtide.scalers.redis.connection import Connection
+from jobtide.scalers.redis.pace import Pace
 from jobtide.scalers.redis.resp import Refusal, command
 from jobtide.scalers.redis.tracking import Tracker
 from jobtide.triggers import TriggerError
@@ -64,8 +65,7 @@ class Server:
         self, address: Address, login: ConnectionOptions, policy: Policy, limit: int = _MOST_BYTES
     ) -> None:
         self.failed_at = 0.0
-        self.rested_at = 0.0
-        """When the server will have had its rest after the scripts that it has run."""
+        self.pace = Pace()
         self.endpoint = str(address)
         self.blocked = BlockedClients(self.ask_separately, login.database)
         self._most_bytes = limit

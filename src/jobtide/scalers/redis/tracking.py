@@ -17,7 +17,7 @@ _RECONNECT_GAP_S = 1.0
 
 
 class Watcher(Protocol):
-    def changed(self) -> None:
+    def changed(self, key: bytes) -> None:
         """The key was written to."""
 
     def wake(self) -> None:
@@ -71,7 +71,7 @@ class Tracker:
                     self._checkpoints.pop(key, None)
                     for watcher in self._watchers.get(key, ()):
                         self._due.add(watcher)
-                        watcher.changed()
+                        watcher.changed(key)
                 if self._pause is None:
                     self._reread()
 

@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from jobtide.scalers.redis.frameworks import asynq
 from tests.scalers.harnesses.redis import InCluster
 from tests.scalers.redis.frameworks.harness import FrameworkHarness
 from tests.support.waiting import aeventually
@@ -71,7 +72,8 @@ async def test_a_task_waits_once_a_server_would_take_over_its_lease(queue):
 
 
 @pytest.mark.parametrize("kind", [Asynq, AsynqInCluster])
-async def test_the_servers_that_run_this_queues_tasks_are_named(queue):
+async def test_the_servers_that_run_this_queues_tasks_are_named(queue, monkeypatch):
+    monkeypatch.setattr(asynq, "_LIST_AGAIN_S", 0.1)
     await queue.add(2)
     first, second = await queue.take(2)
     queue.beat("pod-a:1:id", first)
@@ -86,6 +88,17 @@ async def test_the_servers_that_run_this_queues_tasks_are_named(queue):
         return (await watch.until(0, 1)).holders
 
     await aeventually(holders, {"pod-c:1:id"})
+
+
+async def test_a_server_with_many_other_tasks_stays_named(queue, monkeypatch):
+    monkeypatch.setattr(asynq, "_LIST_AGAIN_S", 0)
+    await queue.add(1)
+    queue.beat("wide:1:id", *await queue.take(1))
+    source = queue.open()
+    assert (await source.read()).holders == {"wide:1:id"}
+    queue.data.run("HSET", "asynq:workers:{wide:1:id}", *range(400))
+    for _ in range(5):
+        assert (await source.read()).holders == {"wide:1:id"}
 
 
 async def test_the_count_does_not_depend_on_the_list_of_servers(queue):

@@ -7,6 +7,7 @@ from typing import ClassVar
 import pytest
 
 from jobtide.api.scaledjob.model import Scaling
+from jobtide.scalers.redis.pace import Pace
 from tests.scalers.harnesses.redis import BehindSentinel, InCluster
 from tests.scalers.redis import servers
 from tests.scalers.redis.frameworks import libraries
@@ -178,6 +179,44 @@ async def test_costly_reads_are_spaced_out(triggers, own):
     sources = [triggers.open("celery", own.metadata, signal=lambda: None) for _ in range(30)]
     await asyncio.gather(*(source.read() for source in sources))
     assert max(source.min_interval_s for source in sources) > 1
+
+
+async def test_polls_that_take_more_than_their_share_do_not_stop_wake_ups_for_long():
+    pace = Pace()
+    for _ in range(1000):
+        pace.spend(1)
+    assert 30 < pace.rest_s <= 60
+
+
+async def test_a_plain_read_does_not_wait_for_the_scripts_of_hundreds_of_triggers(triggers, own):
+    fill(own, 100)
+    sources = [triggers.open("celery", own.metadata) for _ in range(200)]
+    plain = triggers.open("redis", {"address": own.metadata["address"], "listName": "q"})
+    await asyncio.gather(*(source.read() for source in (plain, *sources)))
+    reads = [asyncio.create_task(source.read()) for source in (*sources, plain)]
+    done = []
+    for read in reads:
+        read.add_done_callback(done.append)
+    await asyncio.gather(*reads)
+    assert done.index(reads[-1]) < 50
+
+
+async def test_a_server_without_tracking_is_polled_and_one_without_scripts_is_named(
+    triggers, tmp_path
+):
+    removed = [word for name in ("EVAL", "EVAL_RO") for word in ("--rename-command", name, "")]
+    with RedisServer(tmp_path, *removed) as server:
+        error = await triggers.error("rq", {"address": server.address, "queueName": "q"})
+        assert (error.setup, "the server runs no scripts" in str(error)) == (True, True)
+    with RedisServer(tmp_path, "--rename-command", "CLIENT", "") as server:
+        with server.client() as client:
+            fill(client, 3)
+        for type in TYPES:
+            metadata = {"address": server.address, "queueName": "q"}
+            source = triggers.open(type, metadata, signal=lambda: None)
+            reading = await source.read()
+            assert (reading.count, reading.checkpoint) == (6, None)
+            assert source.wakeup.startswith("polling only")
 
 
 @pytest.mark.parametrize("kind", [libraries.Celery, libraries.Rq, libraries.BullMq])

@@ -3,15 +3,18 @@ import json
 import random
 import signal
 import time
+import uuid
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
+from jobtide.scalers.redis.frameworks import celery
 from tests.scalers.redis.frameworks.harness import kill
-from tests.scalers.redis.frameworks.libraries import Celery
+from tests.scalers.redis.frameworks.libraries import Celery, python
 from tests.support.waiting import aeventually
 
 DISTANT = "2100-01-01T00:00:00+00:00"
+_WITH_MORE = "import worker; worker.app.conf.imports = ['more']; worker.main()"
 
 
 @pytest.fixture
@@ -19,15 +22,35 @@ def kind():
     return Celery
 
 
-async def messages(queue):
+@pytest.fixture(scope="module")
+def written():
+    return {}
+
+
+@pytest.fixture
+async def message(queue, written):
     """A function from an ETA to the text of a message as Celery writes it."""
-    await queue.add(1)
-    message = json.loads(queue.data.run("RPOP", queue.name))
-    return lambda eta: json.dumps(message | {"headers": message["headers"] | {"eta": eta}})
+    if not written:
+        await queue.add(1)
+        written[queue.name] = queue.data.run("RPOP", queue.name)
+    [(name, text)] = written.items()
+    sample = json.loads(text.replace(name, queue.name))
+    return lambda eta: json.dumps(sample | {"headers": sample["headers"] | {"eta": eta}})
 
 
 def unacked(queue):
     return sum(queue.name in text for text in queue.data.run("HVALS", "unacked"))
+
+
+def hold(queue, name, count, *, taken_at=None, prefix=""):
+    """Notes tasks of the queue `name` as a worker does, and returns their tags."""
+    tags = [str(uuid.uuid4()) for _ in range(count)]
+    with queue.data.client() as client, client.pipeline() as commands:
+        at = time.time() if taken_at is None else taken_at
+        commands.zadd(f"{prefix}unacked_index", dict.fromkeys(tags, at))
+        commands.hset(f"{prefix}unacked", mapping=dict.fromkeys(tags, json.dumps([{}, "", name])))
+        commands.execute()
+    return tags
 
 
 async def test_a_task_with_a_priority_is_counted(queue):
@@ -87,6 +110,85 @@ async def test_the_examples_worker_gives_its_task_back_on_sigterm(queue):
     assert await queue.watch().numbers() == (1, 0)
 
 
+async def test_the_examples_worker_loses_no_task_to_sigterm_as_it_pops_one(queue):
+    await queue.add(2, delay_s=3600)
+    code = (
+        "import signal, worker; from kombu.transport.redis import QoS; note = QoS.append;"
+        " QoS.append = lambda *args: (signal.raise_signal(signal.SIGTERM), note(*args));"
+        " worker.main()"
+    )
+    worker = await queue.spawn(python(), "-c", code, **queue.env)
+    assert await asyncio.wait_for(worker.wait(), 60) == 128 + signal.SIGTERM
+    assert (queue.data.run("LLEN", queue.name), unacked(queue)) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("error", "left"),
+    [("Reject(requeue=True)", 1), ("task.retry(countdown=0)", 1), ("ValueError()", 0)],
+)
+async def test_the_examples_worker_finds_a_listed_modules_task_and_heeds_its_error(
+    queue, message, error, left
+):
+    (queue.folder / "more.py").write_text(
+        "from worker import Reject, app\n"
+        f"@app.task(bind=True, name='handle-more')\ndef fail(task, *_): raise {error}"
+    )
+    queue.data.run("LPUSH", queue.name, message(None).replace('"handle"', '"handle-more"'))
+    await queue.run(python(), "-c", _WITH_MORE, **queue.env)
+    assert await queue.watch().numbers() == (left, 0)
+
+
+async def test_expired_tasks_stay_held_while_a_dead_worker_has_the_lock_to_restore_them(queue):
+    queue.keys = {"keyPrefix": queue.name}
+    hold(queue, queue.name, 1, taken_at=0, prefix=queue.name)
+    queue.data.run("SET", f"{queue.name}unacked_mutex", "a worker", "PX", 500)
+    watch = queue.watch()
+    assert await watch.numbers() == (0, 1)
+    await watch.until(1, 0)
+
+
+async def test_a_running_task_stays_held_under_thousands_of_other_queues_tasks(queue):
+    queue.keys = {"keyPrefix": queue.name}
+    hold(queue, "other", 2000, prefix=queue.name)
+    [tag] = hold(queue, queue.name, 1, prefix=queue.name)
+    source = queue.open()
+    assert (await source.read()).held == 1
+    hold(queue, "other", 2000, prefix=queue.name)
+    assert [(await source.read()).held for _ in range(15)] == [1] * 15
+    queue.data.run("ZADD", f"{queue.name}unacked_index", "XX", "INCR", -3600, tag)
+    assert (await source.read()).waiting == 1
+    queue.data.run("HDEL", f"{queue.name}unacked", tag)
+    assert (await source.read()).count == 0
+
+
+async def test_only_a_queue_that_may_hold_a_task_is_woken_by_any_queues_takes(queue, monkeypatch):
+    monkeypatch.setattr(celery.Celery, "held_lag_s", 0)
+    idle, busy = queue.watch(), queue.watch({"queueName": f"{queue.name}-2"})
+    hold(queue, f"{queue.name}-2", 1)
+    await idle.until(0, 0)
+    await busy.until(0, 1)
+    hold(queue, f"{queue.name}-2", 1)
+    await busy.until(0, 2)
+    assert idle.signals == 0
+
+    # A push that goes straight to a blocked worker, which notes it only after the next read.
+    monkeypatch.setattr(celery.Celery, "held_lag_s", 60)
+    with queue.data.client() as client:
+        client.pipeline().lpush(queue.name, "a task").rpop(queue.name).execute()
+    await aeventually(lambda: idle.signals)
+    await idle.until(0, 0)
+    hold(queue, queue.name, 1)
+    await idle.until(0, 1)
+
+
+@pytest.mark.parametrize("length", [1, 400])
+async def test_any_text_can_be_a_queues_name(queue, length):
+    queue.name += 'é "%s" \\ [a-z]* {a},' + "b" * length
+    await queue.add(2)
+    await queue.do("assert app.amqp.queues[os.environ['QUEUE']](app.connection().channel()).get()")
+    assert await queue.watch().numbers() == (1, 1)
+
+
 async def test_the_transports_options_are_keys(queue):
     options = {"global_keyprefix": "app:", "sep": ":", "priority_steps": list(range(10))}
     options |= {"unacked_key": "taken", "unacked_index_key": "taken-at"}
@@ -115,15 +217,17 @@ async def test_a_held_task_is_its_own_queues_whatever_its_route(queue, exchange,
     assert await queue.watch({"queueName": f"{queue.name}-2"}).numbers() == (0, 2)
 
 
-async def test_an_eta_is_read_in_any_zone_and_on_any_day(queue):
-    message, chance, source = await messages(queue), random.Random(1), queue.open()
+async def test_an_eta_is_read_in_any_zone_and_on_any_day(queue, message):
+    chance, source = random.Random(1), queue.open()
     now = datetime.now(UTC)
     for sign, waiting in [(1, 0), (-1, 200)]:
+        texts = []
         for n in range(200):
             zone = timezone(timedelta(minutes=15 * chance.randint(-48, 56)))
             at = now + sign * timedelta(minutes=2, days=chance.randint(0, 3000) * (n % 2))
             text = at.astimezone(zone).isoformat() if n % 5 else f"{at:%Y-%m-%dT%H:%M:%S}"
-            queue.data.run("LPUSH", queue.name, message(text))
+            texts.append(message(text))
+        queue.data.run("LPUSH", queue.name, *texts)
         assert (await source.read()).waiting == waiting
 
 
@@ -143,8 +247,7 @@ async def test_what_is_no_message_waits_for_a_worker_to_drop_it(queue):
         pytest.param([(DISTANT, 1500), (None, 2), (DISTANT, 1500)], 1, 2, id="in the middle"),
     ],
 )
-async def test_a_long_queue_is_estimated(queue, parts, least, most):
-    message = await messages(queue)
+async def test_a_long_queue_is_estimated(queue, message, parts, least, most):
     queue.data.run("LPUSH", queue.name, *(t for eta, n in parts for t in [message(eta)] * n))
     watch = queue.watch()
 
@@ -158,8 +261,7 @@ async def test_a_long_queue_is_estimated(queue, parts, least, most):
 
 
 @pytest.mark.slow
-async def test_a_task_that_falls_due_deep_in_a_long_queue_is_returned_to(queue):
-    message = await messages(queue)
+async def test_a_task_that_falls_due_deep_in_a_long_queue_is_returned_to(queue, message):
     at = time.time() + 2
     soon, distant = message(datetime.fromtimestamp(at, UTC).isoformat()), message(DISTANT)
     queue.data.run("LPUSH", queue.name, *[distant] * 1200, soon, *[distant] * 1200)

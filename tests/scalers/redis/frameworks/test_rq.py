@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import time
 
@@ -108,3 +109,42 @@ async def test_nothing_waits_while_workers_are_suspended(queue):
     await queue.do("rq.suspension.suspend(connection, ttl=1)")
     await watch.until(0, 0)
     await watch.until(2, 0)
+
+
+async def test_a_dependent_job_that_a_dead_worker_left_ready_waits_for_a_clean_up(queue):
+    await queue.do(
+        "first = queue.create_job('worker.handle'); first.save();"
+        " job = queue.enqueue('worker.handle', 'second', 0, depends_on=first)"
+    )
+    watch = queue.watch()
+    assert await watch.numbers() == (0, 0)
+    await queue.do("queue.ready_job_registry.register_jobs([job], connection)")
+    await watch.until(1, 0)
+
+    await queue.do("assert queue.acquire_maintenance_lock()")
+    queue.data.run("PEXPIRE", f"rq:clean_registries:{queue.name}", 500)
+    watch = queue.watch()
+    assert await watch.numbers() == (0, 0)
+    await watch.until(1, 0)
+    assert await queue.work_once() == ["started second", "finished second"]
+    await watch.until(0, 0)
+
+
+async def test_the_server_is_not_left_tracking_a_key_for_each_job(queue):
+    source, popped = queue.watch().source, f"rq:queue:{queue.name}:intermediate"
+    await source.read()
+    before = queue.data.run("INFO")["tracking_total_keys"]
+    for job in range(20):
+        queue.data.run("RPUSH", popped, job)
+        await source.read()
+        queue.data.run("DEL", popped)
+    assert queue.data.run("INFO")["tracking_total_keys"] <= before
+
+
+async def test_the_examples_worker_takes_no_job_after_sigterm_while_idle(queue):
+    worker = await queue.spawn(*queue.example_worker(), **queue.env)
+    await asyncio.wait_for(worker.stdout.readuntil(b"done, quitting"), 60)
+    worker.terminate()
+    queue.data.run("RPUSH", f"rq:queue:{queue.name}", "a job")
+    await asyncio.wait_for(worker.wait(), 60)
+    assert await queue.watch().numbers() == (1, 0)

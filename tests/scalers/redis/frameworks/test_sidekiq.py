@@ -77,8 +77,7 @@ async def test_a_job_is_followed_from_its_delay_to_its_workers_death(queue):
     await queue.watch({"queueName": "other"}).until(0, 2)
 
     await kill(worker)
-    [work] = queue.data.run("KEYS", f"{holder}:work*")
-    queue.data.run("PEXPIRE", work, 200)
+    queue.data.run("PEXPIRE", holder, 200)
     assert (await watch.until(0, 0)).holders == frozenset()
 
 
@@ -116,6 +115,31 @@ async def test_held_jobs_are_estimated_for_more_processes_than_one_read_looks_at
     with queue.data.client() as client, client.pipeline() as commands:
         for n in range(1500):
             commands.sadd("app:processes", n)
+            commands.hset(f"app:{n}", mapping={"info": "{}", "busy": 1})
             commands.hset(f"app:{n}:work", "thread", json.dumps({"queue": queue.name}))
         commands.execute()
     assert "estimated" in (await queue.watch({"keyPrefix": "app"}).until(0, 1500)).blind_spot
+
+
+async def test_a_short_schedule_is_always_read_from_its_start(queue):
+    queue.schedule("other", range(3))
+    source = queue.open()
+    assert await count(source) == 0
+    queue.data.run("DEL", "schedule")
+    queue.schedule(queue.name, range(5))
+    reading = await source.read()
+    assert (reading.count, reading.blind_spot) == (5, "")
+
+
+async def test_the_server_tracks_no_key_of_a_process_that_has_ended(queue):
+    watch, info = queue.watch(), json.dumps({"queues": [queue.name]})
+    await watch.until(0, 0)
+    before = queue.data.run("INFO")["tracking_total_keys"]
+    for name in "abc":
+        queue.data.run("HSET", name, "info", info, "busy", 2)
+        queue.data.run("SADD", "processes", name)
+        assert (await watch.until(0, 2)).holders == {name}
+        queue.data.run("SREM", "processes", name)
+        await watch.until(0, 0)
+        queue.data.run("DEL", name)
+    assert queue.data.run("INFO")["tracking_total_keys"] == before

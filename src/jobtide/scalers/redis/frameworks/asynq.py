@@ -95,11 +95,12 @@ class Asynq(FrameworkTrigger[AsynqSettings]):
     async def census(self) -> Census:
         found = await super().census()
         if found.held and monotonic() >= self._list_at:
-            self._server_of, self._list_at = {}, monotonic() + ASK_AGAIN_S
+            self._list_at = monotonic() + ASK_AGAIN_S
             with contextlib.suppress(TriggerError, NetError, TimeoutError):
                 # Half, so that the count is in time whatever happens here.
                 async with asyncio.timeout(self.context.policy.timeout_s / 2):
-                    self._server_of = await self._running_tasks()
+                    # Each list is a sample, so one that lacks a task says nothing about it.
+                    self._server_of |= await self._running_tasks()
                 self._list_at = monotonic() + _LIST_AGAIN_S
         known = {id_: self._server_of[id_] for id_ in found.holders if id_ in self._server_of}
         if len(known) < len(found.holders):

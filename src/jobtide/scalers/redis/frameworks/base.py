@@ -12,7 +12,6 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 
-from jobtide.runtime.clock import monotonic
 from jobtide.scalers.redis.base import RedisSettings, RedisTrigger, Topology
 from jobtide.scalers.redis.connection import Connection
 from jobtide.scalers.redis.frameworks.script import Census, whole_script
@@ -20,8 +19,6 @@ from jobtide.scalers.redis.resp import Refusal, command
 from jobtide.triggers import Activation, Key, Problem, Reading, Target, TriggerError
 from jobtide.triggers.settings import EvidenceKind
 
-# The scripts of all triggers on a connection take at most about this share of the server's time.
-_SHARE = 0.1
 _NO_SUCH_COMMAND = "ERR unknown command"
 # Each version of Redis has its own words for a fault inside a script.
 _DENIED = re.compile("NOPERM|ACL failure|user executing the script")
@@ -112,7 +109,7 @@ class FrameworkTrigger(RedisTrigger[SettingsT]):
 
     @property
     def min_interval_s(self) -> float:
-        rest_s = self.server.rested_at - monotonic() if self._connection else 0
+        rest_s = self.server.pace.rest_s if self._connection else 0
         return max(super().min_interval_s, rest_s)
 
     @property
@@ -156,13 +153,14 @@ class FrameworkTrigger(RedisTrigger[SettingsT]):
 
     async def census(self) -> Census:
         """Override it to add what one script cannot reach."""
-        arguments = msgspec.json.encode(self.arguments).decode()
-        reply = await self.evaluate(whole_script(self.lua), self.keys, arguments, self._state)
+        await self.connect()
+        async with self.server.pace.turn:
+            arguments = msgspec.json.encode(self.arguments).decode()
+            reply = await self.evaluate(whole_script(self.lua), self.keys, arguments, self._state)
         if (found := _census_in(reply)) is None:
             raise self._fault(reply)
         self._state = found.state.decode(errors="replace")
-        server = self.server
-        server.rested_at = max(server.rested_at, monotonic()) + found.cost_s / _SHARE
+        self.server.pace.spend(found.cost_s)
         return found
 
     async def evaluate(

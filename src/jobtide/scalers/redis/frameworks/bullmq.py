@@ -12,9 +12,7 @@ _COUNT = """
 local wait, prioritized, delayed, active, meta, limiter = unpack(KEYS)
 local settings = call('HMGET', meta, 'paused', 'concurrency', 'max')
 paused = settings[1]
--- Before version 5, the list could end in a marker that is no job.
-local marker = (call('LINDEX', wait, -1) or ''):sub(1, 2) == '0:' and 1 or 0
-waiting = call('LLEN', wait) - marker + call('ZCARD', prioritized) + split(delayed, 4096000)
+waiting = call('LLEN', wait) + call('ZCARD', prioritized) + split(delayed, 4096000)
 
 held = call('LLEN', active)
 scan(held, function(index)

@@ -6,10 +6,12 @@ among a worker's unacknowledged messages, which all queues share. So messages ha
 
 from __future__ import annotations
 
+import json
 from typing import Annotated
 
 import msgspec
 
+from jobtide.runtime.clock import monotonic
 from jobtide.scalers.redis.frameworks.base import FrameworkSettings, FrameworkTrigger
 from jobtide.triggers import Key
 
@@ -18,19 +20,6 @@ _SEPARATOR = "\x06\x16"
 _PRIORITIES = range(1, 10)
 
 _ETA = """
-local function seconds_of(text)
-  local year, month, day, hour, minute, second, zone =
-    text:match('^(%d+)-(%d+)-(%d+)[T ](%d+):(%d+):(%d+%.?%d*)(.*)')
-  if not year then return 0 end
-  -- Years are counted from March, which puts a leap day last.
-  year, month = year - (month + 0 < 3 and 1 or 0), (month + 9) % 12
-  local leaps = math.floor(year / 4) - math.floor(year / 100) + math.floor(year / 400)
-  local days = year * 365 + leaps + math.floor((153 * month + 2) / 5) + day - 719469
-  local sign, hours, minutes = zone:match('^([+-])(%d%d):?(%d*)')
-  local ahead = sign and (sign .. 1) * (hours * 60 + (tonumber(minutes) or 0)) or 0
-  return ((days * 24 + hour) * 60 + minute - ahead) * 60 + second
-end
-
 -- Of a message, or of an unacknowledged one: [message, exchange, routing key]. 0 if it has none.
 local function eta_of(text)
   if not (text:find('"eta": "', 1, true) or text:find('"eta":"', 1, true)) then return 0 end
@@ -44,8 +33,8 @@ end
 _SURVEY = """
 -- Adds up a collection. `judge(index)` gives 'waiting', 'held' or nothing, and the time at which
 -- that may change. Of a large one it judges both ends and a window between them, and takes the
--- rest to be like the emptiest of the three. While nothing in the window waits, it moves on at
--- each read, and returns to the first entry that falls due.
+-- rest to be like the emptiest of the three; it returns that guess. While nothing in the window
+-- waits, it moves on at each read, and returns to the first entry that falls due.
 local function survey(name, length, parts, judge)
   local sweep = state[name] or {at = 0}
   if sweep.due_at and due(sweep.due_at) then sweep = {at = sweep.due_index} end
@@ -81,14 +70,16 @@ local function survey(name, length, parts, judge)
   end
   if unseen > 0 and least.waiting + least.held < 1 then blind_spot = args.estimated end
   state[name] = unseen > 0 and sweep or nil
-  waiting = waiting + found.waiting + math.floor(unseen * least.waiting)
-  held = held + found.held + math.floor(unseen * least.held)
+  local guess = {}
+  for kind, share in pairs(least) do guess[kind] = math.floor(unseen * share) end
+  waiting, held = waiting + found.waiting + guess.waiting, held + found.held + guess.held
+  return guess
 end
 """
 
 _LISTS = """
 local lengths, lists = {}, 0
-for at = 3, #KEYS do
+for at = 1, #KEYS do
   lengths[at] = call('LLEN', KEYS[at])
   lists = lists + (lengths[at] > 0 and 1 or 0)
 end
@@ -107,7 +98,7 @@ end
 """
 
 _UNACKED = """
-local unacked, by_time, routes = KEYS[1], KEYS[2], {}
+local unacked, by_time, routes = args.unacked, args.by_time, {}
 
 -- A binding is a routing key, a pattern if the exchange is of the type topic, and a queue.
 local function routing_patterns(exchange)
@@ -126,7 +117,10 @@ local function routing_patterns(exchange)
 end
 
 local function is_ours(text)
-  local exchange, key = unpack(decode('[' .. (text:sub(-1000):match('.*},(.*)') or '')))
+  -- Most have no exchange, and this is far quicker than decoding.
+  local _, named_at = text:find('}, "", "', -300, true)
+  if named_at then return text:sub(named_at, -2) == args.name_as_json end
+  local exchange, key = unpack(decode('[' .. (text:sub(-1000):match('^.*},( ?["n].*,.*)') or '')))
   if type(exchange) ~= 'string' or exchange == '' then return key == args.name end
   routes[exchange] = routes[exchange] or routing_patterns(exchange)
   for _, pattern in ipairs(routes[exchange]) do
@@ -134,15 +128,41 @@ local function is_ours(text)
   end
 end
 
+-- A task that has been found is kept track of by its tag, so that others cannot bury it.
 local blocked = abandoned(args.prefix .. 'unacked_mutex', 300)
-survey('unacked', call('ZCARD', by_time), 1, function(rank)
-  local tag, taken_at = unpack(call('ZRANGE', by_time, rank, rank, 'WITHSCORES'))
+local missed, ours, room = state.ours or {}, {}, MOST_ENTRIES / 4
+local function judge(tag, taken_at)
+  if room > 0 and #tag <= 64 then ours[tag], room = true, room - 1 end
+  missed[tag] = nil
+  local free_at = taken_at + args.timeout
+  return due(free_at) and not blocked and 'waiting' or 'held', free_at
+end
+
+local page, first = {}, 0
+local guess = survey('unacked', call('ZCARD', by_time), 1, function(rank)
+  if not page[2 * (rank - first) + 1] then
+    first = rank - rank % 50
+    page = call('ZRANGE', by_time, first, first + 49, 'WITHSCORES')
+  end
+  local tag, taken_at = unpack(page, 2 * (rank - first) + 1, 2 * (rank - first) + 2)
   local text = call('HGET', unacked, tag)
   if not (text and is_ours(text)) then return end
-  local eta, free_at = eta_of(text), taken_at + args.timeout
+  local eta = eta_of(text)
   if eta > now then return nil, eta end
-  return free_at <= now and not blocked and 'waiting' or 'held', free_at
+  return judge(tag, taken_at)
 end)
+
+local buried = {waiting = 0, held = 0}
+for tag in pairs(missed) do
+  local taken_at = call('HEXISTS', unacked, tag) == 1 and call('ZSCORE', by_time, tag)
+  local kind = taken_at and judge(tag, taken_at)
+  if kind then buried[kind] = buried[kind] + 1 end
+end
+waiting = waiting + math.max(buried.waiting - guess.waiting, 0)
+held, state.ours = held + math.max(buried.held - guess.held, 0), ours
+
+-- Every queue's takes write this key, so it wakes only a trigger that they may concern.
+if next(ours) or held > 0 or args.just_written then watch(by_time) end
 """
 
 _ESTIMATED = (
@@ -175,20 +195,34 @@ class Celery(FrameworkTrigger[CelerySettings]):
     held_lag_s = 2
     one_slot_advice = "put a hash tag such as {celery} in global_keyprefix and keyPrefix"
 
+    async def start(self) -> None:
+        await super().start()
+        self._written_at = monotonic()
+
+    def changed(self, key: bytes) -> None:
+        """A worker pops a message before it notes it as unacknowledged."""
+        if key.decode() in self.keys:
+            self._written_at = monotonic()
+        super().changed(key)
+
     @property
     def keys(self) -> list[str]:
         settings = self.settings
-        queue, separator = settings.queue_name, settings.separator or _SEPARATOR
-        lists = [queue, *(f"{queue}{separator}{priority}" for priority in _PRIORITIES)]
-        names = [settings.unacked_key, settings.unacked_index_key, *lists]
-        return [settings.key_prefix + name for name in names]
+        queue = settings.key_prefix + settings.queue_name
+        separator = settings.separator or _SEPARATOR
+        return [queue, *(f"{queue}{separator}{priority}" for priority in _PRIORITIES)]
 
     @property
     def arguments(self) -> dict[str, str | float]:
+        settings = self.settings
         return {
-            "name": self.settings.queue_name,
-            "prefix": self.settings.key_prefix,
-            "separator": self.settings.separator or _SEPARATOR,
-            "timeout": self.settings.visibility_timeout,
+            "name": settings.queue_name,
+            "name_as_json": json.dumps(settings.queue_name),
+            "prefix": settings.key_prefix,
+            "separator": settings.separator or _SEPARATOR,
+            "unacked": settings.key_prefix + settings.unacked_key,
+            "by_time": settings.key_prefix + settings.unacked_index_key,
+            "timeout": settings.visibility_timeout,
+            "just_written": monotonic() < self._written_at + self.held_lag_s,
             "estimated": _ESTIMATED,
         }

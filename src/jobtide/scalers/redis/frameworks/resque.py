@@ -13,18 +13,6 @@ local queue, workers, pause, pruning = unpack(KEYS)
 paused = (call('GET', pause) or ''):lower():match('^%s*true%s*$')
 waiting = call('LLEN', queue)
 
--- From a time such as 2026-03-01T12:00:00+01:00. Years start in March, so leap days come last.
-local function seconds(text)
-  local y, m, d, hour, minute, second, zone = text:match('^(%d+)-(%d+)-(%d+)T(%d+):(%d+):(%d+)(.*)')
-  if not y then return nil end
-  y, m = y - (tonumber(m) < 3 and 1 or 0), (m + 9) % 12
-  local leap_days = math.floor(y / 4) - math.floor(y / 100) + math.floor(y / 400)
-  local days = 365 * y + leap_days + math.floor((153 * m + 2) / 5) + d - 719469
-  local sign, hours, minutes = zone:match('([+-])(%d%d):?(%d%d)$')
-  local offset = sign and (sign .. '1') * (hours * 60 + minutes) or 0
-  return ((days * 24 + hour) * 60 + minute - offset) * 60 + second
-end
-
 -- An ID is host:pid:queues, and the queues may be patterns.
 local function may_serve(id)
   local names = id:match('^[^:]*:[^:]*:(.*)') or '*'
@@ -41,7 +29,7 @@ local seen = scan(#ids, function(index)
   local key = args.prefix .. ':worker:' .. id
   watch(key)
   local busy = decode(call('GET', key) or '').queue == args.queue
-  local beat = seconds(call('HGET', workers .. ':heartbeat', id) or '')
+  local beat = seconds_of(call('HGET', workers .. ':heartbeat', id) or '')
   if beat and due(beat + args.prune_s + 1) then
     abandoned = abandoned + (busy and 1 or 0)
   else

@@ -45,10 +45,12 @@ local popped = listed == running and call('LINDEX', intermediate, 0)
 if popped and not is_running[popped] then
   local id = redis.sha1hex(popped)
   if state.popped ~= id then state = {popped = id, at = now} end
-  local noted = intermediate .. ':first_seen:' .. popped
-  local noted_at = tonumber(call('GET', noted))
-  watch(noted)
-  if due(noted_at and noted_at + 61 or state.at + args.popped_s) then failed = 1 end
+  -- No sooner: Redis tracks a key that was read until it is written, which for most jobs is never.
+  if due(state.at + args.popped_s) then
+    local noted = intermediate .. ':first_seen:' .. popped
+    watch(noted)
+    if due((tonumber(call('GET', noted)) or 0) + 61) then failed = 1 end
+  end
 else
   state = {}
 end

@@ -76,7 +76,7 @@ end
 -- Calls visit(0), visit(1) and so on below `length`, until a limit is reached or it returns false.
 -- Returns how many it visited. `parts` scans together stay within the limits of one.
 local function scan(length, visit, parts)
-  local most = math.min(length, math.floor(MOST_ENTRIES / (parts or 1)))
+  local most = math.min(length, math.ceil(MOST_ENTRIES / (parts or 1)))
   local index, last_byte = 0, bytes + MOST_BYTES / (parts or 1)
   while index < most and bytes < last_byte and visit(index) ~= false do index = index + 1 end
   return index
@@ -87,6 +87,20 @@ local function decode(text)
   calls = calls + #text / 300 -- It takes as long as so many commands.
   local ok, value = pcall(cjson.decode, text)
   return ok and type(value) == 'table' and value or {}
+end
+
+-- The seconds of a time such as 2026-03-01T12:00:00.5+01:00, or nil. With no zone it is in UTC.
+local function seconds_of(text)
+  local year, month, day, hour, minute, second, zone =
+    text:match('^(%d+)-(%d+)-(%d+)[T ](%d+):(%d+):(%d+%.?%d*)(.*)')
+  if not year then return nil end
+  -- Years are counted from March, which puts a leap day last.
+  year, month = year - (month + 0 < 3 and 1 or 0), (month + 9) % 12
+  local leaps = math.floor(year / 4) - math.floor(year / 100) + math.floor(year / 400)
+  local days = year * 365 + leaps + math.floor((153 * month + 2) / 5) + day - 719469
+  local sign, hours, minutes = zone:match('([+-])(%d%d):?(%d*)$')
+  local ahead = sign and (sign .. 1) * (hours * 60 + (tonumber(minutes) or 0)) or 0
+  return ((days * 24 + hour) * 60 + minute - ahead) * 60 + second
 end
 
 local function holder(name)

@@ -25,7 +25,8 @@ for name, key in pairs({schedule = schedule, retry = retry}) do
     local job = decode(call('ZRANGE', key, first + index, first + index)[1])
     if (job.queue or 'default') == args.queue then found = found + 1 end
   end, 2)
-  waiting, state[name] = waiting + found, found > 0 and first or first + seen
+  waiting = waiting + found
+  state[name] = found > 0 and first or first + seen < length and first + seen or 0
   if seen < length then
     due(now + 1)
     blind_spot = 'more scheduled jobs are due than one read looks at, so the count may be too' ..
@@ -36,25 +37,26 @@ end
 local ids = call('SRANDMEMBER', processes, MOST_ENTRIES)
 local seen = scan(#ids, function(index)
   local id = ids[index + 1]
-  local queues = decode(call('HGET', args.prefix .. id, 'info') or '').queues
+  local info, count = unpack(call('HMGET', args.prefix .. id, 'info', 'busy'))
+  local queues, busy = decode(info or '').queues, tonumber(count) or 0
   local serves, only = type(queues) ~= 'table', type(queues) == 'table'
   for _, name in ipairs(only and queues or {}) do
     serves, only = serves or name == args.queue, only and name == args.queue
   end
-  -- The hash has the second name up to Sidekiq 6.4.1, which Debian 12 ships.
-  for _, suffix in ipairs(serves and {':work', ':workers'} or {}) do
-    local key, busy = args.prefix .. id .. suffix, 0
-    watch(key)
-    if lives(key) and only then
-      busy = call('HLEN', key)
-    else
-      for _, work in ipairs(call('HVALS', key)) do
-        if decode(work).queue == args.queue then busy = busy + 1 end
-      end
+  if not (info and serves) then return end
+  -- Each heartbeat writes this key last, and it expires once the process is dead.
+  watch(args.prefix .. id)
+  if busy > 0 and lives(args.prefix .. id) and not only then
+    local works = call('HVALS', args.prefix .. id .. ':work')
+    -- It has this name up to Sidekiq 6.4.1, which Debian 12 ships.
+    if #works == 0 then works = call('HVALS', args.prefix .. id .. ':workers') end
+    busy = 0
+    for _, work in ipairs(works) do
+      if decode(work).queue == args.queue then busy = busy + 1 end
     end
-    held = held + busy
-    if busy > 0 then holder(id) end
   end
+  held = held + busy
+  if busy > 0 then holder(id) end
 end)
 local all = call('SCARD', processes)
 if seen < all then
