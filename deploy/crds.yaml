@@ -636,8 +636,9 @@ spec:
                       type: object
                     metricType:
                       description: AverageValue, the default, shares the count among
-                        the replicas. Value compares it with the target as it is.
-                        cpu and memory need Utilization or AverageValue.
+                        the replicas. Value compares it with the target as it is,
+                        and is the default for splunk-observability. cpu and memory
+                        need Utilization or AverageValue.
                       enum:
                       - AverageValue
                       - Utilization

@@ -79,7 +79,7 @@ def test_a_full_disk_changes_no_file_and_leaves_none_behind(folder, monkeypatch)
 
 
 def test_an_unsupported_trigger_fails_and_is_printed_unchanged():
-    text = OLD.replace("type: rabbitmq", "type: pulsar")
+    text = OLD.replace("type: rabbitmq", "type: zzz")
     result = jobtide("migrate", "-", stdin=text)
     assert (result.exit_code, result.stdout) == (1, text)
 

@@ -19,7 +19,7 @@ def test_each_fault_is_named_while_running_jobs_and_neighbours_go_on(
     faults = {
         "container": ({"envSourceContainerName": "nobody"}, ["spec.envSourceContainerName"]),
         "type": ({"triggers": [good | {"type": "reddis"}]}, ["reddis", "redis"]),
-        "not-built": ({"triggers": [good | {"type": "pulsar"}]}, ["pulsar", "external"]),
+        "not-built": ({"triggers": [good | {"type": "zzz"}]}, ["zzz", "external"]),
         "local-only": (
             {"triggers": [{"type": "directory", "metadata": {"path": "inbox"}}]},
             ["directory", "jobtide run"],

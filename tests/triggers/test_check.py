@@ -20,8 +20,7 @@ def errors(type, metadata, **options):
     ("type", "fix"),
     [
         ("rediss", "did you mean redis?"),
-        ("zzz", "use one of apache-kafka, "),
-        ("pulsar", "KEDA has pulsar, but jobtide does not; serve the count from a gRPC scaler"),
+        ("zzz", "install the package that adds it, or use external"),
         ("cpu", "remove this trigger"),
         ("directory", "works only with `jobtide run`"),
     ],

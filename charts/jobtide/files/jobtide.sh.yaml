@@ -385,7 +385,8 @@ spec:
                       - ''
                       type: string
                       description: AverageValue, the default, shares the count among the replicas. Value
-                        compares it with the target as it is. cpu and memory need Utilization or AverageValue.
+                        compares it with the target as it is, and is the default for splunk-observability.
+                        cpu and memory need Utilization or AverageValue.
                     useCachedMetrics:
                       description: Give the HPA the last reading, and not a fresh one each time that it
                         asks.

@@ -13,17 +13,6 @@ from jobtide.manifests.problems import Problem, SpecError
 from jobtide.runtime.redaction import printable
 from jobtide.triggers.base import Trigger
 
-# For the advice on a type that is not installed. An installed type is never looked up here.
-_IN_KEDA = """
-activemq arangodb artemis-queue aws-cloudwatch aws-dynamodb aws-dynamodb-streams
-aws-kinesis-stream azure-app-insights azure-data-explorer azure-eventhub azure-log-analytics
-azure-monitor cassandra couchdb datadog dynatrace elastic-forecast elasticsearch etcd
-forgejo-runner gcp-cloudtasks gcp-stackdriver graphite huawei-cloudeye ibmmq influxdb
-kubernetes-resource liiklus loki mssql new-relic nsq opensearch openstack-metric openstack-swift
-predictkube pulsar solace-direct-messaging solace-event-queue solarwinds solr splunk
-splunk-observability sumologic
-"""
-
 
 @functools.cache
 def _entry_points() -> dict[str, metadata.EntryPoint]:
@@ -73,11 +62,7 @@ def _refusal(spec: TriggerSpec, message: str) -> SpecError:
 def _unknown(name: str) -> str:
     if name in ("cpu", "memory"):
         return f"{name} measures running pods and cannot start Jobs; remove this trigger"
-    if name in _IN_KEDA.split():
-        return (
-            f"KEDA has {name}, but jobtide does not; serve the count from a gRPC scaler and use "
-            "the type external, or expose it to prometheus or metrics-api"
-        )
     near = difflib.get_close_matches(name[:100].lower(), trigger_types(), 1)
-    fix = f"did you mean {near[0]}?" if near else "use one of " + ", ".join(trigger_types())
+    otherwise = "install the package that adds it, or use external, prometheus or metrics-api"
+    fix = f"did you mean {near[0]}?" if near else otherwise
     return f'unknown type "{printable(name, 60)}"; {fix}'

@@ -21,12 +21,12 @@ LOGIN = authentication(
     group="keda.sh", secretTargetRef=[{"parameter": "password", "name": "redis", "key": "k"}]
 )
 JOB = scaled_job(signed_in(redis_trigger(), LOGIN), group="keda.sh", maxReplicaCount=8)
-PULSAR = {"type": "pulsar"}
+UNKNOWN_TYPE = {"type": "zzz"}
 WEB = {
     "apiVersion": KEDA,
     "kind": "ScaledObject",
     "metadata": {"name": "web"},
-    "spec": {"scaleTargetRef": {"name": "web"}, "maxReplicaCount": 8, "triggers": [PULSAR]},
+    "spec": {"scaleTargetRef": {"name": "web"}, "maxReplicaCount": 8, "triggers": [UNKNOWN_TYPE]},
 }
 """It stays with KEDA, since jobtide lacks its trigger."""
 USER = merged(WEB, {"spec": {"triggers": JOB["spec"]["triggers"]}})
@@ -312,7 +312,7 @@ def test_a_link_to_a_named_file_is_not_another_user_of_its_authentication(projec
 
 def web_using(name, **metadata):
     trigger = redis_trigger() | {"authenticationRef": {"name": name}}
-    return merged(WEB, {"metadata": metadata, "spec": {"triggers": [trigger, PULSAR]}})
+    return merged(WEB, {"metadata": metadata, "spec": {"triggers": [trigger, UNKNOWN_TYPE]}})
 
 
 def on_web(path, value):
@@ -394,7 +394,7 @@ def test_authentication_stays_if_another_file_may_use_it(project, overlay, files
 
 
 def test_the_patches_of_an_object_that_cannot_move_stay(project):
-    job = merged(JOB, {"spec": {"triggers": [{"type": "pulsar"}]}})
+    job = merged(JOB, {"spec": {"triggers": [{"type": "zzz"}]}})
     project.write(*RAISES["a merge patch in a file"], [job])
     texts = project.texts()
     assert project.migrate().exit_code == 1
@@ -440,7 +440,7 @@ def test_the_strategy_stays_where_an_overlay_patches_it_or_the_triggers(project,
         (operation("add", "/spec/scalingStrategy", {"backoff": True}), "set strategy: default"),
         (merging(rollout={"propagationPolicy": None}), "set strategy: gradual"),
         (merging(scalingStrategy=None), "set strategy: default"),
-        (merging(triggers=[{"type": "pulsar"}]), "KEDA has pulsar"),
+        (merging(triggers=[{"type": "zzz"}]), 'unknown type "zzz"'),
         (merging(jobTargetRef={"restartPolicy": "Never"}), "jobtide.sh would refuse it"),
         (
             {"replacements": [REPLACEMENT | {"targets": [{"select": {"group": "keda.sh"}}]}]},

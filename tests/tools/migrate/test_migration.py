@@ -73,7 +73,7 @@ DEPLOYMENT = {
     "apiVersion": "keda.sh/v1alpha1",
     "kind": "ScaledObject",
     "metadata": {"name": "web"},
-    "spec": {"scaleTargetRef": {"name": "web"}, "triggers": [AUTHENTICATED, {"type": "pulsar"}]},
+    "spec": {"scaleTargetRef": {"name": "web"}, "triggers": [AUTHENTICATED, {"type": "zzz"}]},
 }
 """It stays with KEDA, since jobtide lacks one of its triggers."""
 
@@ -213,7 +213,7 @@ def test_an_object_that_stays_keeps_the_authentication_that_it_uses():
 @pytest.mark.parametrize(
     ("manifests", "words"),
     [
-        ([authentication(), keda(AUTHENTICATED, {"type": "pulsar"})], "KEDA has pulsar"),
+        ([authentication(), keda(AUTHENTICATED, {"type": "zzz"})], 'unknown type "zzz"'),
         (
             [authentication(podIdentity={"provider": "aws-kiam"}), keda(AUTHENTICATED)],
             "jobtide cannot use TriggerAuthentication auth",

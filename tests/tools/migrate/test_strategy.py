@@ -68,6 +68,10 @@ COUNTS = [
     *((f"redis{kind}-streams", LAG) for kind in ("", "-cluster", "-sentinel")),
     ("redis-streams", STREAM),
     ("selenium-grid", {"url": URL}),
+    (
+        "solace-event-queue",
+        {"solaceSempBaseURL": URL, "messageVpn": "v", "queueName": "q", "messageCountTarget": "1"},
+    ),
     ("temporal", {"endpoint": "t.db:7233", "taskQueue": "q", "targetQueueSize": "1"}),
 ]
 QUERIES = [

@@ -134,7 +134,7 @@ def test_a_local_run_needs_no_list():
 
 
 OLD, OLD_USERS = shared(group="keda.sh"), users(A, B, group="keda.sh")
-WEB = merged(DEPLOYMENT, {"spec": {"triggers": [signed_in(A, OLD), {"type": "pulsar"}]}})
+WEB = merged(DEPLOYMENT, {"spec": {"triggers": [signed_in(A, OLD), {"type": "zzz"}]}})
 
 
 @pytest.mark.parametrize(

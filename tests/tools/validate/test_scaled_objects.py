@@ -85,7 +85,7 @@ def test_it_agrees_with_the_operator(group):
         ([changed() | {"kind": "Scaledobject"}], "error", "kind", "did you mean ScaledObject?"),
         ([changed("keda.k8s.io")], "error", "apiVersion", "jobtide migrate"),
         ([changed(name="Work", scaleTargetRef={"name": "a"})], "error", "metadata.name", "lower"),
-        ([changed(triggers=[{"type": "pulsar"}])], "error", f"{TRIGGER}.type", "KEDA has pulsar"),
+        ([changed(triggers=[{"type": "zzz"}])], "error", f"{TRIGGER}.type", 'unknown type "zzz"'),
         ([changed(triggers=[UNTARGETED])], "error", f"{TRIGGER}.metadata.threshold", "required"),
         (
             [changed(triggers=[signed_in(QUEUE, authentication())])],
