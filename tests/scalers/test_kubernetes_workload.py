@@ -1,7 +1,7 @@
 import pytest
 
 from jobtide.api.cluster import PodPlace
-from tests.scalers.harness import Harness
+from tests.scalers.harness import Case, Harness
 
 PODS = [("Running", "a"), ("Running", "a"), ("Pending", ""), ("Failed", "b"), ("Succeeded", "c")]
 
@@ -16,6 +16,24 @@ class KubernetesWorkload(Harness):
 
     async def add(self, n):
         self.triggers.cluster.pod_places["default", "app=web"] = [PodPlace("Running", "a")] * n
+
+    def parity_objects(self):
+        places = self.triggers.cluster.pod_places.get(("default", "app=web"), ())
+        return [
+            {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": {"generateName": "web-", "labels": {"app": "web"}},
+                "spec": {"nodeName": place.node, "containers": [{"name": "web", "image": "web"}]},
+            }
+            for place in places
+        ]
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationValue": 3, "value": 0.5})
+        yield Case("a set", {"podSelector": "app in (web, api), !gone"})
+        yield Case("by node", {"groupByNode": True})
+        yield Case("a bad selector", {"podSelector": "app in"}, fails=True)
 
 
 @pytest.mark.parametrize(("by_node", "want"), [(False, 3), (True, 1)])

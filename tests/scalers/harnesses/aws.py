@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import re
 import time
 import uuid
 from typing import ClassVar
@@ -54,6 +55,9 @@ class Sqs(Aws):
     type = "aws-sqs-queue"
     service = "sqs"
     tells_held = True
+    parity_differences: ClassVar = {
+        "only jobtide sends body.AttributeNames=": "jobtide always asks for all three counts.",
+    }
 
     def create(self):
         self.url = self.client.create_queue(QueueName=self.name)["QueueUrl"]
@@ -68,6 +72,22 @@ class Sqs(Aws):
             QueueUrl=self.url, MaxNumberOfMessages=n, VisibilityTimeout=600
         )
         assert len(got["Messages"]) == n
+
+    def parity_normalise(self, text):
+        return re.sub(r"AttributeNames\.\d", "AttributeNames", text)
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationQueueLength": 3, "queueLength": 2})
+        await self.take(1)
+        await self.add(2, DelaySeconds=600)
+        yield Case("not in flight", {"scaleOnInFlight": False})
+        yield Case("delayed", {"scaleOnDelayed": True})
+        yield Case("by name", {"queueURL": self.name})
+        no_keys = dict.fromkeys(["awsAccessKeyID", "awsSecretAccessKey"])
+        from_env = {"awsAccessKeyIDFromEnv": "ID", "awsSecretAccessKeyFromEnv": "KEY"}
+        yield Case("from variables", from_env, no_keys, env={"ID": "AKIDEXAMPLE", "KEY": "a-token"})
+        yield Case("pod identity", parameters=no_keys, identity="aws")
+        yield Case("no such queue", {"queueURL": f"{self.url}-none"}, fails=True)
 
 
 class CloudWatch(Aws):

@@ -1,12 +1,15 @@
 """RabbitMQ, NATS JetStream, beanstalkd and Temporal."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import ClassVar
+from urllib.parse import quote
 
 import pytest
 
-from tests.scalers.harness import Harness
+from tests.scalers.harness import Case, Harness
 from tests.support.brokers import HOST, BeanstalkdServer, NatsServer, TemporalServer
+from tests.support.waiting import eventually
 
 
 class Beanstalkd(Harness):
@@ -38,11 +41,21 @@ class Beanstalkd(Harness):
             word, self.last_taken, _ = self.say("reserve-with-timeout 0")
             assert (word, self._lines.readline()) == ("RESERVED", "x\r\n")
 
+    async def parity_cases(self):
+        yield Case("activation", {"activationValue": 3, "value": 2.5, "timeout": 10})
+        yield Case("no such tube", {"tube": "none(+$)"})
+        await self.add(2, delay=600)
+        yield Case("delayed left out")
+        yield Case("delayed", {"includeDelayed": True})
+
 
 class NatsJetStream(Harness):
     type = "nats-jetstream"
     server = staticmethod(NatsServer)
     includes_held = tells_held = True
+    parity_differences: ClassVar = {
+        "only the other sends ?config=true": "The count needs no configuration of the streams.",
+    }
 
     async def start(self, replicas=1, **consumer):
         import nats
@@ -66,6 +79,15 @@ class NatsJetStream(Harness):
 
     async def take(self, n):
         return [(await self.worker.fetch(1, timeout=30))[0] for _ in range(n)]
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationLagThreshold": 3, "lagThreshold": 2})
+        yield Case("by ID", {"account": None, "accountID": "$G"})
+        where = {"natsServerMonitoringEndpoint": f"{HOST}:{self.port}", "account": "$G"}
+        yield Case("from a Secret", dict.fromkeys(where), where)
+        yield Case("no such consumer", {"consumer": "none"}, fails=True)
+        yield Case("no such stream", {"stream": "none"}, fails=True)
+        yield Case("no such account", {"account": "none"}, fails=True)
 
 
 class RabbitAmqp(Harness):
@@ -103,11 +125,69 @@ class RabbitAmqp(Harness):
         for _ in range(n):
             assert (await self.channel.basic_get(self.name)).body == b"x"
 
+    def parity_base(self):
+        return Case("", {"mode": "QueueLength", "value": 2})
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationValue": 3, "value": 0.5})
+        yield Case("queueLength", {"mode": None, "value": None, "queueLength": 7})
+        yield Case("vhost", {"vhostName": "/"})
+        user, password = self.server.user, self.server.password
+        host = f"{self.scheme}://{user}:{quote(password, safe='')}@{HOST}:{self.port}/%2F"
+        no_login = {"username": None, "password": None}
+        yield Case("login in the host", {"host": None}, no_login | {"host": host})
+        from_env = {"usernameFromEnv": "U", "passwordFromEnv": "P"}
+        yield Case("from variables", from_env, no_login, env={"U": user, "P": password})
+        yield Case("no such queue", {"queueName": "none"}, fails=True)
+
 
 class RabbitHttp(RabbitAmqp):
     scheme = "http"
     includes_held = tells_held = True
     endless: ClassVar = {}
+    parity_differences: ClassVar = {
+        (
+            "only jobtide sends ?columns=",
+            "only jobtide sends ?sort=name",
+            "only the other sends ?pagination=false",
+            "two pages: only the other fails",
+        ): "jobtide asks only for the columns that it uses, and reads every page of matches.",
+        (
+            "only jobtide asks GET /api/consumers/",
+            "only jobtide asks GET /api/vhosts/*/channels",
+        ): "It also asks who holds messages.",
+    }
+
+    def wait_for(self, statistic, value, queue=None):
+        path = f"queues/%2F/{queue or self.name}"
+        eventually(lambda: self.server.api("GET", path).get(statistic), value)
+
+    def parity_base(self):
+        """jobtide asks more about a queue that has no statistics yet."""
+        return replace(super().parity_base(), before=lambda: self.wait_for("consumers", 0))
+
+    async def parity_cases(self):
+        async for case in super().parity_cases():
+            yield case
+        await self.channel.queue_declare(other := f"{self.name}-other", durable=True)
+        await self.add(2, other)
+        await self.take(1)
+        self.wait_for("messages", 2, other)
+        self.wait_for("messages_unacknowledged", 1)
+        yield Case("ready only", {"excludeUnacknowledged": True})
+        regex = {"useRegex": True, "queueName": f"^{self.name}.*"}
+        for operation in ("sum", "avg", "max"):
+            yield Case(operation, regex | {"operation": operation})
+        yield Case("no match", regex | {"queueName": "^none$"})
+        yield Case("two pages", regex | {"pageSize": 1})
+        await self.channel.queue_declare(idle := f"idle-{self.name}", durable=True)
+        self.wait_for("messages", 0, idle)
+        for mode in ("MessageRate", "DeliverGetRate", "PublishedToDeliveredRatio"):
+            yield Case(mode, {"queueName": idle, "mode": mode})
+        yield Case(
+            "ExpectedQueueConsumptionTime",
+            {"queueName": idle, "mode": "ExpectedQueueConsumptionTime"},
+        )
 
 
 class Temporal(Harness):
@@ -115,6 +195,14 @@ class Temporal(Harness):
     marks = pytest.mark.slow
     server = staticmethod(TemporalServer)
     includes_held = False
+    parity_differences: ClassVar = {
+        "only the other asks gRPC */GetSystemInfo": "jobtide does not ask what the server can do.",
+        (
+            "only jobtide sends field 2.2=1 ",
+            "only jobtide sends field 7=010203",
+            "only the other sends field 7=020103",
+        ): "With the older versioning, it spells out the default kind and sorts the task types.",
+    }
 
     async def start(self):
         from temporalio.client import Client
@@ -138,6 +226,19 @@ class Temporal(Harness):
     async def take(self, n):
         for _ in range(n):
             assert (await self.poll()).task_token
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationTargetQueueSize": 3, "targetQueueSize": 2})
+        for kinds in ("workflow", "activity", "workflow,activity,nexus"):
+            yield Case(kinds, {"queueTypes": kinds})
+        yield Case("unversioned", {"selectUnversioned": True})
+        yield Case("all active", {"selectAllActive": True})
+        yield Case("a build", {"buildId": "one"})
+        env = {"QUEUE": self.name}
+        yield Case("from variables", {"taskQueue": None, "taskQueueFromEnv": "QUEUE"}, env=env)
+        version = {"workerDeploymentName": "none", "workerDeploymentBuildId": "one"}
+        yield Case("no such deployment", version, fails=True)
+        yield Case("no such namespace", {"namespace": "none"}, fails=True)
 
     def poll(self, **fields):
         from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest

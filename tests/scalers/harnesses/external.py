@@ -6,7 +6,7 @@ It shares neither the gRPC library nor the descriptors with the trigger.
 import asyncio
 import struct
 
-from tests.scalers.harness import Harness
+from tests.scalers.harness import Case, Harness
 from tests.support.process import free_port
 
 
@@ -115,6 +115,15 @@ class External(Harness):
 
     async def add(self, n):
         self.scaler.values["backlog"] += n
+
+    async def parity_cases(self):
+        yield Case("a variable", {"tokenFromEnv": "TOKEN"}, env={"TOKEN": "is looked up"})
+        self.scaler.active = False
+        yield Case("not active")
+        self.scaler.targets, self.scaler.values = {"a_b": 0.5}, {"a_b": 2.5}
+        yield Case("fractions")
+        self.scaler.targets = {}
+        yield Case("no metric", fails=True)
 
 
 class ExternalPush(External):

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import re
 import time
 from datetime import UTC, datetime, timedelta
 from typing import ClassVar
@@ -12,6 +13,7 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 
 
@@ -23,10 +25,40 @@ def app_key(app):
     return pem.decode(), key.public_key()
 
 
+PAGES = "jobtide reads every page, of 100 each, where KEDA counts only a run's first 100 jobs."
+LISTS = {
+    (
+        "only jobtide sends ?per_page=100 in GET */repos",
+        "only jobtide sends ?page=* in GET */jobs",
+    ): PAGES,
+    (
+        "only jobtide sends ?exclude_pull_requests=true",
+        "sends ?per_page=* in GET */runs",
+        "only the other sends ?status=",
+    ): "One request for a repository's newest runs takes the place of one for each status.",
+}
+
+
 class Github(StandIn):
     type = "github-runner"
     tells_held = True
     wrong_password: ClassVar = {"personalAccessToken": "not-the-token"}
+    parity_differences: ClassVar = LISTS | {
+        (
+            "many jobs: count is 154 in jobtide and 104",
+            "many repositories: only the other sends ?page=2",
+        ): PAGES,
+        (
+            "a run that waits: count is 1",
+            "a run that waits: active",
+            "a run that waits: only jobtide asks",
+        ): "Queued jobs also count in a run that waits.",
+        (
+            "private: count is 3",
+            "private: active",
+            "private: only jobtide asks",
+        ): "A user's private repositories are read.",
+    }
 
     async def start(self):
         await super().start()
@@ -40,7 +72,7 @@ class Github(StandIn):
         self.headers = {}
 
     async def answer(self, request):
-        token = request.headers["Authorization"].removeprefix("Bearer ")
+        token = re.sub(r"^(Bearer|token) ", "", request.headers.get("Authorization", ""))
         path = request.path.removeprefix("/api/v3/").split("/")
         if (request.method, *path) == ("POST", "app", "installations", "34", "access_tokens"):
             return self.grant(token)
@@ -74,7 +106,8 @@ class Github(StandIn):
             raise web.HTTPUnauthorized from None
         assert claims["exp"] - claims["iat"] <= 600
         self.tokens.add(token := f"ghs_{len(self.seen)}")
-        return web.json_response({"token": token}, status=201)
+        expires_at = f"{datetime.now(UTC) + timedelta(hours=1):%FT%TZ}"
+        return web.json_response({"token": token, "expires_at": expires_at}, status=201)
 
     def items(self, path, query, token):
         is_app = token.startswith("ghs_")
@@ -91,10 +124,11 @@ class Github(StandIn):
                 raise web.HTTPForbidden
             case ["repos", _, repo, "actions", "runs"] if repo in self.repos:
                 runs = [shown(n, run) for n, run in enumerate(self.repos[repo])][::-1]
+                runs = [run | {"repository": self.listed([repo])[0]} for run in runs]
                 if "status" in query:
                     runs = [run for run in runs if run["status"] == query["status"]][:1000]
                 return "workflow_runs", runs
-            case ["repos", _, repo, "actions", "runs", run, "jobs"]:
+            case ["repos", _, repo, "actions", "runs", run, "jobs"] if repo in self.repos:
                 return "jobs", self.repos[repo][int(run)]
         raise web.HTTPNotFound
 
@@ -116,6 +150,32 @@ class Github(StandIn):
     async def take(self, n):
         for number, job in enumerate(self.repos["api"][0][:n]):
             job |= {"status": "in_progress", "runner_name": f"runner-{number}"}
+
+    async def parity_cases(self):
+        yield Case("a target", {"targetWorkflowQueueLength": 4})
+        yield Case("named", {"repos": "api,gone", "runnerScope": "repo"})
+        yield Case("an enterprise", {"runnerScope": "ent", "enableEtags": True})
+        await self.add(2, "web", ["GPU", "linux"])
+        await self.add(1, "web", [])
+        yield Case("labels", {"labelsFromEnv": "LABELS"}, env={"LABELS": "gpu,large"})
+        yield Case("no default labels", {"labels": "gpu,linux", "noDefaultLabels": True})
+        unlabeled = {"labels": "gpu", "matchUnlabeledJobsWithUnlabeledRunners": True}
+        yield Case("unlabeled", unlabeled)
+        await self.add(150)
+        yield Case("many jobs")
+        self.repos = {"api": [Run([{"status": "queued", "labels": []}], status="waiting")]}
+        yield Case("a run that waits")
+        self.repos, self.private = {}, {"api"}
+        await self.add(3)
+        yield Case("private", {"runnerScope": "repo"})
+        self.repos = {f"quiet-{number}": [] for number in range(31)}
+        await self.add(3)
+        yield Case("many repositories")
+        self.limit = 0
+        yield Case("throttled", fails=True)
+
+    def parity_normalise(self, text):
+        return re.sub(r"/acme/[\w-]+/", "/acme/REPO/", re.sub(r"/runs/\d+", "/runs/RUN", text))
 
 
 class Run(list):
@@ -139,6 +199,13 @@ USUAL = Run()
 
 class GithubApp(Github):
     wrong_password: ClassVar = {"appKey": "made on first use"}
+    parity_differences: ClassVar = LISTS | {
+        (
+            "only jobtide sends signs in with bearer",
+            "only the other sends signs in with token",
+            "only the other sends body=null",
+        ): "GitHub takes an App's token under either scheme, and needs no body to issue it.",
+    }
 
     async def start(self):
         await super().start()
@@ -150,3 +217,7 @@ class GithubApp(Github):
 
     def parameters(self, port):
         return {"appKey": app_key(12)[0]}
+
+    async def parity_cases(self):
+        from_env = {"applicationID": None, "applicationIDFromEnv": "APP"}
+        yield Case("a variable", from_env, env={"APP": 12})

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from tests.scalers.harness import Case
 from tests.scalers.kafka.front import PASSWORD, USER, Front
 from tests.scalers.stand_in import StandIn
 
@@ -72,6 +73,29 @@ class Kafka(StandIn):
         with self.worker() as worker:
             each = [TopicPartition(topic or self.name, *pair) for pair in enumerate(offsets)]
             worker.commit(offsets=each, asynchronous=False)
+
+    def parity_ports(self):
+        return self.front.ports.values()
+
+    async def parity_cases(self):
+        latest = {"offsetResetPolicy": "latest"}
+        yield Case("no commit", latest)
+        yield Case("no commit, to zero", latest | {"scaleToZeroOnInvalidOffset": True})
+        yield Case("earliest, to zero", {"scaleToZeroOnInvalidOffset": True})
+        await self.add(18)
+        self.commit(1, 2, 5, 4)
+        yield Case("commits", latest | {"activationLagThreshold": 9})
+        yield Case("more than the partitions", {"lagThreshold": 1})
+        yield Case("idle consumers", {"lagThreshold": 1, "allowIdleConsumers": True})
+        yield Case("partitions with lag", {"lagThreshold": 1, "limitToPartitionsWithLag": True})
+        yield Case("some partitions", {"partitionLimitation": "1-2"})
+        yield Case("SCRAM", parameters={"sasl": "scram_sha256"})
+        # For every topic, KEDA's apache-kafka describes the group, which the mock cannot do.
+        if self.type == "kafka":
+            yield Case("every topic", {"topic": None})
+            yield Case("evenly", {"lagThreshold": 3, "ensureEvenDistributionOfPartitions": True})
+        self.front.needs_login = False
+        yield Case("no sign-in", parameters=dict.fromkeys(["sasl", "username", "password"]))
 
 
 class ApacheKafka(Kafka):

@@ -10,6 +10,7 @@ from typing import ClassVar
 from aiohttp import web
 
 from tests.scaledjob.planner import kit
+from tests.scalers.harness import Case
 from tests.scalers.stand_in import StandIn
 
 CHROME = {"browserName": "chrome", "platformName": "linux"}
@@ -55,6 +56,13 @@ class Selenium(StandIn):
     type = "selenium-grid"
     tells_held = True
     wrong_password: ClassVar = {"password": "not-the-password"}
+    parity_differences: ClassVar = {
+        "sends body.query={": "jobtide asks only for the fields that it uses.",
+        (
+            "a node with two sessions: count is 3",
+            "an idle node: count is 4",
+        ): "A node counts once if it runs any session, or is about to get one.",
+    }
     authorization = f"Basic {base64.b64encode(b'admin:the-password').decode()}"
 
     async def start(self):
@@ -79,3 +87,21 @@ class Selenium(StandIn):
     async def take(self, n):
         del self.queue[:n]
         self.nodes += [node(busy=1)] * n
+
+    async def parity_cases(self):
+        yield Case("activation", {"activationThreshold": 3})
+        yield Case("two sessions a node", {"nodeMaxSessions": 2})
+        yield Case("another browser", {"browserName": "firefox"})
+        self.queue += [
+            nested(CHROME | {"browserVersion": "131.0"}),
+            nested(CHROME | {"my:app": "a"}),
+        ]
+        yield Case("a version", {"browserVersion": "131.0"})
+        yield Case("capabilities", {"capabilities": '{"my:app": "a"}'})
+        self.nodes = [node(), node(status="DOWN")]
+        yield Case("an idle node")
+        self.nodes = [node(busy=2, slots=2)]
+        yield Case("a node with two sessions", {"nodeMaxSessions": 2})
+        self.nodes, self.authorization = [], "Bearer the-token"
+        token = {"authType": "Bearer", "accessToken": "the-token"}
+        yield Case("a token", parameters=token | {"username": None, "password": None})

@@ -11,12 +11,12 @@ import hmac
 import struct
 import uuid
 
-from aiokafka.protocol import admin
+from aiokafka.protocol import admin, metadata
 from aiokafka.protocol.commit import OffsetFetchRequest_v3, OffsetFetchResponse_v3
 
 from tests.support.process import free_port
 
-OFFSET_FETCH, HANDSHAKE, VERSIONS, AUTHENTICATE = 9, 17, 18, 36
+METADATA, OFFSET_FETCH, HANDSHAKE, VERSIONS, AUTHENTICATE = 3, 9, 17, 18, 36
 USER, PASSWORD = "scaler", "the-password"
 
 
@@ -62,11 +62,14 @@ class Front:
         session = {"signed in": not self.needs_login}
         while True:
             request = await _receive(reader)
-            key, _, _, name_length = struct.unpack_from(">hhih", request)
+            key, version, _, name_length = struct.unpack_from(">hhih", request)
             head, body = request[: 10 + name_length], request[10 + name_length :]
             self.api_keys.add(key)
             if key in (HANDSHAKE, AUTHENTICATE):
                 reply = self._sasl(key, body, session).encode()
+            elif key == VERSIONS and version > 2:
+                # As a broker does for a version that it lacks: in version 0, with error 35.
+                reply = admin.ApiVersionResponse_v0(35, [(VERSIONS, 0, 0)]).encode()
             elif key == VERSIONS:
                 offer = admin.ApiVersionResponse_v0.decode(await _ask(broker, request))
                 offer.api_versions += [(HANDSHAKE, 0, 1), (AUTHENTICATE, 0, 0)]
@@ -77,6 +80,8 @@ class Front:
                 reply = await self._all_commits(broker, head, body)
             else:
                 reply = await _ask(broker, request)
+                if key == METADATA and version:
+                    reply = _with_controller(reply, version)
                 for hidden, shown in self.ports.items():
                     ours = _address(self.advertised_host, shown)
                     reply = reply.replace(_address("127.0.0.1", hidden), ours)
@@ -135,6 +140,13 @@ class Front:
             raise Refused
         session["signed in"] = True
         yield last
+
+
+def _with_controller(reply, version):
+    """The mock names none, and a client that administers will not start without one."""
+    cluster = getattr(metadata, f"MetadataResponse_v{version}").decode(reply)
+    cluster.controller_id = cluster.brokers[0][0]
+    return cluster.encode()
 
 
 def _address(host, port):

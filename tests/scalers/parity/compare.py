@@ -15,6 +15,7 @@ from tests.scalers.parity.recorder import Recorder
 from tests.triggers.kit import count
 from tests.triggers.web import serving
 
+_REFUSED = ", which the proxy refused"
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _TIME = re.compile(
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?"
@@ -84,7 +85,8 @@ async def compare(started, sides, result, say):
                     say(_shown(harness, case, ours, theirs))
                     result.cases += 1
                     result.misses_servers |= harness.redirects and not harness.parity_ports()
-                    result.compared |= ours.compared | theirs.compared
+                    if _can_compare_requests(ours, theirs):
+                        result.compared |= ours.compared | theirs.compared
                     result.not_compared |= ours.not_compared | theirs.not_compared
                     found = _differences(case, ours, theirs)
                     result.differences += [f"{case.name}: {line}" for line in found]
@@ -199,11 +201,11 @@ async def _prepare(stack, harness, case, side, name, clouds_port):
         outcome = replace(outcome, metric=outcome.metric and plain(outcome.metric))
         made = Turn(
             outcome,
-            {f"{host}, which the proxy refused": set() for host in recorder.refused},
+            {host + _REFUSED: set() for host in recorder.refused},
             set(),
             set(),
         )
-        values = {*metadata.values(), *parameters.values(), *env.values()}
+        values = {*metadata.values(), *parameters.values(), *env.values()} - {"true", "false"}
         for host, data in sent:
             protocol, calls = asks.decode(data, host, values)
             (made.not_compared if calls is None else made.compared).add(protocol)
@@ -259,15 +261,17 @@ def _differences(case, ours, theirs):
         for part in ("active", "target", "metric", "scaler"):
             if (a := getattr(mine, part)) != (b := getattr(other, part)):
                 yield f"{part} is {a} in jobtide and {b} in the other"
-    # A read that fails ends at any point, and what is encrypted may hold the missing calls.
-    if mine.error or other.error:
-        refused = [
-            call for turn in (ours, theirs) for call in turn.calls if "proxy refused" in call
-        ]
-        yield from (f"asked for {call}" for call in sorted(set(refused)))
-    elif not (ours.not_compared or theirs.not_compared):
+    if _can_compare_requests(ours, theirs):
         yield from _only("jobtide", ours.calls, theirs.calls)
         yield from _only("the other", theirs.calls, ours.calls)
+    else:
+        refused = {call for call in ours.calls | theirs.calls if call.endswith(_REFUSED)}
+        yield from (f"asked for {call}" for call in sorted(refused))
+
+
+def _can_compare_requests(*turns):
+    """A read that fails ends at any point, and what is not decoded may hold any call."""
+    return not any(turn.outcome.error or turn.not_compared for turn in turns)
 
 
 def _only(who, calls, others):

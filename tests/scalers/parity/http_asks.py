@@ -104,4 +104,4 @@ def _fields(data, path):
             try:
                 yield from list(_fields(value, f"{here}."))
             except message.DecodeError:
-                yield f"{here}={text}"
+                yield f"{here}={text if ''.join(text.split()).isprintable() else value.hex()}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import AsyncGenerator, Iterator, Set
 from typing import Annotated, Any
 
@@ -51,6 +52,14 @@ class External(ListeningTrigger[ExternalSettings]):
     min_interval_s = 1.0
     # Three calls, for each of which the scaler may ask a server of its own.
     deadline_timeouts = 3
+    _named = ""
+
+    @property
+    def metric(self) -> str:
+        """The scaler's own name for it, if that is fit for a label and a path."""
+        return (
+            self._named if re.fullmatch(r"[\w./:-]{1,200}", self._named, re.A) else super().metric
+        )
 
     async def start(self) -> None:
         from jobtide.scalers.common import grpc
@@ -73,6 +82,7 @@ class External(ListeningTrigger[ExternalSettings]):
         specs = (await self._call("GetMetricSpec", self._owner, messages.Metrics)).metrics
         if not specs:
             raise TriggerError("GetMetricSpec names no metric; check the trigger's metadata")
+        self._named = specs[0].name
         # Of several metrics, KEDA counts the first against the mean of all targets.
         question = messages.Question(owner=self._owner, metric=specs[0].name)
         values = (await self._call("GetMetrics", question, messages.Metrics)).metrics
