@@ -104,7 +104,7 @@ class OpenTrigger:
         self._secrets: tuple[str, ...] = ()
         self._context: Context | None = None
         self._trigger: Trigger[Any] | None = None
-        self._started = False
+        self._started = self._has_read = False
         self._lock = asyncio.Lock()
         self._taken, self._hints = _Counter(), _Counter()
         self.min_interval_s = 1.0
@@ -169,6 +169,8 @@ class OpenTrigger:
                 with self._resources.http.budget.account():
                     reading = await trigger.read()
             self.endpoint, self.min_interval_s = trigger.endpoint, trigger.min_interval_s
+            self._has_read = True
+            self._name_metric(trigger)
             return self._checked(reading)
         except asyncio.CancelledError:
             # A connection that was left in the middle of a reply cannot be trusted.
@@ -213,8 +215,13 @@ class OpenTrigger:
         )
         self._trigger = trigger = kind(bound.settings, self._context)
         self.endpoint, self.min_interval_s = trigger.endpoint, trigger.min_interval_s
-        self.metric_name = f"s{spec.index}-{trigger.metric.translate(_TO_DASHES)}"
+        # A name that the server gave outlasts a failure.
+        if not self._has_read:
+            self._name_metric(trigger)
         return trigger
+
+    def _name_metric(self, trigger: Trigger[Any]) -> None:
+        self.metric_name = f"s{self._spec.index}-{trigger.metric.translate(_TO_DASHES)}"
 
     def _on_change(self) -> None:
         self._outdated = True
