@@ -1,5 +1,6 @@
 """The stand-in follows the reference for /api/v2/query and annotated CSV. It runs no Flux."""
 
+import sys
 from typing import ClassVar
 
 import pytest
@@ -119,6 +120,16 @@ async def test_anything_else_is_unknown(queue, tables, words):
     message = str(await queue.error())
     assert words in message
     assert "planted" not in message
+
+
+async def test_only_version_3_needs_the_extra(queue, monkeypatch):
+    for name in ("grpclib", "grpclib.exceptions", "jobtide.scalers.common.grpc"):
+        monkeypatch.setitem(sys.modules, name, None)
+    monkeypatch.delitem(sys.modules, "jobtide.scalers.influxdb.flight", raising=False)
+    await queue.add(2)
+    assert await queue.count() == 2
+    error = await queue.error(influxVersion=3, database="d", metricKey="m")
+    assert (error.setup, "pip install 'jobtide[influxdb]'" in str(error)) == (True, True)
 
 
 async def test_a_token_from_the_environment_comes_first(queue):

@@ -23,7 +23,10 @@ async def test_the_last_row_of_the_last_batch_counts_and_no_row_is_zero(queue):
     assert (await source.read()).count == 4
     assert source.metric_name == "s0-influxdb-work"
     queue.parts = [result()]
-    assert await queue.count() == 0
+    reading = await queue.read()
+    assert (reading.count, "no row" in reading.blind_spot) == (0, True)
+    queue.parts = [result(0)]
+    assert not (await queue.read()).blind_spot
 
 
 @pytest.mark.parametrize(

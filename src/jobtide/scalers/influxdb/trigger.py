@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import importlib
 from collections.abc import Iterable, Iterator, Set
 from typing import Annotated, ClassVar, Literal
 
@@ -12,9 +14,21 @@ from jobtide.scalers.common.http import HttpSettings
 from jobtide.scalers.common.http_query import HttpQuery
 from jobtide.scalers.common.paths import url_below
 from jobtide.scalers.influxdb import arrow, flux
-from jobtide.triggers import A, Activation, E, HttpUrl, Key, M, Problem, Target
+from jobtide.triggers import (
+    A,
+    Activation,
+    E,
+    HttpUrl,
+    Key,
+    M,
+    Problem,
+    Reading,
+    Target,
+    TriggerError,
+)
 
 _LANGUAGES = {"InfluxQL": "influxql", "FlightSQL": "sql"}
+_NO_ROW = "The query gave no row, which counts as 0. If work waits, check its names and its times."
 
 
 class InfluxDbSettings(HttpSettings, frozen=True, kw_only=True):
@@ -52,8 +66,6 @@ class InfluxDbSettings(HttpSettings, frozen=True, kw_only=True):
 
 class InfluxDb(HttpQuery[InfluxDbSettings]):
     settings_type = InfluxDbSettings
-    libraries = ("grpclib", "google.protobuf")
-    extra = "influxdb"
     scaler_name = "influxDBScaler"
     # How often Telegraf writes, by default.
     stale_s = 10.0
@@ -69,16 +81,24 @@ class InfluxDb(HttpQuery[InfluxDbSettings]):
         return f"influxdb-{settings.organization_name if is_2 else settings.database}"
 
     async def start(self) -> None:
-        from jobtide.scalers.common.grpc import shared_channel
-
         await super().start()
         if self.settings.influx_version == "3":
-            url = URL(self.settings.server_url)
-            address = Address(url.raw_host or "", url.port or 0)
-            tls = self.settings.tls if url.scheme == "https" else None
-            self._channel = await shared_channel(self.context, address, tls)
+            await self._open_channel()
 
-    async def query(self) -> float:
+    async def _open_channel(self) -> None:
+        try:
+            await asyncio.to_thread(importlib.import_module, "jobtide.scalers.influxdb.flight")
+        except ImportError:
+            fix = "pip install 'jobtide[influxdb]'"
+            raise TriggerError(f"version 3 needs gRPC; {fix}", key="influxVersion") from None
+        from jobtide.scalers.common.grpc import shared_channel
+
+        url = URL(self.settings.server_url)
+        address = Address(url.raw_host or "", url.port or 0)
+        tls = self.settings.tls if url.scheme == "https" else None
+        self._channel = await shared_channel(self.context, address, tls)
+
+    async def query(self) -> float | Reading:
         return await (self._by_http() if self.settings.influx_version == "2" else self._by_flight())
 
     async def _by_http(self) -> float:
@@ -91,7 +111,7 @@ class InfluxDb(HttpQuery[InfluxDbSettings]):
         )
         return await self.context.parse(flux.first_value, reply.body)
 
-    async def _by_flight(self) -> float:
+    async def _by_flight(self) -> float | Reading:
         from jobtide.scalers.influxdb import flight
 
         settings = self.settings
@@ -101,5 +121,6 @@ class InfluxDb(HttpQuery[InfluxDbSettings]):
             "sql_query": settings.query,
         }
         messages = await flight.run(self._channel, ticket, settings.auth_token)
+        value = await self.context.parse(arrow.last_value, messages, settings.metric_key)
         # InfluxQL gives no row, not even for count(), where no point matches.
-        return await self.context.parse(arrow.last_value, messages, settings.metric_key) or 0
+        return settings.reading(0, blind_spot=_NO_ROW) if value is None else value
