@@ -81,7 +81,15 @@ async def test_the_newest_value_counts_and_a_series_with_none_is_unknown(queue):
     queue.server.write(queue.name, 2.5, age_s=200)
     reading = await queue.read(authMode="")
     assert (reading.count, reading.target) == (2.5, 100)
+    assert 200 <= reading.stale_s < 400
     assert "raise that" in str(await queue.error(queryTime="-1min"))
+
+
+async def test_a_series_that_does_not_exist_is_zero_and_says_so(queue):
+    assert "no series" in (await queue.read()).blind_spot
+    await queue.add(0)
+    reading = await queue.read()
+    assert (reading.count, reading.blind_spot, reading.stale_s >= 60) == (0, "", True)
 
 
 async def test_several_series_are_refused(queue):

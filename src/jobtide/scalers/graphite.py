@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from typing import Annotated, ClassVar, Literal
 
@@ -11,7 +12,11 @@ from jobtide.scalers.common.http import HttpSettings
 from jobtide.scalers.common.http_auth import basic
 from jobtide.scalers.common.http_query import HttpQuery
 from jobtide.scalers.common.paths import url_below
-from jobtide.triggers import A, Activation, HttpUrl, Key, Problem, Target, TriggerError
+from jobtide.triggers import A, Activation, HttpUrl, Key, Problem, Reading, Target, TriggerError
+
+# That of Carbon's default retention.
+_STEP_S = 60.0
+_NO_SERIES = "The query finds no series, which counts as 0. If work waits, check its names."
 
 
 class GraphiteSettings(HttpSettings, frozen=True, kw_only=True):
@@ -42,11 +47,9 @@ class _Series(msgspec.Struct):
 class Graphite(HttpQuery[GraphiteSettings]):
     settings_type = GraphiteSettings
     scaler_name = "graphiteScaler"
-    # The step of Carbon's default retention.
-    stale_s = 60.0
     advice: ClassVar = {400: Problem("query", "check it and queryTime")}
 
-    async def query(self) -> float:
+    async def query(self) -> Reading:
         settings = self.settings
         params = {"from": settings.query_time, "target": settings.query, "format": "json"}
         url = url_below(settings.server_address, "render")
@@ -55,8 +58,8 @@ class Graphite(HttpQuery[GraphiteSettings]):
             raise TriggerError("gives several series; wrap it in sumSeries()", key="query")
         # A series does not exist until its first value is sent.
         if not (found and found[0].datapoints):
-            return 0
-        for value, _ in reversed(found[0].datapoints):
+            return settings.reading(0, stale_s=_STEP_S, blind_spot=_NO_SERIES)
+        for value, at in reversed(found[0].datapoints):
             if value is not None:
-                return value
+                return settings.reading(value, stale_s=max(time.time() - at, _STEP_S))
         raise TriggerError("the series has no value within queryTime; raise that")
