@@ -16,6 +16,7 @@ from jobtide.scalers.azure.eventhub.codec import decode
 from jobtide.triggers.binding import bind
 from jobtide.triggers.catalog import load
 from jobtide.triggers.check import check_trigger
+from tests.scalers.azure import amqp_server
 from tests.scalers.azure.amqp_server import Ended
 from tests.scalers.harnesses.azure_eventhub import KEY, EventHub, Partition, connection
 from tests.scalers.harnesses.azure_queries import trust
@@ -206,6 +207,27 @@ async def test_an_unusable_reply_is_an_error_in_our_own_words(hub, reply, words)
     message = str(await hub.error())
     assert words in message
     assert "planted" not in message
+
+
+async def test_a_server_may_send_only_so_much_for_each_request(hub, monkeypatch):
+    greet = amqp_server.Connection.open
+
+    def with_many_heartbeats(self, channel, frame):
+        greet(self, channel, frame)
+        self.writer.write(bytes.fromhex("00000008 02 00 0000") * 20_000)
+
+    monkeypatch.setattr(amqp_server.Connection, "open", with_many_heartbeats)
+    assert "too long" in str(await hub.error())
+
+
+async def test_a_number_that_no_field_can_hold_is_not_amqp(hub, monkeypatch):
+    def begin(self, channel, frame):
+        self.sessions[channel] = amqp_server.Session(frame)
+        # Its next outgoing ID, which the client sends back, is -1.
+        self.writer.write(bytes.fromhex("00000013 02 00 0000 005311 c0 06 03 40 54ff 5207"))
+
+    monkeypatch.setattr(amqp_server.Connection, "begin", begin)
+    assert "not the AMQP 1.0 expected" in str(await hub.error())
 
 
 async def test_equal_triggers_share_a_read(hub):

@@ -19,7 +19,7 @@ import msgspec
 from jobtide.net import Address
 from jobtide.scalers.azure.eventhub.codec import Described, Symbol, decode, encode
 from jobtide.scalers.common.concurrency import first_to_answer
-from jobtide.scalers.common.wire import MOST_REPLY_BYTES, dial
+from jobtide.scalers.common.wire import dial
 from jobtide.triggers import Context, TriggerError
 
 T = TypeVar("T")
@@ -35,6 +35,16 @@ _LONGEST_FRAME = 2**16
 # More frames and replies than a connection, which lasts for one read, ever takes.
 _WINDOW = 100_000
 _MOST_PENDING = 16
+# Frames are decoded on the event loop. A partition's reply takes about 400 bytes.
+_BYTES_PER_REQUEST = 1024
+_MISSHAPEN = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    msgspec.ValidationError,
+)
 _STATUSES = {
     "amqp:unauthorized-access": 401,
     "amqp:not-found": 404,
@@ -186,8 +196,11 @@ class Connection:
             self._received_bytes += size
             if not 8 <= 4 * words <= size:
                 raise _not_amqp()
-            if size > _LONGEST_FRAME or self._received_bytes > 2 * MOST_REPLY_BYTES:
+            allowed = 2 * _LONGEST_FRAME + self._sent * _BYTES_PER_REQUEST
+            if size > _LONGEST_FRAME or self._received_bytes > allowed:
                 raise _too_long()
+            # Buffered frames arrive without a pause for other tasks.
+            await asyncio.sleep(0)
             body = (await self._reader.readexactly(size - 8))[4 * words - 8 :]
         data = io.BytesIO(body)
         kind, fields = decode(data)
@@ -224,7 +237,7 @@ def _as_the_standard_says() -> Iterator[None]:
     """Frames are taken apart unchecked, so one of another shape fails in one of these ways."""
     try:
         yield
-    except (ValueError, TypeError, LookupError, AttributeError, msgspec.ValidationError):
+    except _MISSHAPEN:
         raise _not_amqp() from None
 
 
