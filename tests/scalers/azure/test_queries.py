@@ -1,7 +1,7 @@
 """Azure Monitor, Application Insights, Log Analytics and Data Explorer."""
 
 import asyncio
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from aiohttp import web
@@ -69,7 +69,15 @@ async def test_a_secret_goes_to_no_authority_that_is_not_allowed(queue):
 
 
 @each
-@pytest.mark.parametrize("url", ["http://127.0.0.1:{}", "https://127.0.0.1:{}/a?", "127.0.0.1:{}"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://127.0.0.1:{}",
+        "https://127.0.0.1:{}/a?",
+        "127.0.0.1:{}",
+        "https://127.0.0.1:{}/ https://other.test",
+    ],
+)
 async def test_a_token_or_a_secret_goes_only_to_a_plain_https_url(queue, url):
     for key in (queue.url_key, "activeDirectoryEndpoint"):
         error = await queue.error(**{key: url.format(queue.port)})
@@ -138,13 +146,16 @@ async def test_a_cloud_that_lacks_the_service_says_so(queue):
     ("kind", "key", "value", "words"),
     [
         (Monitor, "resourceURI", "a/b", "resourceURI: use the form"),
-        (Monitor, "resourceURI", "../../x", "only dots"),
+        (Monitor, "resourceURI", "../../x", "resourceURI: use a name"),
+        (Monitor, "subscriptionId", "..", "subscriptionId: use a name"),
+        (Monitor, "tenantId", "..", "tenantId: use a name"),
+        (LogAnalytics, "workspaceId", ".", "workspaceId: use a name"),
         (Monitor, "resourceGroupName", "other", "resourceURI: 127.0.0.1"),
         (Monitor, "metricName", "Other", "metricName: 127.0.0.1"),
         (Monitor, "metricName", "a,b", "metricName: name one"),
         (Monitor, "metricAggregationInterval", "5m", "metricAggregationInterval: use hh:mm:ss"),
         (Monitor, "azureResourceManagerEndpoint", "", "is required with the cloud Private"),
-        (AppInsights, "metricId", "../../other/query", "only dots"),
+        (AppInsights, "metricId", "../../other/query", "metricId: use a name"),
         (AppInsights, "metricAggregationTimespan", "0:0:5", "metricAggregationTimespan: use hh:mm"),
         (AppInsights, "applicationInsightsId", "other", "applicationInsightsId: 127.0.0.1"),
         (LogAnalytics, "workspaceId", "other", "workspaceId: 127.0.0.1"),
@@ -178,9 +189,17 @@ async def test_the_newest_point_that_has_arrived_counts(queue, aggregation):
 
 
 @of(Monitor)
+async def test_an_hourly_metric_is_as_stale_as_its_point(queue):
+    point = {"timeStamp": f"{datetime.now(UTC) - timedelta(minutes=50):%FT%TZ}", "average": 6}
+    queue.next_replies = [{"interval": "PT1H", "value": [{"timeseries": [{"data": [point]}]}]}]
+    reading = await queue.read(None, IDENTITY, metricAggregationInterval="1:0:0")
+    assert (reading.count, reading.stale_s >= 3000) == (6, True)
+
+
+@of(Monitor)
 async def test_a_metric_with_no_recent_point_is_unknown(queue):
     assert "no recent data" in str(await queue.error(metricFilter="EntityName eq 'other'"))
-    failed = {"errorCode": "Throttled", "timeseries": [{"data": [{"average": 0}]}]}
+    failed = {"errorCode": "Throttled", "timeseries": []}
     for reply, words in [({"value": [failed]}, "could not read"), ({"value": []}, "not the JSON")]:
         queue.next_replies = [reply]
         assert words in str(await queue.error(None, IDENTITY))

@@ -10,7 +10,8 @@ from urllib.parse import unquote_plus
 import msgspec
 
 from jobtide.scalers.azure import entra
-from jobtide.scalers.azure.entra import EntraQuery, EntraSettings, segment
+from jobtide.scalers.azure.entra import EntraQuery, EntraSettings
+from jobtide.scalers.common.paths import url_below
 from jobtide.triggers import A, Activation, E, Key, M, Problem, Target, TriggerError
 
 _INGESTION_S = 180
@@ -18,6 +19,7 @@ _INGESTION_S = 180
 
 class AppInsightsSettings(EntraSettings, frozen=True, kw_only=True):
     service = "app_insights_endpoint"
+    in_path = ("application_insights_id", "metric_id")
 
     application_insights_id: Annotated[str, Key("The application ID, from API Access.", M, A, E)]
     metric_id: Annotated[str, Key("The metric, such as requests/count.")]
@@ -81,7 +83,7 @@ class AzureAppInsights(EntraQuery[AppInsightsSettings]):
         }
         if settings.metric_filter:
             params["filter"] = unquote_plus(settings.metric_filter)
-        url = "/".join((settings.api, "v1", *map(segment, path)))
+        url = url_below(settings.api, "v1", *path)
         aggregates = (await self.fetch(_Answer, url, params=params)).value.get(settings.metric_id)
         try:
             value = msgspec.convert(aggregates or {}, dict[str, float | None])

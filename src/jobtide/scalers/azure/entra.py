@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator, Set
 from typing import Annotated, Any, ClassVar, TypeVar
-from urllib.parse import quote
-
-from yarl import URL
 
 from jobtide.auth.cache import Fetched
 from jobtide.auth.clouds import azure_environment, own_azure_authority
@@ -16,6 +14,7 @@ from jobtide.scalers.common.azure import cloud_problems, is_private
 from jobtide.scalers.common.http import HttpSettings
 from jobtide.scalers.common.http_auth import OAuth, OAuthToken
 from jobtide.scalers.common.http_query import HttpQuery
+from jobtide.scalers.common.paths import problems_in_segment, url_below
 from jobtide.triggers import Key, Problem, TriggerError
 from jobtide.triggers.settings import CloudLogin, layout
 from jobtide.triggers.urls import address_of, host_of, is_http
@@ -25,6 +24,8 @@ CLIENT = "The application's client ID. Not with pod identity."
 SECRET = "The application's secret. Not with pod identity."
 _CLOUDS = "AzurePublicCloud, AzureUSGovernmentCloud, AzureChinaCloud or Private"
 _LOGIN = ("tenant_id", "client_id", "client_secret")
+# The URL is also a token's scope, in which a space would start another.
+_PLAIN_HTTPS = re.compile(r"https://[][\w.:~/-]+", re.ASCII | re.IGNORECASE)
 
 
 class EntraSettings(HttpSettings, frozen=True, kw_only=True):
@@ -32,6 +33,8 @@ class EntraSettings(HttpSettings, frozen=True, kw_only=True):
 
     service: ClassVar[str] = ""
     """The field of `AzureEnvironment` that holds the API's URL. With none, `url` always does."""
+    in_path: ClassVar[tuple[str, ...]] = ()
+    """The fields that become parts of a request's path."""
 
     url: str = ""
     tenant_id: str = ""
@@ -45,8 +48,11 @@ class EntraSettings(HttpSettings, frozen=True, kw_only=True):
     def problems(self) -> Iterator[Problem]:
         yield from cloud_problems(self.cloud, self.key_of("url"), self.url)
         for field in ("url", "active_directory_endpoint"):
-            if (url := getattr(self, field)) and not _is_https(url):
+            if (url := getattr(self, field)) and not (is_http(url) and _PLAIN_HTTPS.fullmatch(url)):
                 yield Problem(self.key_of(field), "use the form https://host or https://host/path")
+        for field in ("tenant_id", *self.in_path):
+            for name in getattr(self, field).split("/"):
+                yield from problems_in_segment(self.key_of(field), name)
 
     def warnings(self) -> Iterator[Problem]:
         for field in self._only_if_private():
@@ -96,17 +102,6 @@ class EntraSettings(HttpSettings, frozen=True, kw_only=True):
         return azure_environment(self.cloud).active_directory_endpoint.rstrip("/")
 
 
-def _is_https(url: str) -> bool:
-    return is_http(url) and URL(url).scheme == "https" and not set(url) & set("?#@")
-
-
-def segment(text: str) -> str:
-    """For one part of a path, which must not lead out of it."""
-    if not text.strip("."):
-        raise TriggerError("a name in the settings is empty or only dots", setup=True)
-    return quote(text, safe="")
-
-
 class _ApplicationToken(OAuthToken):
     """Sends the secret in the form at once, as Microsoft's libraries do."""
 
@@ -140,7 +135,7 @@ class EntraQuery(HttpQuery[EntraSettingsT]):
                 fix = "is required, unless podIdentity.provider is azure-workload"
                 raise TriggerError(fix, key=settings.key_of(field))
         login = OAuth(
-            token_url=f"{settings.authority}/{segment(settings.tenant_id)}/oauth2/v2.0/token",
+            token_url=url_below(settings.authority, settings.tenant_id, "oauth2", "v2.0", "token"),
             client_id=settings.client_id,
             client_secret=settings.client_secret,
             scopes=(f"{await self.audience()}/.default",),

@@ -10,7 +10,8 @@ import msgspec
 from yarl import URL
 
 from jobtide.scalers.azure import entra
-from jobtide.scalers.azure.entra import EntraQuery, EntraSettings, segment
+from jobtide.scalers.azure.entra import EntraQuery, EntraSettings
+from jobtide.scalers.common.paths import url_below
 from jobtide.triggers import A, Activation, E, Key, M, Problem, Target, TriggerError
 from jobtide.triggers.settings import Duration
 
@@ -43,6 +44,7 @@ def _partial() -> TriggerError:
 
 class LogAnalyticsSettings(_KustoSettings, frozen=True, kw_only=True):
     service = "log_analytics_endpoint"
+    in_path = ("workspace_id",)
 
     workspace_id: Annotated[str, Key("The workspace's ID, also called its customerId.", A, M, E)]
     timeout: Annotated[
@@ -89,7 +91,7 @@ class AzureLogAnalytics(EntraQuery[LogAnalyticsSettings]):
 
     async def query(self) -> float:
         settings = self.settings
-        url = f"{settings.api}/v1/workspaces/{segment(settings.workspace_id)}/query"
+        url = url_below(settings.api, "v1", "workspaces", settings.workspace_id, "query")
         body = {"query": settings.query}
         found = await self.fetch(
             _Results, url, method="POST", json=body, timeout_s=settings.timeout

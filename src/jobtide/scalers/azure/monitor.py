@@ -10,8 +10,9 @@ from typing import Annotated, ClassVar, Literal
 import msgspec
 
 from jobtide.scalers.azure import entra
-from jobtide.scalers.azure.entra import EntraQuery, EntraSettings, segment
-from jobtide.triggers import A, Activation, E, Key, M, Problem, Target, TriggerError
+from jobtide.scalers.azure.entra import EntraQuery, EntraSettings
+from jobtide.scalers.common.paths import url_below
+from jobtide.triggers import A, Activation, E, Key, M, Problem, Reading, Target, TriggerError
 
 # A point covers a minute, and is empty until its samples arrive, up to three minutes later.
 _NEWEST_POINTS = 4
@@ -19,6 +20,7 @@ _NEWEST_POINTS = 4
 
 class MonitorSettings(EntraSettings, frozen=True, kw_only=True):
     service = "resource_manager_endpoint"
+    in_path = ("subscription_id", "resource_group_name", "resource_uri")
 
     subscription_id: Annotated[str, Key("The resource's subscription.")]
     resource_group_name: Annotated[str, Key("Its resource group.")]
@@ -63,7 +65,8 @@ class MonitorSettings(EntraSettings, frozen=True, kw_only=True):
         return timedelta(hours=hours, minutes=minutes, seconds=seconds)
 
 
-class _Point(msgspec.Struct):
+class _Point(msgspec.Struct, rename="camel"):
+    time_stamp: Annotated[datetime, msgspec.Meta(tz=True)]
     average: float | None = None
     count: float | None = None
     maximum: float | None = None
@@ -97,9 +100,8 @@ class AzureMonitor(EntraQuery[MonitorSettings]):
         404: Problem("resourceURI", "check it, subscriptionId and resourceGroupName"),
     }
     min_interval_s = 15.0
-    stale_s = 60.0 * _NEWEST_POINTS
 
-    async def query(self) -> float:
+    async def query(self) -> Reading:
         settings, now = self.settings, datetime.now(UTC)
         path = (
             *("subscriptions", settings.subscription_id),
@@ -115,7 +117,7 @@ class AzureMonitor(EntraQuery[MonitorSettings]):
             "aggregation": settings.metric_aggregation_type,
             "timespan": f"{now - settings.interval:%FT%TZ}/{now:%FT%TZ}",
         }
-        url = "/".join((settings.api, *map(segment, path)))
+        url = url_below(settings.api, *path)
         given = {name: value for name, value in params.items() if value}
         [metric] = (await self.fetch(_Answer, url, params=given)).value
         if metric.error_code != "Success":
@@ -123,6 +125,8 @@ class AzureMonitor(EntraQuery[MonitorSettings]):
         points = metric.timeseries[0].data[-_NEWEST_POINTS:] if metric.timeseries else ()
         for point in reversed(points):
             if (value := getattr(point, settings.metric_aggregation_type.lower())) is not None:
-                return float(value)
+                # Some metrics, such as those of storage capacity, have only a point an hour.
+                stale_s = max((now - point.time_stamp).total_seconds(), 60 * _NEWEST_POINTS)
+                return settings.reading(value, stale_s=stale_s)
         fix = "check metricFilter, or set metricAggregationInterval to 0:5:0"
         raise TriggerError(f"the metric has no recent data; {fix}")
