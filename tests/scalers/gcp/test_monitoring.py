@@ -42,8 +42,14 @@ async def test_the_first_series_of_the_project_counts(metric, metadata, want, st
 
 async def test_no_data_in_the_time_asked_is_an_error_unless_a_value_is_given(metric):
     metric.sampled_s_ago = 150
-    assert "no data in the last 120 s" in str(await metric.error())
-    assert [await metric.count(valueIfNull=1.5, filterDuration=n) for n in (0, 3)] == [1.5, 3]
+    assert "no data in the last 120 s" in str(await metric.error(filterDuration=2))
+    assert [await metric.count(valueIfNull=1.5, filterDuration=n) for n in (2, 3)] == [1.5, 3]
+
+
+@pytest.mark.parametrize("duration", ["", 0])
+async def test_by_default_a_point_as_late_as_google_allows_is_not_taken_for_none(metric, duration):
+    metric.sampled_s_ago = 180
+    assert await metric.count(valueIfNull=0, filterDuration=duration) == 3
 
 
 @pytest.mark.parametrize("field", ["executionErrors", "unreachable"])

@@ -161,6 +161,9 @@ class GoogleMonitoring(CloudMonitoring):
     type = "gcp-stackdriver"
     includes_held = None
     metric = "custom.googleapis.com/jobs/waiting"
+    parity_differences: ClassVar = CloudMonitoring.parity_differences | {
+        "late: only the other fails": "A point can be 3 minutes late, so jobtide looks back 4.",
+    }
     sampled_s_ago = 70
 
     async def start(self):
@@ -182,8 +185,9 @@ class GoogleMonitoring(CloudMonitoring):
         mean = {"alignmentPeriodSeconds": 60, "alignmentAligner": "mean"}
         yield Case("aggregation", mean | {"alignmentReducer": "sum"})
         self.sampled_s_ago = 150
-        yield Case("no data", fails=True)
-        yield Case("valueIfNull", {"valueIfNull": 1.5})
+        yield Case("late")
+        yield Case("no data", {"filterDuration": 2}, fails=True)
+        yield Case("valueIfNull", {"filterDuration": 2, "valueIfNull": 1.5})
         yield Case("filterDuration", {"filterDuration": 3})
 
     async def add(self, n):
@@ -247,8 +251,7 @@ class GoogleCloudTasks(GoogleMonitoring):
     type = "gcp-cloudtasks"
     includes_held = True
     metric = "cloudtasks.googleapis.com/queue/depth"
-    parity_differences: ClassVar = CloudMonitoring.parity_differences | {
-        "late: only the other fails": "A point can be 3 minutes late, so jobtide looks back 4.",
+    parity_differences: ClassVar = GoogleMonitoring.parity_differences | {
         "two regions: count": "Queues of one name in several regions are added up.",
     }
 

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from jobtide.scalers.gcp.monitoring import (
     PROJECT,
+    SHORTEST_HORIZON_S,
     Minutes,
     MonitoringSettings,
     MonitoringTrigger,
@@ -28,7 +29,7 @@ class StackdriverSettings(MonitoringSettings, frozen=True, kw_only=True):
     target_value: Annotated[Target, Key("How much of the metric one Job takes.")] = 5
     activation_target_value: Activation = 0
     value_if_null: Annotated[float | None, Key("What no data counts as, if not an error.")] = None
-    filter_duration: Annotated[Minutes, Key("How many minutes back to look for a point.")] = 2
+    filter_duration: Annotated[Minutes, Key("How many minutes back to look for a point.")] = 4
     alignment_period_seconds: Annotated[
         int, Key("Aggregate over periods of this length, which is at least 60.")
     ] = 0
@@ -52,7 +53,7 @@ class StackdriverSettings(MonitoringSettings, frozen=True, kw_only=True):
 
     @property
     def horizon_s(self) -> int:
-        return 60 * (self.filter_duration if self.filter_duration > 0 else 2)
+        return 60 * self.filter_duration if self.filter_duration > 0 else SHORTEST_HORIZON_S
 
     @property
     def period_s(self) -> int:
