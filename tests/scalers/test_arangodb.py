@@ -189,3 +189,9 @@ async def test_a_name_stays_one_segment_of_the_path(queue):
 )
 async def test_a_mistake_names_its_key(queue, key, bad):
     assert f"metadata.{key}" in str(await queue.error(**{key: bad}))
+
+
+async def test_a_pause_holds_only_for_its_own_secret(queue):
+    queue.next_replies = [web.Response(status=429)]
+    assert "rate limit" in str(await queue.error({"bearerToken": "other"}, authModes="bearer"))
+    assert await queue.count({"bearerToken": SECRET}, authModes="bearer") == 0

@@ -165,6 +165,18 @@ async def test_a_query_that_fails_half_way_is_unknown(triggers):
         )
 
 
+async def test_a_pause_holds_only_for_the_login_in_its_own_url(triggers):
+    replies = [web.Response(status=429), web.json_response({"docs": [], "bookmark": "nil"})]
+
+    async def find(_):
+        return replies.pop(0)
+
+    async with serving(find) as port:
+        one, other = (GOOD | {"connectionString": f"{user}:p@127.0.0.1:{port}"} for user in "ab")
+        assert "rate limit" in str(await triggers.error("couchdb", one))
+        assert (await triggers.read("couchdb", other)).count == 0
+
+
 @pytest.mark.parametrize(
     ("key", "bad"),
     [

@@ -6,17 +6,15 @@ import base64
 import hmac
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 
-from jobtide.net import Address
-from jobtide.scalers.common.failover import ClusterQuery, problems_in_urls
+from jobtide.scalers.common.failover import ClusterQuery, ClusterSettings, problems_in_urls
 from jobtide.scalers.common.http import AuthModesSettings, AuthModesTrigger
 from jobtide.scalers.common.paths import problems_in_segment
 from jobtide.triggers import A, Activation, Key, M, Problem, Target, TriggerError
-from jobtide.triggers.urls import address_of, host_of
 
 T = TypeVar("T")
 
@@ -26,7 +24,7 @@ _TOKEN_LIFE_S = 3600
 _ONE_VALUE = 'must return one row such as {"value": 3}'
 
 
-class ArangoDbSettings(AuthModesSettings, frozen=True, kw_only=True):
+class ArangoDbSettings(ClusterSettings, AuthModesSettings, frozen=True, kw_only=True):
     endpoints: Annotated[tuple[str, ...], Key("The URLs of the server or coordinators.", A, M)]
     db_name: Annotated[str, Key("The database.", M, A)]
     query: Annotated[str, Key('AQL that only reads, and returns one row such as {"value": 3}.')]
@@ -41,12 +39,6 @@ class ArangoDbSettings(AuthModesSettings, frozen=True, kw_only=True):
     def urls(self) -> tuple[str, ...]:
         parts = (endpoint.partition("://") for endpoint in self.endpoints)
         return tuple(f"{_SCHEMES.get(scheme, scheme)}://{rest}" for scheme, _, rest in parts)
-
-    def host_and_port(self) -> Address | None:
-        return address_of(self.urls()[0])
-
-    def hosts(self) -> list[str]:
-        return [host_of(url) for url in self.urls()]
 
     def problems(self) -> Iterator[Problem]:
         yield from problems_in_urls("endpoints", self.urls())
@@ -113,9 +105,8 @@ class ArangoDb(ClusterQuery[ArangoDbSettings], AuthModesTrigger[ArangoDbSettings
     }
     _only_reads = False
 
-    @property
-    def urls(self) -> tuple[str, ...]:
-        return self.settings.urls()
+    async def account(self) -> Hashable:
+        return self.settings.auth, await super().account()
 
     async def query(self) -> float:
         # There is no read-only mode, but the plan tells without running anything.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Hashable, Iterator, Set
 from typing import Annotated, Any, ClassVar
 
 import msgspec
@@ -97,6 +97,9 @@ class CouchDb(HttpQuery[CouchDbSettings]):
         400: Problem("query", "check its selector, and dbName"),
         404: Problem("dbName", "there is no such database"),
     }
+
+    async def account(self) -> Hashable:
+        return self.settings.url(), await super().account()
 
     async def query(self) -> float | Reading:
         settings, query = self.settings, self.settings.mango()

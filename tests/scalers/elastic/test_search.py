@@ -146,3 +146,14 @@ async def test_opensearch_signs_in_with_either_the_certificate_or_the_user(stand
     assert await queue.count(keys, addresses=plain) == 0
     assert "not trusted" in str(await queue.error(addresses=plain))
     assert "metadata.clientCert" in str(await queue.error(enableTLS="true"))
+
+
+async def test_a_pause_holds_only_for_its_own_certificate(stand_in, authority):
+    queue = await stand_in(OpenSearch)
+    port = await queue.listen(authority.server_context(require_client=True))
+    queue.next_replies, counts = [web.Response(status=429)], []
+    for client in (authority.client(), authority.client()):
+        keys = {"caCert": authority.ca, "clientCert": client.cert, "clientKey": client.key}
+        source = queue.source(keys, addresses=f"https://127.0.0.1:{port}", enableTLS="true")
+        counts.append(await count(source))
+    assert ("rate limit" in counts[0], counts[1]) == (True, 0)

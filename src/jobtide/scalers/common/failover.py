@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from jobtide.net import NetError, Reply, StatusError
+from jobtide.net import Address, NetError, Reply, StatusError
 from jobtide.scalers.common.dsn import MAX_HOSTS
-from jobtide.scalers.common.http import HttpSettingsT
+from jobtide.scalers.common.http import HttpSettings
 from jobtide.scalers.common.http_query import HttpQuery
 from jobtide.scalers.common.paths import url_below
 from jobtide.scalers.common.sharing import Throttled, shared_state
 from jobtide.triggers import Context, Problem, TriggerError
-from jobtide.triggers.urls import is_http
+from jobtide.triggers.urls import address_of, host_of, is_http
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -59,16 +58,30 @@ def problems_in_urls(key: str, urls: Sequence[str]) -> Iterator[Problem]:
         yield Problem(key, f"use 1 to {MAX_HOSTS} URLs such as https://host:port, with commas")
 
 
-class ClusterQuery(HttpQuery[HttpSettingsT]):
+class ClusterSettings(HttpSettings, frozen=True, kw_only=True):
+    def urls(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def host_and_port(self) -> Address | None:
+        return address_of(self.urls()[0])
+
+    def hosts(self) -> list[str]:
+        return [host_of(url) for url in self.urls()]
+
+
+ClusterSettingsT = TypeVar("ClusterSettingsT", bound=ClusterSettings)
+
+
+class ClusterQuery(HttpQuery[ClusterSettingsT]):
     """A query that any of several URLs can answer."""
 
-    @property
-    @abstractmethod
-    def urls(self) -> tuple[str, ...]: ...
+    async def account(self) -> Hashable:
+        # A URL or a certificate may be the login.
+        return self.settings.urls(), self.settings.tls, await super().account()
 
     async def start(self) -> None:
         await super().start()
-        self._failover = await Failover.join(self.context, self.urls)
+        self._failover = await Failover.join(self.context, self.settings.urls())
 
     async def post(self, *path: str, **options: Any) -> Reply:
         """`request` to the first server that answers, at these segments below its URL."""

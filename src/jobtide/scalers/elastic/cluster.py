@@ -5,19 +5,17 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Iterator
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 
-from jobtide.net import Address
-from jobtide.scalers.common.failover import ClusterQuery, problems_in_urls
-from jobtide.scalers.common.http import HttpSettings
+from jobtide.scalers.common.failover import ClusterSettings, problems_in_urls
 from jobtide.scalers.common.http_auth import basic
 from jobtide.triggers import A, Activation, E, Key, M, Problem, TriggerError
-from jobtide.triggers.urls import address_of, host_of, is_http
+from jobtide.triggers.urls import is_http
 
 
-class ClusterSettings(HttpSettings, frozen=True, kw_only=True):
+class NodeSettings(ClusterSettings, frozen=True, kw_only=True):
     addresses: Annotated[tuple[str, ...], Key("The URLs of the cluster's nodes.", A, M)] = ()
     username: Annotated[str, Key("For basic authentication.", A, M)] = ""
     password: Annotated[str, Key("That user's password.", A, E, M, secret=True)] = ""
@@ -25,12 +23,6 @@ class ClusterSettings(HttpSettings, frozen=True, kw_only=True):
 
     def urls(self) -> tuple[str, ...]:
         return self.addresses
-
-    def host_and_port(self) -> Address | None:
-        return address_of(self.urls()[0])
-
-    def hosts(self) -> list[str]:
-        return [host_of(url) for url in self.urls()]
 
     def problems(self) -> Iterator[Problem]:
         if self.addresses:
@@ -44,7 +36,7 @@ class ClusterSettings(HttpSettings, frozen=True, kw_only=True):
         return {"Authorization": basic(self.username, self.password)} if self.username else {}
 
 
-class ElasticSettings(ClusterSettings, frozen=True, kw_only=True):
+class ElasticSettings(NodeSettings, frozen=True, kw_only=True):
     cloud_id: Annotated[
         str, Key("A deployment in Elastic Cloud, in place of addresses.", A, M, name="cloudID")
     ] = ""
@@ -77,15 +69,6 @@ def _cloud_url(cloud_id: str) -> str:
     found = re.fullmatch(r"([\w.-]+)(:\d+)?\$([\w-]+)(:\d+)?(\$.*)?", text, re.DOTALL)
     url = f"https://{found[3]}.{found[1]}{found[4] or found[2] or ''}" if found else ""
     return url if is_http(url) else ""
-
-
-ClusterSettingsT = TypeVar("ClusterSettingsT", bound=ClusterSettings)
-
-
-class ClusterTrigger(ClusterQuery[ClusterSettingsT]):
-    @property
-    def urls(self) -> tuple[str, ...]:
-        return self.settings.urls()
 
 
 class _Parts(msgspec.Struct):

@@ -13,8 +13,9 @@ import msgspec
 
 from jobtide.net import NetError, StatusError
 from jobtide.runtime.clock import monotonic
+from jobtide.scalers.common.failover import ClusterQuery
 from jobtide.scalers.common.sharing import shared_state
-from jobtide.scalers.elastic.cluster import Answer, ClusterTrigger, ElasticSettings
+from jobtide.scalers.elastic.cluster import Answer, ElasticSettings
 from jobtide.triggers import Key, Problem, Target, TriggerError
 from jobtide.triggers.settings import Duration
 
@@ -86,7 +87,7 @@ class _Forecasts:
         return [name for name, expires_at in self.made if monotonic() < expires_at]
 
 
-class ElasticForecast(ClusterTrigger[ForecastSettings]):
+class ElasticForecast(ClusterQuery[ForecastSettings]):
     settings_type = ForecastSettings
     scaler_name = "elasticForecastScaler"
     metric_format = "elastic-forecast-{job_id}"
@@ -97,7 +98,7 @@ class ElasticForecast(ClusterTrigger[ForecastSettings]):
         await super().start()
         settings = self.settings
         # One forecast covers all the series of a job.
-        job = (self.urls, await self.account(), settings.tls, settings.job_id, settings.look_ahead)
+        job = (await self.account(), settings.job_id, settings.look_ahead)
         key = (_Forecasts, self.context.owner.namespace, job)
         self._forecasts = await shared_state(self.context, key, _Forecasts)
 

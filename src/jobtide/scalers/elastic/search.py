@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from jobtide.net import Reply
 from jobtide.scalers.common import gjson
+from jobtide.scalers.common.failover import ClusterQuery
 from jobtide.scalers.common.paths import problems_in_segment
 from jobtide.scalers.common.tls import Tls
-from jobtide.scalers.elastic.cluster import Answer, ClusterSettings, ClusterTrigger, ElasticSettings
+from jobtide.scalers.elastic.cluster import Answer, ElasticSettings, NodeSettings
 from jobtide.triggers import A, Context, Key, M, Problem, Settings, Target, TriggerError
 from jobtide.triggers.values import NUMBER
 
@@ -78,7 +79,7 @@ class _OpenSearchTls(Tls, frozen=True, kw_only=True):
     key: Annotated[str, Key("Its key, as PEM.", A, M, name="clientKey", secret=True)] = ""
 
 
-class OpenSearchSettings(ClusterSettings, frozen=True, kw_only=True):
+class OpenSearchSettings(NodeSettings, frozen=True, kw_only=True):
     enable_tls: Annotated[
         bool, Key("Sign in with clientCert, and not with username.", M, A, name="enableTLS")
     ] = False
@@ -133,7 +134,7 @@ def _read(reply: Reply, search: Search) -> tuple[float, bool]:
 SearchSettingsT = TypeVar("SearchSettingsT", ElasticsearchSettings, OpenSearchSettings)
 
 
-class _SearchTrigger(ClusterTrigger[SearchSettingsT]):
+class _SearchTrigger(ClusterQuery[SearchSettingsT]):
     # An index's default refresh interval.
     stale_s = 1.0
     advice: ClassVar = {
