@@ -48,6 +48,20 @@ async def test_replies_give_kedas_numbers(queue, targets, values, active, want):
 
 
 @pytest.mark.parametrize(
+    ("name", "want"),
+    [("jobs", "s0-jobs"), ("a/b", "s0-a-b"), ("a\nb", "s0-external"), ("a" * 201, "s0-external")],
+)
+async def test_the_metric_has_the_scalers_name_even_after_a_failure(queue, name, want):
+    queue.scaler.targets, source = {name: 1}, queue.open()
+    await source.read()
+    assert source.metric_name == want
+    queue.scaler.targets = {}
+    for _ in range(2):
+        await failure(source)
+    assert source.metric_name == want
+
+
+@pytest.mark.parametrize(
     ("targets", "says"),
     [({}, "names no metric"), ({"a": 0}, "above 0"), ({"a" * 5000: 1}, "maxReplyBytes")],
     ids=["none", "zero", "huge"],

@@ -7,6 +7,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from tests.scalers.harness import Case
 from tests.scalers.kafka.front import PASSWORD, USER, Front
+from tests.scalers.kafka.realm import REALM, Realm
 from tests.scalers.stand_in import StandIn
 
 
@@ -94,6 +95,14 @@ class Kafka(StandIn):
         if self.type == "kafka":
             yield Case("every topic", {"topic": None})
             yield Case("evenly", {"lagThreshold": 3, "ensureEvenDistributionOfPartitions": True})
+        if self.type == "kafka":
+            realm = self.front.realm = self.stack.enter_context(Realm(self.folder))
+            self.front.mechanisms.append("GSSAPI")
+            login = {"sasl": "gssapi", "realm": REALM, "kerberosConfig": realm.profile}
+            yield Case("Kerberos", parameters=login)
+            keytab = {"username": "other", "password": None, "keytab": realm.keytab("other")}
+            yield Case("a keytab", parameters=login | keytab)
+            yield Case("Kerberos refused", parameters=login | self.wrong_password, fails=True)
         self.front.needs_login = False
         yield Case("no sign-in", parameters=dict.fromkeys(["sasl", "username", "password"]))
 

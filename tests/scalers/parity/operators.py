@@ -1,6 +1,7 @@
 """Two operators on one control plane, each with a namespace and a proxy of its own."""
 
 import asyncio
+import base64
 import contextlib
 import shutil
 import sys
@@ -58,6 +59,7 @@ class Side:
         proxies = {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "ALL_PROXY": "", "NO_PROXY": ""}
         env = proxies | {name.lower(): value for name, value in proxies.items()}
         env |= clouds.environment(folder, self.proxy_port) | {
+            "TMPDIR": str(folder),
             "SSL_CERT_FILE": str(self.authority.ca_file),
             "KEDA_CLUSTER_OBJECT_NAMESPACE": self.kube.namespace,
             "KEDA_HTTP_DEFAULT_TIMEOUT": "20000",
@@ -135,7 +137,10 @@ def manifests(name, type, metadata, parameters, env, identity):
     if parameters or identity:
         keys = [{"parameter": key, "name": name, "key": key} for key in parameters]
         login = {"secretTargetRef": keys} | ({"podIdentity": identity} if identity else {})
-        needs += [secret(name, **parameters), authentication(name, group=GROUP, **login)]
+        # A value may be binary, as a keytab is.
+        raw = {key: text.encode(errors="surrogateescape") for key, text in parameters.items()}
+        data = {key: base64.b64encode(value).decode() for key, value in raw.items()}
+        needs += [secret(name) | {"data": data}, authentication(name, group=GROUP, **login)]
         trigger["authenticationRef"] = {"name": name}
     # KEDA drops an object's series whenever it reconciles that, so one read would not be enough.
     spec = {"scaleTargetRef": {"name": name}, "pollingInterval": 1, "triggers": [trigger]}

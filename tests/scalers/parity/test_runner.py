@@ -11,10 +11,11 @@ import pytest
 from tests.scalers.harness import Case
 from tests.scalers.harnesses.http_sources import MetricsApi
 from tests.scalers.parity import asks
-from tests.scalers.parity.compare import Result, compare, timeless
+from tests.scalers.parity.compare import Result, compare
 from tests.scalers.parity.operators import side_by_side
 from tests.scalers.parity.recorder import Recorder
 from tests.scalers.parity.table import table
+from tests.scalers.parity.turns import timeless
 from tests.support.process import free_port
 
 
