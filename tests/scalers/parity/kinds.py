@@ -1,5 +1,6 @@
 """The harnesses of the run: those of the contract suite, and one for the type that has no queue."""
 
+from jobtide.triggers.catalog import trigger_types
 from tests.scalers.harness import Case, Harness, harnesses
 
 
@@ -24,6 +25,6 @@ class Cron(Harness):
 def kinds(names):
     """Those of these types or classes, or with no name all."""
     mentions = [text for name in names for text in (f'type = "{name}"', f"class {name}(")]
-    found = [*harnesses(mentions or [""]), Cron]
+    found = [kind for kind in (*harnesses(mentions or [""]), Cron) if kind.type in trigger_types()]
     chosen = [kind for kind in found if not names or {kind.type, kind.__name__} & set(names)]
     return sorted(chosen, key=lambda kind: kind.type)
