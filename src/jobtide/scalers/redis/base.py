@@ -148,12 +148,17 @@ class RedisTrigger(Trigger[SettingsT]):
         return bool(connection and connection.tracker and not connection.failure)
 
     @property
+    def written_by_takes(self) -> Set[bytes]:
+        """Watched keys, of which every take writes one."""
+        return self._watched
+
+    @property
     def unwritten(self) -> str | None:
         """Text that stays the same for as long as the keys are known not to be written to."""
         tracker = self._connection and self._connection.tracker
         if not tracker or (self.settings.topology == "sentinel" and not self.context.spares):
             return None
-        each = [tracker.checkpoint(key) or "" for key in sorted(self._watched)]
+        each = [tracker.checkpoint(key) or "" for key in sorted(self.written_by_takes)]
         return " ".join(each) if all(each) else None
 
     @property

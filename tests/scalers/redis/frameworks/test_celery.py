@@ -11,7 +11,7 @@ import pytest
 from jobtide.scalers.redis.frameworks import celery
 from tests.scalers.redis.frameworks.harness import kill
 from tests.scalers.redis.frameworks.libraries import Celery, python
-from tests.support.waiting import aeventually
+from tests.support.waiting import aconsistently, aeventually
 
 DISTANT = "2100-01-01T00:00:00+00:00"
 _WITH_MORE = "import worker; worker.app.conf.imports = ['more']; worker.main()"
@@ -179,6 +179,25 @@ async def test_only_a_queue_that_may_hold_a_task_is_woken_by_any_queues_takes(qu
     await idle.until(0, 0)
     hold(queue, queue.name, 1)
     await idle.until(0, 1)
+
+
+async def test_other_queues_tasks_do_not_keep_an_idle_queue_searching(queue, monkeypatch):
+    monkeypatch.setattr(celery.Celery, "held_lag_s", 0)
+    queue.keys = {"keyPrefix": queue.name}
+    hold(queue, "other", 1100, prefix=queue.name)
+    watch = queue.watch()
+    for _ in range(15):
+        hold(queue, "other", 1, prefix=queue.name)
+        await watch.source.read()
+    signals = watch.signals
+    await aconsistently(lambda: watch.signals, signals, seconds=0.4)
+
+
+async def test_the_checkpoint_outlasts_another_queues_take(queue):
+    watch = queue.watch()
+    first = (await watch.until(0, 0)).checkpoint
+    hold(queue, "other", 1)
+    assert (await watch.source.read()).checkpoint == first is not None
 
 
 @pytest.mark.parametrize("length", [1, 400])

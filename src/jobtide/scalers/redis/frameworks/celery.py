@@ -7,6 +7,7 @@ among a worker's unacknowledged messages, which all queues share. So messages ha
 from __future__ import annotations
 
 import json
+from functools import cached_property
 from typing import Annotated
 
 import msgspec
@@ -34,11 +35,12 @@ _SURVEY = """
 -- Adds up a collection. `judge(index)` gives 'waiting', 'held' or nothing, and the time at which
 -- that may change. Of a large one it judges both ends and a window between them, and takes the
 -- rest to be like the emptiest of the three; it returns that guess. While nothing in the window
--- waits, it moves on at each read, and returns to the first entry that falls due.
-local function survey(name, length, parts, judge)
+-- waits, it moves on at each read, and returns to the first entry that falls due. It asks for more
+-- reads until it has gone round once since `version` changed.
+local function survey(name, length, version, parts, judge)
   local sweep = state[name] or {at = 0}
   if sweep.due_at and due(sweep.due_at) then sweep = {at = sweep.due_index} end
-  if sweep.length ~= length then sweep.length, sweep.left = length, length end
+  if sweep.version ~= version then sweep.version, sweep.left = version, length end
   local found, least, unseen = {waiting = 0, held = 0}, {waiting = 1, held = 1}, length
 
   local function window(index_of)
@@ -86,7 +88,7 @@ end
 for at, length in pairs(lengths) do
   -- Redis walks to a place deep in a list, so neighbours there are fetched together.
   local page, first = {}, nil
-  survey('list' .. at, length, math.max(lists, 1), function(index)
+  survey('list' .. at, length, length, math.max(lists, 1), function(index)
     local size = math.min(index, length - index) > MOST_ENTRIES and 16 or 1
     if not (first and index >= first and index < first + #page) then
       first, page = index, call('LRANGE', KEYS[at], -index - size, -index - 1)
@@ -139,7 +141,7 @@ local function judge(tag, taken_at)
 end
 
 local page, first = {}, 0
-local guess = survey('unacked', call('ZCARD', by_time), 1, function(rank)
+local guess = survey('unacked', call('ZCARD', by_time), args.written_at, 1, function(rank)
   if not page[2 * (rank - first) + 1] then
     first = rank - rank % 50
     page = call('ZRANGE', by_time, first, first + 49, 'WITHSCORES')
@@ -201,7 +203,7 @@ class Celery(FrameworkTrigger[CelerySettings]):
 
     def changed(self, key: bytes) -> None:
         """A worker pops a message before it notes it as unacknowledged."""
-        if key.decode() in self.keys:
+        if key in self.written_by_takes:
             self._written_at = monotonic()
         super().changed(key)
 
@@ -211,6 +213,10 @@ class Celery(FrameworkTrigger[CelerySettings]):
         queue = settings.key_prefix + settings.queue_name
         separator = settings.separator or _SEPARATOR
         return [queue, *(f"{queue}{separator}{priority}" for priority in _PRIORITIES)]
+
+    @cached_property
+    def written_by_takes(self) -> frozenset[bytes]:
+        return frozenset(key.encode() for key in self.keys)
 
     @property
     def arguments(self) -> dict[str, str | float]:
@@ -223,6 +229,7 @@ class Celery(FrameworkTrigger[CelerySettings]):
             "unacked": settings.key_prefix + settings.unacked_key,
             "by_time": settings.key_prefix + settings.unacked_index_key,
             "timeout": settings.visibility_timeout,
+            "written_at": str(self._written_at),
             "just_written": monotonic() < self._written_at + self.held_lag_s,
             "estimated": _ESTIMATED,
         }
