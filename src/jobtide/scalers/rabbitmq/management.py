@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
 import ssl
 from collections.abc import Iterable
+from functools import partial
 from urllib.parse import quote
 
 import msgspec
 from yarl import URL
 
-from jobtide.auth.credentials import AuthError
-from jobtide.net import NetError, Reply
+from jobtide.net import Reply
 from jobtide.runtime.clock import monotonic
+from jobtide.scalers.common.holders import SideQuestion
 from jobtide.scalers.common.http_auth import OAuthToken, basic
 from jobtide.scalers.common.sharing import SharedRead, shared_read
 from jobtide.scalers.rabbitmq.holders import Channel, Consumer, Holder, addresses, holders_in
 from jobtide.scalers.rabbitmq.settings import RabbitMqSettings
 from jobtide.triggers import Context, Reading, TriggerError
-from jobtide.triggers.holders import ASK_AGAIN_S
 
 _STATISTICS_LAG_S = 10
 """By default a queue reports every 5 s, and the API shows the last whole sample of 5 s."""
 # Channels report every 5 s, so asking much more often would show nothing new.
 _CHANNELS_FRESH_S = 2.5
-_HOLDERS_TIMEOUT_S = 2.0
 _LARGEST_PAGE = 500
 _MOST_PAGES = 100
 _COLUMNS = "name,messages,messages_ready,messages_unacknowledged,message_stats"
@@ -68,7 +66,7 @@ class Management:
         self._api = URL(f"{dsn.scheme}://{dsn.address}{dsn.prefix}/api")
         self._vhost = f"queues/{quote(dsn.vhost, safe='')}"
         self._channels: SharedRead[list[Holder]] | None = None
-        self._ask_holders_at = 0.0
+        self._who_holds = SideQuestion()
 
     async def read(self, deadline_s: float) -> Reading:
         ends_at = monotonic() + deadline_s
@@ -81,28 +79,21 @@ class Management:
         counts = reading(queues, self._settings)
         if counts.level or any(queue.messages is None for queue in queues):
             return counts
-        # The names are not worth a failed read, nor much of a delay to the counts.
-        timeout_s = min((ends_at - monotonic()) / 2, _HOLDERS_TIMEOUT_S)
-        return msgspec.structs.replace(counts, holders=await self._holders(queues, timeout_s))
+        holders = await self._holders(queues, ends_at - monotonic())
+        return msgspec.structs.replace(counts, holders=holders)
 
-    async def _holders(self, queues: list[Queue], timeout_s: float) -> frozenset[str] | None:
+    async def _holders(self, queues: list[Queue], left_s: float) -> frozenset[str] | None:
         held = sum(queue.messages_unacknowledged for queue in queues)
         if not held:
             return frozenset()
-        if monotonic() < self._ask_holders_at:
-            return None
         if self._channels is None:
             settings = self._settings
             identity = settings.workload_identity_resource and self._context.owner
             login = (self._dsn, settings.oauth, settings.tls, settings.use_tls, identity)
             self._channels = await shared_read(self._context, login)
-        try:
-            async with asyncio.timeout(timeout_s):
-                found = await self._channels.get(self._list_holders, max_age_s=_CHANNELS_FRESH_S)
-        except (NetError, TriggerError, AuthError, TimeoutError):
-            self._ask_holders_at = monotonic() + ASK_AGAIN_S
-            return None
-        return addresses(found, {queue.name for queue in queues}, held)
+        ask = partial(self._channels.get, self._list_holders, max_age_s=_CHANNELS_FRESH_S)
+        found = await self._who_holds.ask(ask, left_s)
+        return None if found is None else addresses(found, {queue.name for queue in queues}, held)
 
     async def _list_holders(self) -> list[Holder]:
         """Of the whole vhost, since neither list can be filtered or paged."""
