@@ -218,6 +218,12 @@ async def test_only_throttling_and_server_errors_are_retried(queue, statuses, re
     assert (await count(queue.source()) == 0, len(queue.seen)) == (works, requests)
 
 
+async def test_a_jobs_id_cannot_lead_the_deletion_elsewhere(queue):
+    queue.next_replies = [{"id": ".."}]
+    assert "not the JSON expected" in str(await queue.error())
+    assert len(queue.seen) == 1
+
+
 async def test_another_deployments_address_is_named(queue):
     queue.next_replies = [web.Response(status=301, headers={"Location": "http://127.0.0.1:1/"})]
     assert "metadata.host: " in str(await queue.error())

@@ -10,6 +10,7 @@ import msgspec
 
 from jobtide.scalers.common.http import HttpSettings
 from jobtide.scalers.common.http_query import HttpQuery
+from jobtide.scalers.common.paths import url_below
 from jobtide.triggers import A, E, HttpUrl, Key, Problem, Reading, TriggerError
 
 
@@ -72,7 +73,7 @@ class ForgejoRunner(HttpQuery[ForgejoSettings]):
 
     async def query(self) -> Reading:
         settings = self.settings
-        url = f"{settings.address.rstrip('/')}/api/v1/{settings.scope}/runners/jobs"
+        url = url_below(settings.address, *f"api/v1/{settings.scope}/runners/jobs".split("/"))
         reply = await self.request(url, params={"labels": ",".join(settings.labels)}, check=False)
         if reply.status == 404:
             fix = "check the scope, the token's rights and that Actions are enabled"

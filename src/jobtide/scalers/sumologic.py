@@ -6,15 +6,16 @@ import asyncio
 from collections.abc import Iterable, Iterator, Set
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, ClassVar, Literal
-from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import msgspec
+from yarl import URL
 
 from jobtide.net import Reply, StatusError
 from jobtide.scalers.common.http import HttpSettings
 from jobtide.scalers.common.http_auth import basic
 from jobtide.scalers.common.http_query import HttpQuery
+from jobtide.scalers.common.paths import url_below
 from jobtide.scalers.common.series import aggregate, number
 from jobtide.scalers.common.sharing import Throttled
 from jobtide.triggers import A, Activation, HttpUrl, Key, Problem, Target, TriggerError
@@ -95,7 +96,8 @@ class SumoLogicSettings(HttpSettings, frozen=True, kw_only=True):
 
 
 class _Job(msgspec.Struct):
-    id: str
+    id: Annotated[str, msgspec.Meta(pattern=r"^[\w-]+\Z")]
+    """It becomes a part of the path that is deleted."""
 
 
 class _Status(msgspec.Struct, rename="camel"):
@@ -166,17 +168,17 @@ class SumoLogic(HttpQuery[SumoLogicSettings]):
 
     async def query(self) -> float:
         self._cookies: dict[str, str] = {}
-        api = f"{self.settings.host.rstrip('/')}/api/v1"
+        api = url_below(self.settings.host, "api", "v1")
         if self.settings.query_type == "logs":
-            return await self._search(f"{api}/search/jobs")
-        return await self._measure(f"{api}/metricsQueries")
+            return await self._search(api / "search" / "jobs")
+        return await self._measure(api / "metricsQueries")
 
-    async def _search(self, jobs: str) -> float:
+    async def _search(self, jobs: URL) -> float:
         settings = self.settings
         start, end = settings.window()
         search = {"query": settings.query, "from": start, "to": end, "timeZone": settings.timezone}
         job = await self.fetch(_Job, jobs, method="POST", json=search)
-        url = f"{jobs}/{quote(job.id, safe='')}"
+        url = jobs / job.id
         try:
             if not (count := await self._record_count(url)):
                 return 0
@@ -184,7 +186,7 @@ class SumoLogic(HttpQuery[SumoLogicSettings]):
         finally:
             await self.clean_up(url, method="DELETE")
 
-    async def _record_count(self, url: str) -> int:
+    async def _record_count(self, url: URL) -> int:
         while True:
             status = await self.fetch(_Status, url)
             # Each error is told only once.
@@ -198,20 +200,20 @@ class SumoLogic(HttpQuery[SumoLogicSettings]):
                 return status.record_count
             await asyncio.sleep(max(self.settings.logs_polling_interval, _SHORTEST_WAIT_S))
 
-    async def _values(self, url: str, count: int) -> list[float]:
+    async def _values(self, url: URL, count: int) -> list[float]:
         if count > _PAGE * _MOST_PAGES:
             raise TriggerError(f"gives over {_PAGE * _MOST_PAGES:,} records", key="query")
         # Records have their fields' names in lower case.
         field, values = self.settings.result_field.lower(), list[float]()
         while (offset := len(values)) < count:
             params = {"offset": str(offset), "limit": str(min(_PAGE, count - offset))}
-            page = await self.fetch(_Records, f"{url}/records", params=params)
+            page = await self.fetch(_Records, url / "records", params=params)
             if not page.records:
                 raise TriggerError("the search gave fewer records than it had found")
             values += (number(record.map.get(field), "resultField") for record in page.records)
         return values
 
-    async def _measure(self, url: str) -> float:
+    async def _measure(self, url: URL) -> float:
         settings = self.settings
         wanted = settings.result_row if settings.rows else "A"
         each = {
@@ -235,7 +237,7 @@ class SumoLogic(HttpQuery[SumoLogicSettings]):
             raise TriggerError("gives several series; end it with sum or max", key="query")
         return aggregate(series[0].points.values if series else (), settings.query_aggregator)
 
-    async def _send(self, method: str, url: str, **options: Any) -> Reply:
+    async def _send(self, method: str, url: str | URL, **options: Any) -> Reply:
         for tried in range((self.settings.max_retries or 3) - 1):
             try:
                 return await self._send_with_cookies(method, url, **options)
@@ -245,7 +247,7 @@ class SumoLogic(HttpQuery[SumoLogicSettings]):
             await asyncio.sleep(_FIRST_RETRY_S * 2**tried)
         return await self._send_with_cookies(method, url, **options)
 
-    async def _send_with_cookies(self, method: str, url: str, **options: Any) -> Reply:
+    async def _send_with_cookies(self, method: str, url: str | URL, **options: Any) -> Reply:
         """Only the server that a job's cookies lead to knows of the job."""
         if self._cookies:
             options["headers"] = options["headers"] | {"Cookie": "; ".join(self._cookies.values())}

@@ -105,6 +105,16 @@ async def test_a_pause_holds_for_the_login_in_its_namespace(
     assert await service.count(query="c") == 4
 
 
+async def test_a_pause_does_not_hold_for_another_login_that_is_in_no_header(service):
+    def source(key):
+        login = {"authModes": "apiKey", "method": "query", "apiKey": key}
+        return service.triggers.open("query", {"url": f"http://127.0.0.1:{service.port}"}, login)
+
+    service.replies = [web.Response(status=429)]
+    await failure(source("one"))
+    assert (await source("two").read()).count == 2
+
+
 async def test_an_answer_that_asks_for_a_pause_is_still_used(service):
     service.replies = [web.json_response(7, headers={"Wait": "100"})]
     assert await service.count() == 7

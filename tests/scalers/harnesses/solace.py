@@ -54,7 +54,10 @@ class Semp(StandIn):
             return failure("UNAUTHORIZED", 401)
         if (request.method, request.path) == ("POST", "/SEMP"):
             return web.Response(text=self._show(await request.read()), content_type="text/xml")
-        match request.method, *map(unquote, request.rel_url.raw_path.split("/")[1:]):
+        # A comma parts the attributes that identify an object, and these objects have one.
+        if "," in (raw_path := request.raw_path.partition("?")[0]):
+            return failure("INVALID_PATH")
+        match request.method, *map(unquote, raw_path.split("/")[1:]):
             case "GET", "SEMP", "v2", "monitor", "msgVpns", vpn, *path:
                 return self._monitor(request, path) if vpn == VPN else failure("NOT_FOUND")
         return failure("INVALID_PATH")
@@ -143,7 +146,7 @@ class SolaceQueue(Semp):
 
     async def start(self):
         await super().start()
-        self.name = f"orders/{self.name}#1"
+        self.name = f"orders/{self.name}#1,2"
         data = {"msgSpoolUsage": 0, "averageRxMsgRate": 0, "egressEnabled": True}
         self.queue = self.queues[self.name] = {"msgs": 0, "flows": {}, "data": data}
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
+from yarl import URL
 
 from jobtide.net import Address
 from jobtide.scalers.common.dsn import DsnError, parse_address, parsed, problems_in
@@ -19,9 +20,11 @@ from jobtide.triggers.settings import EvidenceKind
 from jobtide.triggers.urls import address_of, is_http
 
 _READ = re.compile(
-    r"(?P<agent>[^?]*?/read/)(?P<mbean>(?:!.|[^!/?])+)/(?P<attribute>[^?]+)(?P<query>\?.*)?"
+    r"(?P<agent>[^?#]*?/read/)(?P<mbean>(?:!.|[^!/?])+)/(?P<attribute>[^?]+)(?P<query>\?.*)?",
+    re.DOTALL,
 )
-_PROPERTY = re.compile(r'([\w-]+)=("(?:\\.|[^\\"])*"|[^,]*)')
+_PROPERTY = re.compile(r'(?<![\w-])([\w-]+)=("(?:\\.|[^\\"])*"|[^,]*)')
+_LONGEST_TEXT = 2000
 
 
 class Read(NamedTuple):
@@ -36,6 +39,12 @@ class Read(NamedTuple):
         """Of the MBean's name; empty if it has none."""
         properties: dict[str, str] = dict(_PROPERTY.findall(unquote(self.mbean)))
         return properties.get(name, "")
+
+    def url(self) -> URL:
+        """A bare `;` or `#` would cut the MBean's name short, and so name another queue."""
+        agent, path = URL(self.agent), quote(f"{self.mbean}/{self.attribute}", safe="%/!*,:=")
+        url = agent.with_path(agent.raw_path + path, encoded=True)
+        return url.with_query(URL(self.query).query)
 
 
 class JolokiaSettings(HttpSettings, frozen=True, kw_only=True):
@@ -63,6 +72,8 @@ class JolokiaSettings(HttpSettings, frozen=True, kw_only=True):
     def read(self) -> Read:
         values = {key.lower(): _escaped(value) for key, value in self.names().items()}
         values["managementendpoint"] = self.management_endpoint
+        if max(map(len, (self.template, *values.values()))) > _LONGEST_TEXT:
+            raise DsnError(f"keep this and each name within {_LONGEST_TEXT:,} characters")
         url = re.sub(self.placeholder, lambda key: values.get(key[1].lower(), ""), self.template)
         found = _READ.fullmatch(url)
         if not found or not is_http(url):
@@ -143,8 +154,7 @@ class JolokiaTrigger(HttpTrigger[SettingsT]):
         return settings.reading(size, **await self.split(size, values))
 
     async def value(self, read: Read, **params: str) -> Any:
-        url = f"{read.agent}{read.mbean}/{read.attribute}{read.query}"
-        answer = await self.fetch(_Answer, url, params=params)
+        answer = await self.fetch(_Answer, read.url(), params=params)
         if answer.status == 404:
             raise TriggerError("has no such queue; check its name and the broker's")
         if answer.status == 403:

@@ -154,7 +154,7 @@ class EntraQuery(HttpQuery[EntraSettingsT]):
         host = host_of(self.settings.api)
         return f"Bearer {await self.context.credentials.azure_token(self._scope, host=host)}"
 
-    async def _send(self, method: str, url: str, **options: Any) -> Reply:
+    async def _send(self, method: str, url: str | URL, **options: Any) -> Reply:
         self._quota.check()
         options["headers"]["Authorization"] = await self._authorization()
         try:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable, Mapping, Set
 from typing import Annotated, Any, TypeVar
+
+from yarl import URL
 
 from jobtide.net import Reply
 from jobtide.scalers.common.http_auth import HttpAuth, OAuthToken
@@ -30,6 +32,10 @@ class HttpSettings(Settings, frozen=True, kw_only=True):
         """They are sent with every request."""
         return {}
 
+    def identity(self) -> Hashable:
+        """All that the server can know the client by."""
+        return tuple(self.headers().items()), self.tls.cert
+
 
 class AuthModesSettings(HttpSettings, frozen=True, kw_only=True):
     """For a type that signs in as the key authModes says."""
@@ -41,6 +47,9 @@ class AuthModesSettings(HttpSettings, frozen=True, kw_only=True):
 
     def headers(self) -> dict[str, str]:
         return self.auth.headers()
+
+    def identity(self) -> Hashable:
+        return super().identity(), self.auth
 
 
 HttpSettingsT = TypeVar("HttpSettingsT", bound=HttpSettings)
@@ -59,16 +68,21 @@ class HttpTrigger(Trigger[HttpSettingsT]):
     async def allow(self, url: str) -> None:
         await self.context.allow(url)
 
-    async def fetch(self, shape: type[T], url: str, **options: Any) -> T:
+    async def fetch(self, shape: type[T], url: str | URL, **options: Any) -> T:
         """The JSON reply to `request`, decoded into `shape`."""
         reply = await self.request(url, **options)
         return await self.context.parse(lambda: reply.json(shape))
 
     async def request(
-        self, url: str, *, method: str = "GET", headers: Mapping[str, str] = {}, **options: Any
+        self,
+        url: str | URL,
+        *,
+        method: str = "GET",
+        headers: Mapping[str, str] = {},
+        **options: Any,
     ) -> Reply:
         """`options` are those of `HttpClient.request`, but `params` must be a mapping."""
-        await self.allow(url)
+        await self.allow(str(url))
         headers = {**headers, **self.settings.headers()}
         for name, value in headers.items():
             # An ingress that many share sends the request wherever this says.
@@ -76,7 +90,7 @@ class HttpTrigger(Trigger[HttpSettingsT]):
                 await self.context.allow(f"//{value}")
         return await self._send(method, url, headers=headers, tls=self._tls, **options)
 
-    async def _send(self, method: str, url: str, **options: Any) -> Reply:
+    async def _send(self, method: str, url: str | URL, **options: Any) -> Reply:
         return await self.context.http.request(method, url, **options)
 
 
@@ -89,7 +103,7 @@ class AuthModesTrigger(HttpTrigger[AuthModesSettingsT]):
         await super().start()
         self._oauth = OAuthToken(self.settings.auth.oauth, self.context)
 
-    async def _send(self, method: str, url: str, **options: Any) -> Reply:
+    async def _send(self, method: str, url: str | URL, **options: Any) -> Reply:
         auth = self.settings.auth
         if "oauth" in auth.modes:
             options["headers"]["Authorization"] = await self._oauth.header()

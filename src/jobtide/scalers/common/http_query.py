@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
+from yarl import URL
 
 from jobtide.net import Reply, StatusError
 from jobtide.scalers.common.http import HttpSettingsT, HttpTrigger
@@ -37,7 +38,7 @@ class HttpQuery(HttpTrigger[HttpSettingsT]):
 
     async def account(self) -> Hashable:
         """Whom the server's rate limit is for. It must hold any login that the settings do not."""
-        return tuple(self.settings.headers().items())
+        return self.settings.identity()
 
     def pause_s(self, reply: Reply) -> float:
         """The pause that a reply asks for in the service's own way. Retry-After is heeded too."""
@@ -56,7 +57,7 @@ class HttpQuery(HttpTrigger[HttpSettingsT]):
         reading = answer if isinstance(answer, Reading) else self.settings.reading(answer)
         return replace(reading, stale_s=reading.stale_s + self.stale_s + age_s)
 
-    async def clean_up(self, url: str, **options: Any) -> None:
+    async def clean_up(self, url: str | URL, **options: Any) -> None:
         """A `request` that ends what a query has started, for use in a `finally`.
 
         It is sent even during a pause, since what is left running counts against the limit.
@@ -65,7 +66,13 @@ class HttpQuery(HttpTrigger[HttpSettingsT]):
         await close_quietly(partial(self.request, url, urgent=True, **options))
 
     async def _send(
-        self, method: str, url: str, *, check: bool = True, urgent: bool = False, **options: Any
+        self,
+        method: str,
+        url: str | URL,
+        *,
+        check: bool = True,
+        urgent: bool = False,
+        **options: Any,
     ) -> Reply:
         send = partial(super()._send, method, url, check=False, **options)
 

@@ -11,6 +11,7 @@ import msgspec
 
 from jobtide.net import NetError, Reply
 from jobtide.scalers.common.documents import xml_tree
+from jobtide.scalers.common.paths import url_below
 from jobtide.scalers.common.tls import Tls
 from jobtide.scalers.solace.semp import SempSettings, SempTrigger
 from jobtide.triggers import A, E, Key, Problem, Reading
@@ -126,7 +127,7 @@ class SolaceDirect(SempTrigger[DirectSettings]):
         for _ in range(_MOST_PAGES):
             headers = {"Content-Type": "application/xml"}
             reply = await self.request(
-                f"{broker}/SEMP", method="POST", headers=headers, body=command
+                url_below(broker, "SEMP"), method="POST", headers=headers, body=command
             )
             found, command = await self.context.parse(
                 _page, reply, self.settings.message_vpn, paths

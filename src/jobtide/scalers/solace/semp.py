@@ -5,16 +5,16 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, TypeVar
-from urllib.parse import quote
 
 import msgspec
 
 from jobtide.net import Address, NetError, StatusError
-from jobtide.scalers.common.dsn import MAX_HOSTS
+from jobtide.scalers.common.failover import problems_in_urls
 from jobtide.scalers.common.http import HttpSettings, HttpTrigger
 from jobtide.scalers.common.http_auth import basic
+from jobtide.scalers.common.paths import url_below
 from jobtide.triggers import Key, Problem, Reading, TriggerError
-from jobtide.triggers.urls import address_of, host_of, is_http
+from jobtide.triggers.urls import address_of, host_of
 
 T = TypeVar("T")
 
@@ -49,9 +49,7 @@ class SempSettings(HttpSettings, frozen=True, kw_only=True):
         return values[key] * targets[self.first_target] / targets[key], key
 
     def problems(self) -> Iterator[Problem]:
-        if not (0 < len(self.urls) <= MAX_HOSTS and all(map(is_http, self.urls))):
-            fix = f"use up to {MAX_HOSTS} URLs such as http://host:8080, with commas between them"
-            yield Problem("solaceSempBaseURL", fix)
+        yield from problems_in_urls("solaceSempBaseURL", self.urls)
         if not self.targets():
             first, *others = self.all_targets()
             fix = f"set this above 0, or one of {', '.join(others)}"
@@ -90,7 +88,7 @@ class SempTrigger(HttpTrigger[SettingsT]):
 
     async def start(self) -> None:
         await super().start()
-        self._brokers = [url.rstrip("/") for url in self.settings.urls]
+        self._brokers = list(self.settings.urls)
 
     async def read(self) -> Reading:
         failures: list[Exception] = []
@@ -112,7 +110,8 @@ class SempTrigger(HttpTrigger[SettingsT]):
     async def monitor(self, shape: type[T], broker: str, *path: str, **params: str) -> T:
         """Reads the VPN, or what is at `path` below it, from SEMP v2."""
         names = (self.settings.message_vpn, *path)
-        url = f"{broker}/SEMP/v2/monitor/msgVpns/{'/'.join(quote(n, safe='') for n in names)}"
+        # A comma would end the name.
+        url = url_below(broker, "SEMP", "v2", "monitor", "msgVpns", *names, safe="")
         reply = await self.request(url, params=params, check=False)
         if reply.status in (400, 404) and b'"NOT_FOUND"' in reply.body:
             what = f'queue "{path[1]}" in VPN' if path else "VPN"

@@ -99,9 +99,9 @@ class Splunk(HttpQuery[SplunkSettings]):
     async def query(self) -> float:
         """An export leaves no job to delete, and ends when its connection does."""
         settings = self.settings
-        app = url_below(settings.host, "servicesNS", settings.username, "search")
+        app = ("servicesNS", settings.username, "search")
         reply = await self.request(
-            f"{app}/search/v2/jobs/export",
+            url_below(settings.host, *app, "search", "v2", "jobs", "export"),
             method="POST",
             form={"search": settings.search, "output_mode": "json"},
             timeout_s=self.deadline_s,
