@@ -1,6 +1,10 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 from aiohttp import web
 
+from jobtide.scalers import pulsar
 from jobtide.scalers.common.http_auth import basic
 from tests.scalers.harnesses.pulsar import Pulsar, subscription
 
@@ -31,11 +35,56 @@ async def test_a_failover_subscription_tells_no_holders(broker):
     assert (await broker.read()).holders is None
 
 
-async def test_delayed_messages_count_and_are_explained(broker):
-    broker.topics[broker.name]["work"] = subscription(5, delayed=4)
+async def test_a_delayed_message_counts_once_it_is_due(broker, monkeypatch):
+    broker.delay(3600, 600, 3600, 3600)
+    source = broker.source()
+    reading = await source.read()
+    assert (reading.count, reading.active, reading.blind_spot) == (0, False, "")
+    monkeypatch.setattr(pulsar, "time", SimpleNamespace(time=lambda: time.time() + 601))
+    reading = await source.read()
+    assert (reading.count, reading.active) == (1, True)
+    assert sum("position" in request.path for request in broker.seen) == 4
+
+
+async def test_delayed_messages_hide_no_others_on_any_partition(broker, partitioned):
+    broker.delay(3600, None, 3600, None, topic=f"{broker.name}-partition-1")
+    broker.owner = f"http://127.0.0.1:{await broker.listen()}"
+    assert await broker.count(**partitioned) == 1 + 2 + 3
+
+
+async def test_delayed_messages_that_were_skipped_hide_no_work_for_long(broker, monkeypatch):
+    broker.delay(3600, 3600)
+    source = broker.source()
+    assert (await source.read()).count == 0
+    broker.delays[broker.name] = [None]
+    broker.topics[broker.name]["work"] = subscription(1, delayed=2)
+    monkeypatch.setattr(pulsar, "monotonic", lambda: time.monotonic() + 30)
+    assert (await source.read()).count == 1
+
+
+@pytest.mark.parametrize(
+    ("held", "permits", "want"), [(None, 0, 1), (8, 5, 8 + 1), (8, 0, 8 + 8), (900, 0, 900 + 500)]
+)
+async def test_of_many_delayed_messages_enough_count_to_find_those_due(broker, held, permits, want):
+    consumers = [("a", "/10.0.0.7:1", held)] if held else []
+    work = subscription(500 + (held or 0), *consumers, delayed=500, permits=permits)
+    broker.topics[broker.name]["work"] = work
+    reading = await broker.read(activationMsgBacklogThreshold="100")
+    assert (reading.count, reading.active, len(broker.seen)) == (want, True, 1)
+    assert "500 delayed" in reading.blind_spot
+
+
+async def test_a_role_that_may_not_peek_still_gets_a_count(broker):
+    answer = broker.answer
+
+    async def refusing(request):
+        return web.Response(status=403) if "position" in request.path else await answer(request)
+
+    broker.answer = refusing
+    broker.delay(None, 3600, 3600, 3600)
     reading = await broker.read()
-    assert reading.count == 5
-    assert "4 delayed" in reading.blind_spot
+    assert (reading.count, reading.active) == (2, True)
+    assert "may consume" in reading.blind_spot
 
 
 async def test_partitions_are_added_up(broker, partitioned):
@@ -59,8 +108,10 @@ async def test_what_is_missing_is_named(broker):
 
 
 async def test_a_topics_name_is_escaped(broker):
-    broker.topics["a+b?c#d%20"] = {"work": subscription(2)}
-    assert await broker.count(topic="public/default/a+b?c#d%20") == 2
+    broker.topics["a;+b?c#d%20"] = {"work": subscription(2)}
+    assert await broker.count(topic="public/default/a;+b?c#d%20") == 2
+    broker.owner = f"http://127.0.0.1:{await broker.listen()}"
+    assert await broker.count(topic="public/default/a;+b?c#d%20") == 2
 
 
 @pytest.mark.parametrize("topic", ["t", "non-persistent://a/b/c", "a/../c", "a/b/c/skip_all"])
