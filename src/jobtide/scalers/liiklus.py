@@ -15,6 +15,7 @@ from jobtide.triggers import Activation, Key, Problem, Reading, Settings, Target
 from jobtide.triggers.errors import TriggerError
 
 _SERVICE = "/com.github.bsideup.liiklus.LiiklusService"
+_PARTITIONS_IN_MEMORY = 32
 
 
 class LiiklusSettings(Settings, frozen=True, kw_only=True):
@@ -86,10 +87,10 @@ class Liiklus(Trigger[LiiklusSettings]):
 def _lag(ends: Mapping[int, int], done: Mapping[int, int]) -> int:
     """Each gives the offset of a partition's last record: in the topic, and acknowledged.
 
-    An empty partition ends at -1 in Kafka, but at 0 in the in-memory store. So an end of 0 is
-    taken for a record only where a -1 shows which it is.
+    An empty partition ends at -1, except in the in-memory store, where it ends at 0. That store
+    always has the same number of partitions.
     """
-    zero_is_a_record = min(ends.values()) < 0
+    zero_is_a_record = len(ends) != _PARTITIONS_IN_MEMORY or min(ends.values()) < 0
     return sum(
         max(end - done.get(partition, -1), 0)
         for partition, end in ends.items()

@@ -1,9 +1,11 @@
 import pytest
+from aiohttp import web
 
 from jobtide.triggers.check import check_trigger
 from tests.scalers.harnesses.activemq import LOGIN, ActiveMq, Artemis
 from tests.support.waiting import aeventually
 from tests.triggers.kit import failure, trigger_spec
+from tests.triggers.web import serving
 
 slow = pytest.mark.slow
 ODD_NAMES = ["a/b c", "50%+1#x", 'say "hi"!', "a:b=c", "größe\\"]
@@ -119,12 +121,9 @@ class TestArtemis:
         queue.change(paused=True)
         assert await numbers(queue.open()) == (9, 0, 2)
 
-    async def test_by_default_ten_messages_start_nothing(self, queue):
-        source = queue.open({"activationQueueLength": ""})
-        await queue.add(10)
-        assert not (await source.read()).active
+    async def test_by_default_one_message_starts_a_job(self, queue):
         await queue.add(1)
-        assert (await source.read()).active
+        assert (await queue.open().read()).active
 
     async def test_a_whole_url_reads_a_multicast_queue(self, queue):
         queue.create(f"{queue.name}.m", "multicast")
@@ -135,6 +134,28 @@ class TestArtemis:
 
 
 NAMES = {"managementEndpoint": "mq:8161", "brokerName": "b", "destinationName": "q"}
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "",
+        f"http://{{{{.ManagementEndpoint}}}}{CLASSIC.format('b')},destinationName=a;b#c/QueueSize",
+    ],
+)
+async def test_nothing_in_a_name_cuts_the_path_short(triggers, template):
+    """Jetty, on which both brokers' consoles run, drops what follows a bare semicolon."""
+    paths = []
+
+    async def answer(request):
+        paths.append(request.raw_path)
+        return web.json_response({"status": 200, "value": {"QueueSize": 1}})
+
+    async with serving(answer) as port:
+        names = {"managementEndpoint": f"127.0.0.1:{port}", "destinationName": "a;b#c"}
+        metadata = NAMES | names | {"restAPITemplate": template}
+        await triggers.open("activemq", metadata, LOGIN).read()
+    assert ",destinationName=a%3Bb%23c/Paused," in paths[0]
 
 
 @pytest.mark.parametrize(
@@ -152,6 +173,8 @@ NAMES = {"managementEndpoint": "mq:8161", "brokerName": "b", "destinationName": 
             ["restAPITemplate"],
         ),
         ("activemq", {"restAPITemplate": "http://mq/read/a:b={{.Other}}/C"}, ["restAPITemplate"]),
+        ("activemq", {"restAPITemplate": "http://mq/exec/a/b#/read/a:b=c/D"}, ["restAPITemplate"]),
+        ("activemq", NAMES | {"brokerName": "b" * 2001}, ["restAPITemplate"]),
         (
             "artemis-queue",
             {"managementEndpoint": "mq", "brokerName": "b", "queueName": "q"},

@@ -156,6 +156,7 @@ class Artemis(Jolokia):
             "only jobtide asks GET */Paused,*,MessageCount",
             "only the other asks GET */MessageCount",
         ): "The same request also tells waiting from held and scheduled messages.",
+        "defaults: active": "activationQueueLength is 0 by default, as KEDA's docs say.",
     }
 
     def create(self, name, routing="anycast"):
@@ -168,8 +169,10 @@ class Artemis(Jolokia):
             "brokerName": "main",
             "brokerAddress": self.name,
             "queueName": self.name,
-            "activationQueueLength": "0",
         }
+
+    def parity_base(self):
+        return Case("", {"activationQueueLength": 0})
 
     def change(self, pending=0, delivering=0, scheduled=0, *, paused=False):
         self.server.call(self.mbean, "change", pending, delivering, scheduled, paused)

@@ -31,10 +31,7 @@ class ArtemisSettings(JolokiaSettings, frozen=True, kw_only=True):
         ),
     ] = _TEMPLATE
     queue_length: Annotated[Target, Key("Messages for one Job.")] = 10
-    activation_queue_length: Annotated[
-        Activation,
-        Key("No Job starts until the count is above this. Set 0 to serve every message."),
-    ] = 10
+    activation_queue_length: Activation = 0
     username: Annotated[str, Key("A user of the web console.", A, M, E)]
     password: Annotated[str, Key("Its password.", A, M, E, secret=True)]
 
