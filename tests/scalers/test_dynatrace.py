@@ -1,5 +1,6 @@
 """Stand-ins from the Metrics API v2 and from Dynatrace's client for Grail's query API."""
 
+import time
 from typing import ClassVar
 
 import pytest
@@ -47,7 +48,11 @@ class DynatraceMetrics(StandIn):
             return refusal(404)
         if request.query.get("metricSelector") != SELECTOR:
             return refusal(400)
-        data = [{"timestamps": list(range(len(each))), "values": each} for each in self.series]
+        now = int(time.time() * 1000)
+        data = [
+            {"timestamps": [now - 60_000 * n for n in range(len(each))][::-1], "values": each}
+            for each in self.series
+        ]
         ratios = {"dataPointCountRatio": self.ratio, "dimensionCountRatio": 3e-5}
         result = [{"metricId": SELECTOR, "data": data, **ratios}]
         return {"totalCount": len(data), "nextPageKey": None, "result": result}
@@ -149,6 +154,13 @@ async def test_the_value_of_a_selector(queue, series, ratio, want):
     got = await count(queue.source())
     assert want in got if isinstance(want, str) else got == want
     assert queue.seen[0].query["from"] == "now-2h"
+
+
+@pytest.mark.parametrize("kind", [DynatraceMetrics])
+@pytest.mark.parametrize(("values", "age_s"), [([7], 0), ([None, 7, *[0] * 100], 6000)])
+async def test_a_value_is_as_old_as_its_point(queue, values, age_s):
+    queue.series = [values]
+    assert (await queue.read()).stale_s == pytest.approx(120 + age_s, abs=20)
 
 
 @pytest.mark.parametrize(

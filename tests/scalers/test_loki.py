@@ -81,6 +81,11 @@ async def test_the_address_may_hold_part_of_the_path(queue, path, prefix):
         ({"resultType": "scalar", "result": [1.7e9, "2.5"]}, {}, 2.5),
         ({"resultType": "streams", "result": [{"values": [["1", "a"]]}]}, {}, "gives log lines"),
         ({"resultType": "vector", "result": []}, {"warnings": ["partial results"]}, "missed data"),
+        (
+            {"resultType": "vector", "result": []},
+            {"warnings": ["Query was executed using the next-generation Loki query engine."]},
+            0,
+        ),
     ],
 )
 async def test_other_kinds_of_answer(queue, data, more, want):

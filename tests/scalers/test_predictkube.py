@@ -35,6 +35,8 @@ class PredictKube(StandIn):
         "only the other asks POST /api/v1/query": "KEDA first tests its connection with a query.",
     }
     forecast = 0
+    ended_s = 0
+    """How long ago the series had its last point."""
 
     async def start(self):
         import grpc
@@ -72,7 +74,7 @@ class PredictKube(StandIn):
         if request.path != "/api/v1/query_range":
             raise web.HTTPNotFound
         asked = {**request.query, **await request.post()}
-        end, step = float(asked["end"]), float(asked["step"])
+        end, step = float(asked["end"]) - self.ended_s, float(asked["step"])
         result = [
             {
                 "metric": {},
@@ -132,6 +134,14 @@ async def test_the_higher_number_counts_and_the_present_one_activates(
     queue.series, queue.forecast = [history], forecast
     reading = await queue.read(activationThreshold=2)
     assert (reading.count, reading.active) == want
+
+
+async def test_the_last_point_stands_for_the_present_only_while_it_is_recent(queue):
+    queue.series, queue.ended_s = [[9]], 400
+    reading = await queue.read()
+    assert (reading.count, reading.stale_s) == (9, pytest.approx(430, abs=20))
+    queue.ended_s = 900
+    assert "the series has ended" in str(await queue.error())
 
 
 async def test_points_that_are_not_numbers_are_not_sent(queue):

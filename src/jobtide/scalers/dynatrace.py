@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Iterable, Iterator, Set
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -11,8 +13,9 @@ import msgspec
 from jobtide.net import StatusError
 from jobtide.scalers.common.http import HttpSettings
 from jobtide.scalers.common.http_query import HttpQuery
+from jobtide.scalers.common.paths import url_below
 from jobtide.scalers.common.series import number
-from jobtide.triggers import A, Activation, HttpUrl, Key, M, Problem, Target, TriggerError
+from jobtide.triggers import A, Activation, HttpUrl, Key, M, Problem, Reading, Target, TriggerError
 from jobtide.triggers.settings import Duration, Whole
 
 _SHORTEST_WAIT_S = 0.1
@@ -58,6 +61,8 @@ class DynatraceSettings(HttpSettings, frozen=True, kw_only=True):
 
 
 class _Series(msgspec.Struct):
+    timestamps: list[float]
+    """The end of the time that each value covers, in milliseconds."""
     values: list[float | None]
 
 
@@ -116,31 +121,32 @@ class Dynatrace(HttpQuery[DynatraceSettings]):
     def _wait_s(self) -> float:
         return max(self.settings.query_polling_wait, _SHORTEST_WAIT_S)
 
-    async def query(self) -> float:
-        base, is_dql = self.settings.host.rstrip("/"), bool(self.settings.query)
+    async def query(self) -> float | Reading:
+        is_dql = bool(self.settings.query)
         try:
-            return await (self._dql if is_dql else self._metric)(base)
+            return await (self._dql() if is_dql else self._metric())
         except StatusError as error:
             if error.status == 400:
                 key = "query" if is_dql else "metricSelector"
                 raise TriggerError(f"{error}; check it", key=key) from None
             raise
 
-    async def _metric(self, base: str) -> float:
+    async def _metric(self) -> Reading:
         settings = self.settings
         params = {"metricSelector": settings.metric_selector, "from": settings.since or "now-2h"}
-        metrics = await self.fetch(_Metrics, f"{base}/api/v2/metrics/query", params=params)
+        url = url_below(settings.host, "api", "v2", "metrics", "query")
+        metrics = await self.fetch(_Metrics, url, params=params)
         match metrics.result:
             case [_Metric([series, *_], points, dimensions), *_]:
                 if max(float(points), float(dimensions)) > 1:
                     raise TriggerError("matches too much to be read whole", key="metricSelector")
-                for value in series.values:
+                for at, value in zip(series.timestamps, series.values, strict=False):
                     if value is not None:
-                        return value
+                        return settings.reading(value, stale_s=max(time.time() - at / 1000, 0))
         raise TriggerError("the selector gave no data; to count that as 0, add :default(0,always)")
 
-    async def _dql(self, base: str) -> float:
-        query = await self._run(f"{base}/platform/storage/query/v1/query")
+    async def _dql(self) -> float:
+        query = await self._run()
         if query.state != "SUCCEEDED" or not query.result:
             raise TriggerError("the query failed or was cancelled")
         for note in query.result.metadata.grail.notifications or ():
@@ -153,20 +159,21 @@ class Dynatrace(HttpQuery[DynatraceSettings]):
                 return number(value, "query")
         raise TriggerError("gives no field named r; name its result so", key="query")
 
-    async def _run(self, url: str) -> _Query:
+    async def _run(self) -> _Query:
         settings = self.settings
+        url = partial(url_below, settings.host, "platform", "storage", "query", "v1")
         body = {"query": settings.query, "fetchTimeoutSeconds": settings.query_timeout_seconds}
-        query = await self.fetch(_Query, f"{url}:execute", method="POST", json=body)
+        query = await self.fetch(_Query, url("query:execute"), method="POST", json=body)
         if query.result or not query.request_token:
             return query
         token = {"request-token": query.request_token}
         try:
             for tried in range(settings.query_polling_tries):
                 await asyncio.sleep(self._wait_s if tried else 0)
-                query = await self.fetch(_Query, f"{url}:poll", params=token)
+                query = await self.fetch(_Query, url("query:poll"), params=token)
                 if query.state not in _UNFINISHED:
                     return query
             raise TriggerError("the query did not end in time; raise queryPollingTries")
         finally:
             if query.state in _UNFINISHED:
-                await self.clean_up(f"{url}:cancel", method="POST", params=token)
+                await self.clean_up(url("query:cancel"), method="POST", params=token)

@@ -13,7 +13,8 @@ from jobtide.triggers import TriggerError
 
 # Among `warnings`, what the query engine says of the query. Any other is the storage's, such as
 # Thanos's for a store that is down. Thanos and older versions of Prometheus put `infos` there too.
-_INFO = re.compile(r"PromQL info|\d+ more (info )?annotations omitted")
+# Loki tells which of its engines it has used.
+_INFO = re.compile(r"PromQL info|\d+ more (info )?annotations omitted|Query was executed using")
 _REMARK = re.compile(rf"{_INFO.pattern}|PromQL warning|\d+ more warning annotations omitted")
 _SEVERAL = "gives several series; wrap it in sum() or max()"
 _PARTIAL = "the server could answer only in part"

@@ -16,6 +16,7 @@ from jobtide.scalers.common import promql
 from jobtide.scalers.common.http import AuthModesSettings, AuthModesTrigger
 from jobtide.scalers.common.http_auth import HttpAuth
 from jobtide.scalers.common.http_query import HttpQuery
+from jobtide.scalers.common.paths import url_below
 from jobtide.scalers.common.tls import Tls
 from jobtide.triggers import A, Activation, HttpUrl, Key, Problem, Reading, Target, TriggerError
 from jobtide.triggers.settings import Duration
@@ -105,14 +106,17 @@ class PredictKube(HttpQuery[PredictKubeSettings], AuthModesTrigger[PredictKubeSe
             "end": f"{now:.3f}",
             "step": f"{step_s:.3f}",
         }
-        url = f"{settings.prometheus_address.rstrip('/')}/api/v1/query_range"
+        url = url_below(settings.prometheus_address, "api", "v1", "query_range")
         reply = await self.request(url, params=params, timeout_s=self.deadline_s / 2)
         points = await self.context.parse(promql.history, reply)
+        # The last step may end before now, and a query frontend may move it back by another.
+        if (age_s := max(now - points[-1][0], 0)) >= 2 * step_s:
+            raise TriggerError("the series has ended; to count that as 0, add or vector(0)")
         # As for the prometheus trigger, NaN and Inf count as 0.
         present = points[-1][1] if math.isfinite(points[-1][1]) else 0
         forecast = await self._forecast(points, int(_seconds(settings.predict_horizon) / step_s))
         active = present > settings.activation_threshold
-        return settings.reading(max(present, forecast), active=active)
+        return settings.reading(max(present, forecast), active=active, stale_s=age_s)
 
     async def _forecast(self, points: list[tuple[float, float]], steps: int) -> int:
         from jobtide.scalers.common import grpc
