@@ -1,4 +1,3 @@
-import asyncio
 import socket
 import time
 
@@ -6,7 +5,7 @@ import pytest
 
 from jobtide.scalers.redis.frameworks import rq
 from tests.scalers.redis.frameworks.harness import kill
-from tests.scalers.redis.frameworks.libraries import Rq
+from tests.scalers.redis.frameworks.libraries import Rq, python
 from tests.support.waiting import aeventually
 
 
@@ -141,10 +140,12 @@ async def test_the_server_is_not_left_tracking_a_key_for_each_job(queue):
     assert queue.data.run("INFO")["tracking_total_keys"] <= before
 
 
-async def test_the_examples_worker_takes_no_job_after_sigterm_while_idle(queue):
-    worker = await queue.spawn(*queue.example_worker(), **queue.env)
-    await asyncio.wait_for(worker.stdout.readuntil(b"done, quitting"), 60)
-    worker.terminate()
-    queue.data.run("RPUSH", f"rq:queue:{queue.name}", "a job")
-    await asyncio.wait_for(worker.wait(), 60)
+async def test_the_examples_worker_takes_no_job_after_sigterm_as_it_starts(queue):
+    await queue.add(1, seconds=0)
+    code = (
+        "import rq, runpy, signal; signals = [signal.SIGTERM];"
+        " rq.Worker.clean_registries = lambda _: signals and signal.raise_signal(signals.pop());"
+        " runpy.run_module('worker', run_name='__main__')"
+    )
+    await queue.run(python(), "-c", code, **queue.env)
     assert await queue.watch().numbers() == (1, 0)
