@@ -98,6 +98,27 @@ async def test_a_silent_kdc_leaves_no_process_behind(kafka):
 
 
 @slow
+async def test_a_namespace_whose_logins_hang_does_not_hold_up_another(kafka):
+    loop, metadata = asyncio.get_running_loop(), kafka.metadata(kafka.port)
+    with socket.socket(type=socket.SOCK_DGRAM) as kdc:
+        kdc.bind(("127.0.0.1", 0))
+        kdc.setblocking(False)
+        silent = {"kerberosConfig": PROFILE.format(port=kdc.getsockname()[1])}
+        login, askers = kafka.parameters(kafka.port) | silent, set()
+        sources = [kafka.triggers.open("kafka", metadata, login, namespace="slow") for _ in "abc"]
+        reads = [asyncio.create_task(source.read()) for source in sources]
+        try:
+            while len(askers) < len(reads):
+                askers.add((await loop.sock_recvfrom(kdc, 4096))[1])
+            assert await kafka.count() == 0
+            assert not any(read.done() for read in reads)
+        finally:
+            for read in reads:
+                read.cancel()
+            await asyncio.wait(reads)
+
+
+@slow
 @pytest.mark.parametrize("by", ["the policy", "the credentials"])
 async def test_a_kdc_is_guarded_like_any_host(kafka, realm, by):
     denied = ("127.0.0.2/32",) if by == "the policy" else ()

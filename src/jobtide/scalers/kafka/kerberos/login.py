@@ -91,7 +91,8 @@ async def sign_in(
         "keytab": settings.keytab.encode(errors="surrogateescape").hex(),
         "service": f"{settings.kerberos_service_name}@{broker}",
     }
-    turns = await shared_state(context, sign_in, lambda: asyncio.Semaphore(_AT_ONCE_IN_A_NAMESPACE))
+    key = (sign_in, context.owner.namespace)
+    turns = await shared_state(context, key, lambda: asyncio.Semaphore(_AT_ONCE_IN_A_NAMESPACE))
     async with turns:
         await _converse(msgspec.json.encode(login), exchange)
 
