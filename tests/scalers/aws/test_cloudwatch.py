@@ -30,8 +30,16 @@ async def test_the_newest_point_of_a_period_that_has_ended_counts(watch):
     assert await watch.count(metricEndTimeOffset=4000) == 9
 
 
+async def test_a_value_is_as_stale_as_its_point(watch):
+    await watch.add(3, at=time.time() - 3000)
+    reading = await watch.read(metricStatPeriod=60, metricCollectionTime=3600)
+    assert (reading.count, reading.blind_spot) == (3, "")
+    assert 3000 <= reading.stale_s < 3200
+
+
 async def test_no_point_is_the_minimum_or_an_error(watch):
-    assert await watch.count(minMetricValue=1.5) == 1.5
+    reading = await watch.read(minMetricValue=1.5)
+    assert (reading.count, "no point" in reading.blind_spot) == (1.5, True)
     assert "no point" in str(await watch.error(ignoreNullValues=False))
     watch.next_replies = [{"MetricDataResults": []}]
     assert "no point" in str(await watch.error(ignoreNullValues=False))

@@ -50,17 +50,28 @@ async def test_a_search_that_is_cut_short_gives_what_it_found_but_never_zero(tab
         return [{"Count": found, "LastEvaluatedKey": {"id": {"S": "a"}}}] * 10
 
     table.next_replies = pages(1)
-    assert await table.count() == 10
+    reading = await table.read()
+    assert (reading.count, "stopped after 10 MB" in reading.blind_spot) == (10, True)
     table.next_replies = pages(0)
     assert "first 10 MB" in str(await table.error())
 
 
-async def test_used_up_capacity_is_a_pause(table):
+async def test_used_up_capacity_is_a_pause_for_that_table_alone(table):
     code = "com.amazonaws.dynamodb.v20120810#ProvisionedThroughputExceededException"
     table.next_replies = [web.json_response({"__type": code}, status=400)]
     assert "rate limit" in str(await table.error())
     assert "rate limit" in str(await table.error())
     assert len(table.seen) == 1
+    table.next_replies = [{"Count": 2}]
+    assert await table.count(tableName="other") == 2
+
+
+async def test_a_name_in_an_errors_message_is_not_taken_for_its_code(table):
+    message = 'Requested resource not found: Table: Throttling "__type": "Throttling" not found'
+    refusal = {"__type": "ResourceNotFoundException", "message": message}
+    table.next_replies = [web.json_response(refusal, status=400)]
+    assert "does not exist" in str(await table.error())
+    assert await table.count() == 0
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Hashable, Iterator, Mapping, Set
 from typing import Annotated, ClassVar, NamedTuple, TypeVar
 
@@ -19,6 +20,8 @@ from jobtide.triggers.urls import address_of, host_of
 
 T = TypeVar("T")
 
+# Servers that imitate AWS answer in JSON or XML. The message beside the code quotes users' names.
+_ERROR_CODE = re.compile(rb'(?:"(?:__type|[Cc]ode)" ?: ?"|<Code>)([\w.#]+)')
 _THROTTLED = ("Throttl", "LimitExceeded", "ThroughputExceeded")
 _WRONG_KEYS = (
     "InvalidClientTokenId",
@@ -84,12 +87,17 @@ class AwsTrigger(Trigger[AwsSettingsT]):
         """Triggers of one type that have the same, and the same keys, share their reads."""
         return self.settings
 
+    @property
+    def limited(self) -> Hashable:
+        """What has a rate limit of its own, if the account has not just one."""
+        return None
+
     async def start(self) -> None:
         settings = self.settings
         for url in map(settings.url, settings.services):
             await self.context.allow(url)
         url = settings.url(settings.services[0])
-        account = (url, settings.aws_region, await self._keys(url))
+        account = (url, settings.aws_region, await self._keys(url), self.limited)
         self.quota = await Quota.join(self.context, account, self.question)
 
     async def call(self, service: Service, action: str, request: object, shape: type[T]) -> T:
@@ -106,8 +114,8 @@ class AwsTrigger(Trigger[AwsSettingsT]):
         return await self.context.parse(reply.check().json, shape)
 
     def _refuse(self, body: bytes, permission: str) -> None:
-        """Servers that imitate AWS answer in JSON or XML, so the code is searched for."""
-        if any(code.encode() in body for code in _THROTTLED):
+        found = b" ".join(_ERROR_CODE.findall(body[:4096])).decode()
+        if any(code in found for code in _THROTTLED):
             raise self.quota.throttled(5)
         advice = {
             ("AccessDenied",): f"access is denied; allow {permission}",
@@ -115,7 +123,7 @@ class AwsTrigger(Trigger[AwsSettingsT]):
             **self.advice,
         }
         for codes, words in advice.items():
-            if any(code.encode() in body for code in codes):
+            if any(code in found for code in codes):
                 raise TriggerError(words, setup=True)
 
     async def _keys(self, url: str) -> AwsKeys:

@@ -16,6 +16,10 @@ _CLOUDWATCH = Service("CLOUDWATCH", "monitoring", "GraniteServiceVersion20100801
 _METRIC_KEYS = ("namespace", "metricName", "dimensionName", "dimensionValue")
 # The newest point is asked for first, so only a page with no point leads to another.
 _MOST_PAGES = 5
+_NO_POINT = (
+    "The metric has no point, which counts as minMetricValue. If work waits, check its names and"
+    " metricCollectionTime."
+)
 _Seconds = Annotated[int, msgspec.Meta(ge=1, le=455 * 86400)]
 
 
@@ -78,6 +82,7 @@ def _items(text: str) -> list[str]:
 
 
 class _Series(msgspec.Struct, rename="pascal"):
+    timestamps: list[float] = []
     values: list[float] = []
     status_code: str = "Complete"
 
@@ -103,16 +108,20 @@ class CloudWatch(AwsTrigger[CloudWatchSettings]):
 
     async def read(self) -> Reading:
         settings = self.settings
-        value, age_s = await self.quota.ask(self._newest, every_s=self.min_interval_s)
-        if value is None and not settings.ignore_null_values:
+        series, age_s = await self.quota.ask(self._newest, every_s=self.min_interval_s)
+        if not series.values and not settings.ignore_null_values:
             raise TriggerError("the metric has no point, and ignoreNullValues is false")
         # A point covers one period, and the next is asked for only once that has ended too.
         stale_s = 2 * settings.metric_stat_period + settings.metric_end_time_offset + age_s
-        count = settings.min_metric_value if value is None else value
-        return settings.reading(count, stale_s=stale_s)
+        if not series.values:
+            return settings.reading(
+                settings.min_metric_value, stale_s=stale_s, blind_spot=_NO_POINT
+            )
+        stale_s = max([stale_s, *(time.time() - at for at in series.timestamps[:1])])
+        return settings.reading(series.values[0], stale_s=stale_s)
 
-    async def _newest(self) -> float | None:
-        """Of the first series, if an expression gives several."""
+    async def _newest(self) -> _Series:
+        """The newest points of the first series, if an expression gives several."""
         settings = self.settings
         end = int(time.time()) - settings.metric_end_time_offset
         end -= end % settings.metric_stat_period
@@ -130,11 +139,11 @@ class CloudWatch(AwsTrigger[CloudWatchSettings]):
             if page.messages or series.status_code == "InternalError":
                 break
             if series.values:
-                return series.values[0]
+                return series
             if page.next_token:
                 request["NextToken"] = page.next_token
             elif series.status_code == "Complete":
-                return None
+                return series
             else:
                 break
         raise TriggerError("CloudWatch could answer only in part; if that lasts, narrow the query")

@@ -15,6 +15,8 @@ from jobtide.triggers.settings import WholeActivation
 DYNAMODB = Service("DYNAMODB", "dynamodb", "DynamoDB_20120810", "dynamodb")
 # A page reads up to 1 MB of the table, and uses up read capacity that the workers need.
 _MOST_PAGES = 10
+_BY_KEYS = "pick the items by their keys, with an index if need be"
+_CUT_SHORT = f"Counting stopped after {_MOST_PAGES} MB. To count all, {_BY_KEYS}."
 
 
 class DynamoDbSettings(AwsSettings, frozen=True, kw_only=True):
@@ -37,7 +39,7 @@ class DynamoDbSettings(AwsSettings, frozen=True, kw_only=True):
         ):
             try:
                 decode()
-            except (ValueError, RecursionError):
+            except (msgspec.DecodeError, ValueError, RecursionError):
                 yield Problem(key, f"use JSON such as {example}")
 
     def query(self) -> dict[str, Any]:
@@ -90,20 +92,23 @@ class DynamoDb(AwsTrigger[DynamoDbSettings]):
         ("Validation",): "DynamoDB refuses the query; check indexName and the expressions",
     }
 
-    async def read(self) -> Reading:
-        count, age_s = await self.quota.ask(self._count, every_s=self.min_interval_s)
-        # A query is eventually consistent, which usually takes under a second.
-        return self.settings.reading(count, stale_s=1 + age_s)
+    @property
+    def limited(self) -> str:
+        return self.settings.table_name
 
-    async def _count(self) -> int:
+    async def read(self) -> Reading:
+        (count, blind_spot), age_s = await self.quota.ask(self._count, every_s=self.min_interval_s)
+        # A query is eventually consistent, which usually takes under a second.
+        return self.settings.reading(count, stale_s=1 + age_s, blind_spot=blind_spot)
+
+    async def _count(self) -> tuple[int, str]:
         request, count = self.settings.query(), 0
         for _ in range(_MOST_PAGES):
             page = await self.call(DYNAMODB, "Query", request, _Page)
             count += page.count
             if not page.last_evaluated_key:
-                return count
+                return count, ""
             request["ExclusiveStartKey"] = page.last_evaluated_key
         if count > self.settings.activation_target_value:
-            return count
-        fix = "pick the items by their keys, with an index if need be"
-        raise TriggerError(f"found no work in the first {_MOST_PAGES} MB; {fix}", setup=True)
+            return count, _CUT_SHORT
+        raise TriggerError(f"found no work in the first {_MOST_PAGES} MB; {_BY_KEYS}", setup=True)
