@@ -125,6 +125,12 @@ async def test_a_service_that_the_catalog_lacks_is_sought_at_its_usual_host(eye)
     assert "may not be sent to ces.north.cloud.test" in str(error)
 
 
+@pytest.mark.parametrize("key", ["Region", "Cloud"])
+async def test_a_part_of_the_usual_host_cannot_end_it(eye, key):
+    error = await eye.error({key: "other.test/"}, {"hosts": ["127.0.0.1"]})
+    assert (f"{key}: use the" in str(error), eye.seen) == (True, [])
+
+
 @pytest.mark.slow
 async def test_huaweis_own_client_reads_the_stand_in(eye):
     await eye.add(4)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import hmac
+import re
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 from urllib.parse import quote
 
@@ -29,6 +30,13 @@ class HuaweiLogin(Settings, frozen=True, kw_only=True):
     access_key: Annotated[str, Key("The access key's ID.", A, name="AccessKey")]
     secret_key: Annotated[str, Key("Its secret.", A, name="SecretKey", secret=True)]
     cloud: Annotated[str, Key("The cloud's DNS domain.", A, name="Cloud")] = "myhuaweicloud.com"
+
+    def problems(self) -> Iterator[Problem]:
+        # They may become parts of a host's name.
+        if not re.fullmatch(r"[A-Za-z0-9_-]+", self.region):
+            yield Problem("Region", "use the region's ID alone, such as cn-north-4")
+        if not re.fullmatch(r"[A-Za-z0-9.-]+", self.cloud):
+            yield Problem("Cloud", "use the domain alone, such as myhuaweicloud.com")
 
     def signed(self, method: str, url: URL, body: bytes) -> dict[str, str]:
         """The headers of a request that has no query."""

@@ -126,8 +126,23 @@ async def test_a_revoked_token_fails_one_read(swift):
 async def test_a_listing_that_is_cut_short_gives_what_it_found_but_never_zero(swift):
     await swift.add(10_500)
     assert (await swift.count(), await swift.count(onlyFiles=True)) == (10_500, 10_000)
-    swift.folders = 10_000
-    assert "all folders" in str(await swift.error(onlyFiles=True))
+    assert "stopped after 10,000" in (await swift.read(onlyFiles=True)).blind_spot
+    assert not (await swift.read(onlyFiles=True, objectLimit=5)).blind_spot
+    for swift.folders, activation in ((10_000, 0), (9_998, 2)):
+        error = await swift.error(onlyFiles=True, activationObjectCount=activation)
+        assert "too few files" in str(error)
+
+
+@pytest.mark.parametrize(("kind", "key"), [(Swift, "containerName"), (Gnocchi, "metricID")])
+@pytest.mark.parametrize("name", [".", ".."])
+async def test_a_name_cannot_lead_out_of_its_path(queue, key, name):
+    assert f"{key}: use a name" in str(await queue.error(**{key: name}))
+    assert not queue.seen
+
+
+async def test_a_metric_with_no_measure_is_zero_and_says_so(stand_in):
+    reading = await (await stand_in(Gnocchi)).read()
+    assert (reading.count, "no measure" in reading.blind_spot) == (0, True)
 
 
 async def test_the_token_goes_only_where_the_password_may(swift):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from typing import Annotated, ClassVar
-from urllib.parse import quote
 
 import msgspec
 
+from jobtide.scalers.common.paths import problems_in_segment, url_below
 from jobtide.scalers.openstack.keystone import OpenStackQuery, OpenStackSettings
-from jobtide.triggers import Activation, HttpUrl, Key, Problem, Target
+from jobtide.triggers import Activation, HttpUrl, Key, Problem, Reading, Target
 
 _ARCHIVE = "check that the metric exists, and that its archive policy has this method and period"
+_NO_MEASURE = "Two periods have no measure, which counts as 0. If work waits, check the collector."
 
 
 class GnocchiSettings(OpenStackSettings, frozen=True, kw_only=True):
@@ -21,6 +23,9 @@ class GnocchiSettings(OpenStackSettings, frozen=True, kw_only=True):
     granularity: Annotated[int, msgspec.Meta(ge=1), Key("A period of that policy, in seconds.")]
     threshold: Annotated[Target, Key("How much of the value one Job takes.")]
     activation_threshold: Activation = 0
+
+    def problems(self) -> Iterator[Problem]:
+        return problems_in_segment("metricID", self.metric_id)
 
 
 class Gnocchi(OpenStackQuery[GnocchiSettings]):
@@ -33,7 +38,7 @@ class Gnocchi(OpenStackQuery[GnocchiSettings]):
     def stale_s(self) -> float:
         return 2 * self.settings.granularity
 
-    async def query(self) -> float:
+    async def query(self) -> float | Reading:
         settings = self.settings
         params = {
             "aggregation": settings.aggregation_method,
@@ -41,7 +46,7 @@ class Gnocchi(OpenStackQuery[GnocchiSettings]):
             # Gnocchi rounds it down, so the last period counts until this one has a measure.
             "start": time.strftime("%FT%T", time.gmtime(time.time() - settings.granularity)),
         }
-        url = f"{settings.metrics_url.rstrip('/')}/{quote(settings.metric_id, safe='')}/measures"
+        url = url_below(settings.metrics_url, settings.metric_id, "measures")
         reply = await self.ask(url, params=params)
         measures = await self.context.parse(reply.json, list[tuple[str, float, float]])
-        return measures[-1][2] if measures else 0
+        return measures[-1][2] if measures else settings.reading(0, blind_spot=_NO_MEASURE)

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
 import msgspec
+from yarl import URL
 
 from jobtide.net import Reply
 from jobtide.runtime.clock import monotonic
@@ -87,7 +88,7 @@ class OpenStackQuery(HttpQuery[OpenStackSettingsT]):
     async def account(self) -> Hashable:
         return self.settings.login
 
-    async def ask(self, url: str, **options: Any) -> Reply:
+    async def ask(self, url: URL, **options: Any) -> Reply:
         """A `request` with the token."""
         await self._sign_in()
         headers = {"X-Auth-Token": self._token, "Accept": "application/json"}
