@@ -6,7 +6,7 @@ import base64
 import hmac
 import re
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
@@ -104,9 +104,6 @@ class ArangoDb(ClusterQuery[ArangoDbSettings], AuthModesTrigger[ArangoDbSettings
         404: Problem("dbName", "check it, and the collections that the query names"),
     }
     _only_reads = False
-
-    async def account(self) -> Hashable:
-        return self.settings.auth, await super().account()
 
     async def query(self) -> float:
         # There is no read-only mode, but the plan tells without running anything.

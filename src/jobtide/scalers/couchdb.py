@@ -78,6 +78,9 @@ class CouchDbSettings(HttpSettings, frozen=True, kw_only=True):
     def unused(self, given: Set[str]) -> tuple[str, ...]:
         return ("host", "port") if self.connection_string else ()
 
+    def identity(self) -> Hashable:
+        return super().identity(), self.url()
+
     def headers(self) -> dict[str, str]:
         return {"Authorization": basic(self.username, self.password)} if self.password else {}
 
@@ -97,9 +100,6 @@ class CouchDb(HttpQuery[CouchDbSettings]):
         400: Problem("query", "check its selector, and dbName"),
         404: Problem("dbName", "there is no such database"),
     }
-
-    async def account(self) -> Hashable:
-        return self.settings.url(), await super().account()
 
     async def query(self) -> float | Reading:
         settings, query = self.settings, self.settings.mango()

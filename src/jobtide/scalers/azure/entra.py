@@ -6,6 +6,8 @@ import re
 from collections.abc import Hashable, Iterator, Set
 from typing import Annotated, Any, ClassVar, TypeVar
 
+from yarl import URL
+
 from jobtide.auth.cache import Fetched
 from jobtide.auth.clouds import azure_environment, own_azure_authority
 from jobtide.auth.oauth import request_token
@@ -134,8 +136,9 @@ class EntraQuery(HttpQuery[EntraSettingsT]):
             if not getattr(settings, field):
                 fix = "is required, unless podIdentity.provider is azure-workload"
                 raise TriggerError(fix, key=settings.key_of(field))
+        token_url = url_below(settings.authority, settings.tenant_id, "oauth2", "v2.0", "token")
         login = OAuth(
-            token_url=url_below(settings.authority, settings.tenant_id, "oauth2", "v2.0", "token"),
+            token_url=str(token_url),
             client_id=settings.client_id,
             client_secret=settings.client_secret,
             scopes=(f"{await self.audience()}/.default",),

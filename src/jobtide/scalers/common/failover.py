@@ -68,16 +68,16 @@ class ClusterSettings(HttpSettings, frozen=True, kw_only=True):
     def hosts(self) -> list[str]:
         return [host_of(url) for url in self.urls()]
 
+    def identity(self) -> Hashable:
+        """A URL may hold a login."""
+        return super().identity(), self.urls()
+
 
 ClusterSettingsT = TypeVar("ClusterSettingsT", bound=ClusterSettings)
 
 
 class ClusterQuery(HttpQuery[ClusterSettingsT]):
     """A query that any of several URLs can answer."""
-
-    async def account(self) -> Hashable:
-        # A URL or a certificate may be the login.
-        return self.settings.urls(), self.settings.tls, await super().account()
 
     async def start(self) -> None:
         await super().start()

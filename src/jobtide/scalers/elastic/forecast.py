@@ -98,7 +98,7 @@ class ElasticForecast(ClusterQuery[ForecastSettings]):
         await super().start()
         settings = self.settings
         # One forecast covers all the series of a job.
-        job = (await self.account(), settings.job_id, settings.look_ahead)
+        job = (settings.identity(), settings.tls, settings.job_id, settings.look_ahead)
         key = (_Forecasts, self.context.owner.namespace, job)
         self._forecasts = await shared_state(self.context, key, _Forecasts)
 
