@@ -1,7 +1,9 @@
 import pytest
 from aiohttp import web
 
+from jobtide.triggers.check import check_trigger
 from tests.scalers.harnesses.gcp import GooglePubSub, GoogleStorage
+from tests.triggers.kit import trigger_spec
 
 
 @pytest.fixture
@@ -39,6 +41,12 @@ async def test_removals_show_progress_while_the_count_is_at_its_limit(bucket):
     del bucket.objects["m1"], bucket.objects["m10"]
     readings.append(await source.read())
     assert [(each.count, each.taken) for each in readings] == [(1000, 0), (1000, 0), (1000, 2)]
+
+
+async def test_a_capital_in_a_buckets_name_is_a_warning_and_never_an_empty_bucket(bucket):
+    errors, warnings = check_trigger(trigger_spec("gcp-storage", {"bucketName": "Work"}))
+    assert (list(errors), ["lower case" in each.message for each in warnings]) == ([], [True])
+    assert "bucketName: no bucket's name" in str(await bucket.error(bucketName="Work"))
 
 
 async def test_a_refusal_names_the_permission(bucket):

@@ -9,7 +9,7 @@ from typing import Annotated
 import msgspec
 
 from jobtide.scalers.common.gcp import GcpSettings, GcpTrigger
-from jobtide.triggers import Key, Problem, Reading, Target
+from jobtide.triggers import Key, Problem, Reading, Target, TriggerError
 from jobtide.triggers.settings import WholeActivation
 
 _PAGE_SIZE = 1000
@@ -29,8 +29,12 @@ class StorageSettings(GcpSettings, frozen=True, kw_only=True):
     blob_delimiter: Annotated[str, Key("Leave out names that have this after the prefix.")] = ""
 
     def problems(self) -> Iterator[Problem]:
-        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", self.bucket_name):
-            yield Problem("bucketName", "use the bucket's name alone, in lower case, with no gs://")
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", self.bucket_name):
+            yield Problem("bucketName", "use the bucket's name alone, with no gs://")
+
+    def warnings(self) -> Iterator[Problem]:
+        if self.bucket_name != self.bucket_name.lower():
+            yield Problem("bucketName", "no bucket's name has a capital; write it in lower case")
 
 
 class _Object(msgspec.Struct):
@@ -68,6 +72,12 @@ class GcpStorage(GcpTrigger[StorageSettings]):
     deadline_timeouts = 20
     _first_page = _FirstPage()
     _removed = 0
+
+    async def start(self) -> None:
+        # Such a bucket can never exist, so it must not count 0 like one that is yet to be made.
+        for problem in self.settings.warnings():
+            raise TriggerError(problem.message, key=problem.field)
+        await super().start()
 
     async def read(self) -> Reading:
         (count, first_page), age_s = await self.quota.ask(self._count, every_s=self.min_interval_s)
