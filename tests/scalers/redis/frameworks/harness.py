@@ -77,6 +77,7 @@ async def kill(process):
     if process.returncode is None:
         with contextlib.suppress(psutil.NoSuchProcess):
             parent = psutil.Process(process.pid)
+            parent.suspend()  # Or it could start a child that is missed and keeps its pipes open.
             for each in (parent, *parent.children(recursive=True)):
                 with contextlib.suppress(psutil.NoSuchProcess):
                     each.kill()
