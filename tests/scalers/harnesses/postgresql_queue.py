@@ -62,7 +62,7 @@ class River(FrameworkQueue):
             create table river_queue (
                 name text primary key, paused_at timestamptz, updated_at timestamptz not null
             );
-            create table river_leader (
+            create unlogged table river_leader (
                 leader_id text not null, elected_at timestamptz not null,
                 expires_at timestamptz not null
             )

@@ -5,12 +5,13 @@ import json
 import re
 import sys
 
+import msgspec
 import pytest
 
-from jobtide.scalers.postgresql import commits, frameworks
+from jobtide.scalers.postgresql import client, commits, frameworks
 from tests.scalers.harnesses.postgresql_queue import River
 from tests.scalers.postgresql.frameworks import Oban, PgBoss, Pgmq, Procrastinate, SolidQueue
-from tests.support.databases import PASSWORD, PgBouncer
+from tests.support.databases import PASSWORD, PgBouncer, PostgresServer
 from tests.support.process import Server
 from tests.support.waiting import aconsistently, aeventually
 from tests.triggers.kit import failure
@@ -60,6 +61,7 @@ async def test_what_a_worker_could_take_waits_and_what_it_took_is_held(queue):
     reading = await source.read()
     assert (reading.count, reading.waiting, reading.held, reading.target) == (3, 1, 2, 1)
     assert reading.blind_spot == ""
+    assert reading.only_waiting_is_free
     if queue.holder:
         assert [name.startswith(queue.holder) for name in reading.holders] == [True]
     else:
@@ -107,6 +109,66 @@ async def test_the_notify_of_oban_for_elixir_wakes_the_trigger(queue, monkeypatc
         await asyncio.wait_for(woken.wait(), 30)
 
 
+async def test_a_payload_is_read_once_however_many_queues_share_its_channel(queue, monkeypatch):
+    monkeypatch.setattr(commits, "_EVERY_S", 3600)
+    river, payloads = frameworks.FRAMEWORKS["river"], []
+
+    def queue_in(payload):
+        payloads.append(payload)
+        return river.queue_in(payload)
+
+    spied = msgspec.structs.replace(river, queue_in=queue_in)
+    monkeypatch.setitem(frameworks.FRAMEWORKS, "river", spied)
+    names = ("é", "é", "gone", "queue")
+    heard = [await listening(queue, f"LISTEN, {LIVE}", {"queueName": name}) for name in names]
+    await heard.pop(2)[0].aclose()
+    for junk in ("", "[1]", "{", '{"queue": 1}', "é", "H4sI", '{"a":' + "[" * 7000):
+        queue.sql(f"select pg_notify('{queue.schema}.river_insert', '{junk}')")
+    await queue.add(1, queue="é")
+    await aeventually(lambda: [woken.is_set() for _, woken in heard], [True, True, False])
+    assert len(payloads) == 8
+
+
+async def test_the_triggers_of_a_standby_try_to_listen_once_between_them(
+    queue, authority, monkeypatch
+):
+    tries, connect = [], client.connect
+    monkeypatch.setattr(client, "connect", lambda *given: tries.append(1) or connect(*given))
+    with PostgresServer(authority) as standby:
+        queue.server = standby
+        await queue.install()
+        standby.restart_as_standby()
+        assert "connect to the primary" in str(await failure(queue.open(port=standby.port)))
+        tries.clear()
+        metadata = queue.metadata(standby.port) | {"query": "select 1", "targetQueryValue": 1}
+        metadata |= {"listenChannel": "work"}
+        for _ in range(5):
+            parameters = queue.parameters(standby.port)
+            source = queue.triggers.open("postgresql", metadata, parameters, signal=lambda: None)
+            await source.read()
+            await aeventually(lambda s=source: "is a standby" in s.wakeup)
+        assert len(tries) == 2
+
+
+async def test_a_role_that_can_only_read_is_enough_and_hidden_rows_are_an_error(queue):
+    role = queue.name
+    await queue.add(2)
+    queue.sql(f"""
+        create role {role} login password '{PASSWORD}';
+        alter role {role} set default_transaction_read_only = on
+    """)
+    assert "USAGE on the schema" in str(await failure(queue.open({"userName": role})))
+    queue.sql(f"grant usage on schema {queue.schema} to {role}")
+    assert "SELECT on the" in str(await failure(queue.open({"userName": role})))
+    queue.sql(f"grant select on all tables in schema {queue.schema} to {role}")
+    source, _ = await listening(queue, f"LISTEN, {LIVE}", {"userName": role})
+    assert await numbers(source) == (2, 0)
+    queue.sql("alter table river_job enable row level security")
+    assert "BYPASSRLS" in str(await failure(source))
+    queue.sql(f"alter role {role} bypassrls")
+    assert await numbers(source) == (2, 0)
+
+
 async def test_a_change_with_no_notify_wakes_it_even_behind_a_pooler(queue, monkeypatch):
     monkeypatch.setattr(commits, "_EVERY_S", 0.05)
     await queue.add(1, delay=3600)
@@ -140,14 +202,14 @@ async def test_nothing_is_counted_again_while_nothing_is_committed(monkeypatch):
     assert counted == ["a", "b"]
 
 
-@each(River, PgBoss, Pgmq)
+@each(River, Oban, PgBoss, Pgmq)
 async def test_a_dead_workers_task_waits_where_a_new_worker_gets_it(queue):
     await queue.add(1)
     await queue.take(1)
     await queue.abandon()
     reading = await (source := queue.open()).read()
     assert (reading.waiting, reading.held) == (1, 0)
-    assert ("supervise()" in reading.blind_spot) == (queue.framework == "pg-boss")
+    assert bool(reading.blind_spot) == (queue.framework == "pg-boss")
     assert not reading.holders
     if queue.framework == "pg-boss":
         await queue.tell("rescue")
@@ -163,10 +225,14 @@ async def test_a_dead_workers_task_waits_only_if_workers_are_said_to_rescue(queu
     rescuing = queue.open({"rescueAfter": "10m"})
     assert await numbers(rescuing) == (0, 1)
     await queue.abandon()
+    # Oban for Elixir has no such table.
+    queue.sql("alter table if exists oban_leaders rename to away")
     reading = await queue.open().read()
     assert (reading.waiting, reading.held) == (0, queue.framework == "oban")
     assert "set rescueAfter" in reading.blind_spot
     assert await numbers(rescuing) == (1, 0)
+    assert (await rescuing.read()).blind_spot == ""
+    queue.sql("alter table if exists away rename to oban_leaders")
     if queue.framework == "procrastinate":
         await queue.tell("rescue")
     await queue.take(1)
@@ -232,6 +298,19 @@ async def test_a_lock_of_procrastinate_lets_only_its_first_task_wait(queue):
     await queue.abandon()
     assert await numbers(source) == (0, 0)
     assert await numbers(queue.open({"rescueAfter": "30s"})) == (4, 0)
+
+
+@each(Procrastinate, PgBoss)
+async def test_tasks_behind_a_taken_lock_do_not_hide_those_past_the_limit(queue, monkeypatch):
+    monkeypatch.setattr(frameworks, "MOST_TASKS", 5)
+    key = "lock"
+    if queue.framework == "pg-boss":
+        key = "singletonKey"
+        queue.sql(f"update queue set policy = 'singleton' where name = '{queue.name}'")
+    await queue.add(9, **{key: "busy"})
+    await queue.take(1)
+    await queue.add(2, **{key: "free"})
+    assert await numbers(queue.open()) == (1, 1)
 
 
 @each(PgBoss)
@@ -358,9 +437,9 @@ async def test_a_read_looks_at_a_bounded_number_of_rows(queue, monkeypatch):
         own = passed * plan["Actual Loops"] if "Relation Name" in plan else 0
         return own + sum(map(rows_read, plan.get("Plans", ())))
 
-    settings = "; ".join(f"set {setting}" for setting in frameworks.PLANNING)
+    settings = "; ".join(f"set {setting}" for setting in frameworks.SETTINGS)
     query = frameworks.FRAMEWORKS[queue.framework].query(queue.name)
-    explain = f"explain (analyze, format json) execute q('{queue.name}', '1 h', false)"
+    explain = f"explain (analyze, format json) execute q('{queue.name}', '1 h')"
     for before in ("", "analyze"):
         [found] = json.loads(queue.sql(f"{before}; {settings}; prepare q as {query}; {explain}"))
         assert rows_read(found["Plan"]) <= 2000

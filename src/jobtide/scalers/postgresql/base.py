@@ -92,17 +92,19 @@ class PostgresTrigger(ListeningTrigger[SettingsT]):
     async def ask(self, question: Callable[[Session], Awaitable[T]]) -> T:
         return await self._sessions.use(self._connect, question)
 
-    async def listen(self, channel: str, wanted: Callable[[str], bool] = lambda _: True) -> None:
-        """Sets `wakeups`. `wanted` is given the payload of each NOTIFY."""
-        from jobtide.scalers.postgresql.listen import Listener, explain
+    async def listen(
+        self, channel: str, topic_in: Callable[[str], str] | None = None, topic: str = ""
+    ) -> None:
+        """Sets `wakeups`. With `topic_in`, only a payload in which it finds `topic` wakes."""
+        from jobtide.scalers.postgresql.listen import Channel, Listener
 
         new = functools.partial(Listener, self.context.policy.timeout_s)
         listener = await shared_state(self.context, (Listener, self.server), new, Listener.aclose)
 
         def listen() -> AsyncGenerator[bool]:
-            return listener.listen(channel, wanted, self._connect, self._notify)
+            return listener.listen(Channel(channel, topic_in), topic, self._connect, self._notify)
 
-        self.wakeups = Wakeups(self.context, "LISTEN", listen, explain)
+        self.wakeups = Wakeups(self.context, "LISTEN", listen, self.explain)
 
     def explain(self, error: Exception) -> TriggerError | None:
         from jobtide.scalers.postgresql.client import explain

@@ -1,13 +1,13 @@
 """Where each task framework keeps its tasks, and the one query that counts them.
 
-In the SQL, $1 is the queue, $2 the time after which a held task expires, and $3 whether a new
-worker rescues a task that has expired. {table} is the table of a queue that has its own.
+In the SQL, $1 is the queue, and $2 is `rescueAfter` or NULL. {table} is the table of a queue that
+has its own.
 """
 
 from __future__ import annotations
 
 import base64
-import binascii
+import contextlib
 import zlib
 from collections.abc import Callable
 from typing import Literal
@@ -18,21 +18,27 @@ from jobtide.triggers.holders import MOST_HOLDERS
 
 MOST_TASKS = 10_000
 """A read counts no more waiting tasks than this, and no more held ones."""
-PLANNING = (
+SETTINGS = (
     # A scan of a table reads finished tasks too, and the other two read all before any LIMIT.
     *("enable_seqscan = off", "enable_bitmapscan = off", "enable_sort = off"),
     # A plan that cannot avoid those looks so dear that it would be compiled, or given workers.
     *("jit = off", "max_parallel_workers_per_gather = 0"),
     # Oban and Rails store UTC with no zone.
     "timezone = 'UTC'",
+    # Where row security would hide tasks, this makes the query fail.
+    "row_security = off",
 )
+_LONGEST_PAYLOAD = 8000
 
 Name = Literal["procrastinate", "river", "oban", "pg-boss", "solid-queue", "pgmq"]
 
 
 class Framework(msgspec.Struct, frozen=True, kw_only=True):
     due: str
-    """A row for each task whose time has come. Of those with the same `lock`, one can run."""
+    """A row for each task whose time has come. Of those with the same `lock`, one can run.
+
+    It leaves out tasks behind a lock that is taken, where they could hide others past the limit.
+    """
     taken: str
     """A row for each task that was taken: its `holder`, `lock` and `expires_at`, and what it
     `becomes` then, which is 'waiting', 'held' or 'lost'."""
@@ -43,17 +49,16 @@ class Framework(msgspec.Struct, frozen=True, kw_only=True):
     exists: str = "true"
     channel: str = "NULL"
     """Where the framework announces new tasks."""
-    announces: Callable[[str, str], bool] = lambda payload, queue: True
-    """Whether a NOTIFY on that channel may be about the queue."""
+    queue_in: Callable[[str], str] | None = None
+    """Finds the queue's name in a NOTIFY's payload, where queues share that channel."""
     schema: str = ""
     """By default, the connection's search path."""
     since: str = ""
     """The oldest version that has the tables and columns."""
     names_holders: bool = False
-    expires_s: float | None = None
-    """The default of $2. None where each task has a time of its own."""
+    stranded: str = "false"
+    """Which rows of `taken` no new worker may rescue unless the user follows `rescue_advice`."""
     rescue_advice: str = ""
-    """For `explain`, while tasks have expired and `rescueAfter` is not set."""
 
     def query(self, queue: str) -> str:
         due, taken, next_due = (
@@ -61,12 +66,12 @@ class Framework(msgspec.Struct, frozen=True, kw_only=True):
             for part in (self.due, self.taken, self.next_due)
         )
         return f"""
-            WITH typed AS (SELECT $1::text, $2::interval, $3::boolean),
-            due AS MATERIALIZED ({due} LIMIT {MOST_TASKS}),
+            WITH typed AS (SELECT $1::text, $2::interval),
             taken AS MATERIALIZED (
                 SELECT *, CASE WHEN expires_at > now() THEN 'held' ELSE becomes END AS counts_as
                 FROM ({taken} LIMIT {MOST_TASKS}) AS task (holder, lock, expires_at, becomes)
             ),
+            due AS MATERIALIZED ({due} LIMIT {MOST_TASKS}),
             free AS (
                 SELECT lock FROM due WHERE lock IS NULL OR ({self.locked}) IS NOT TRUE
                 UNION ALL SELECT lock FROM taken WHERE counts_as = 'waiting'
@@ -76,7 +81,7 @@ class Framework(msgspec.Struct, frozen=True, kw_only=True):
                     SELECT count(*) - count(lock) + count(DISTINCT lock) FROM free
                 ) END AS waiting,
                 (SELECT count(*) FROM taken WHERE counts_as = 'held') AS held,
-                (SELECT count(*) FROM taken WHERE expires_at <= now()) AS expired,
+                (SELECT count(*) FROM taken WHERE {self.stranded}) AS stranded,
                 ARRAY(
                     SELECT DISTINCT left(holder, 255) FROM taken
                     WHERE counts_as = 'held' AND holder <> '' LIMIT {MOST_HOLDERS + 1}
@@ -109,13 +114,18 @@ def _first_in_index(table: str, states: str, priorities: str) -> str:
     """
 
 
-def _in_oban_payload(payload: str, queue: str) -> bool:
-    """It is JSON, which may be compressed with gzip and put in Base64."""
-    try:
-        unzip = zlib.decompressobj(wbits=31).decompress
-        return queue.encode() in unzip(base64.b64decode(payload, validate=True), 8000)
-    except (binascii.Error, ValueError, zlib.error):
-        return queue in payload
+class _Announcement(msgspec.Struct):
+    queue: str
+
+
+def _queue_in_json(payload: str) -> str:
+    """Oban may compress it with gzip, and put it in Base64."""
+    with contextlib.suppress(ValueError, RecursionError, zlib.error, msgspec.DecodeError):
+        if not payload.startswith("{"):
+            unzip = zlib.decompressobj(wbits=31).decompress
+            payload = unzip(base64.b64decode(payload), _LONGEST_PAYLOAD).decode()
+        return msgspec.json.decode(payload, type=_Announcement).queue
+    return ""
 
 
 _PROCRASTINATE = Framework(
@@ -124,12 +134,14 @@ _PROCRASTINATE = Framework(
         SELECT lock, priority, id FROM procrastinate_jobs
         WHERE status = 'todo' AND queue_name || '' = $1  -- The index by queue has finished tasks.
             AND (scheduled_at IS NULL OR scheduled_at <= now())
+            AND (lock IN (
+                SELECT lock FROM procrastinate_jobs WHERE status = 'doing' AND lock IS NOT NULL
+            )) IS NOT TRUE
         ORDER BY priority DESC, id
     """,
     # Only a lock's first task can run, though it be in another queue or not due yet.
     locked="""
-        lock IN (SELECT lock FROM procrastinate_jobs WHERE status = 'doing' AND lock IS NOT NULL)
-        OR id NOT IN (
+        id NOT IN (
             SELECT DISTINCT ON (ahead.lock) ahead.id
             FROM (SELECT * FROM due WHERE lock IS NOT NULL ORDER BY priority, id DESC LIMIT 1) AS z,
             LATERAL (
@@ -143,8 +155,8 @@ _PROCRASTINATE = Framework(
         )
     """,
     taken="""
-        SELECT NULL, lock, coalesce(last_heartbeat + $2, '-infinity'),
-            CASE WHEN $3 THEN 'waiting' ELSE 'lost' END
+        SELECT NULL, lock, coalesce(last_heartbeat + coalesce($2, '30 s'), '-infinity'),
+            CASE WHEN $2 IS NULL THEN 'lost' ELSE 'waiting' END
         FROM procrastinate_jobs LEFT JOIN procrastinate_workers AS worker ON worker.id = worker_id
         WHERE status = 'doing' AND queue_name || '' = $1
         ORDER BY lock
@@ -154,7 +166,7 @@ _PROCRASTINATE = Framework(
         WHERE status = 'todo' AND queue_name || '' = $1 AND scheduled_at > now()
     """,
     channel="'procrastinate_queue_v1#' || $1",
-    expires_s=30,
+    stranded="counts_as = 'lost'",
     rescue_advice="If your workers retry stalled jobs, set rescueAfter to start one for them.",
 )
 
@@ -174,16 +186,17 @@ _RIVER = Framework(
     # A live leader rescues by itself, so a task that it leaves alone has a longer timeout.
     taken="""
         SELECT attempted_by[cardinality(attempted_by)], NULL,
-            greatest(attempted_at + $2, (SELECT max(expires_at) FROM river_leader)),
+            greatest(
+                attempted_at + coalesce($2, '1 h'), (SELECT max(expires_at) FROM river_leader)
+            ),
             CASE WHEN attempt < max_attempts THEN 'waiting' ELSE 'lost' END
         FROM river_job WHERE state = 'running' AND queue = $1
     """,
     next_due=_first_in_index("river_job", "available,retryable,scheduled", "1,2,3,4"),
     paused="EXISTS (SELECT FROM river_queue WHERE name = $1 AND paused_at IS NOT NULL)",
     channel="current_schema() || '.river_insert'",
-    announces=lambda payload, queue: f'"{queue}"' in payload,
+    queue_in=_queue_in_json,
     names_holders=True,
-    expires_s=3600,
 )
 
 _OBAN = Framework(
@@ -202,17 +215,23 @@ _OBAN = Framework(
             ) AS found
     """,
     # Without Lifeline a task may run for any time, and nothing tells that its worker has died.
+    # Oban for Python, which alone has the table oban_leaders, always runs Lifeline.
     taken="""
-        SELECT regexp_replace(attempted_by[1], '^.*@', ''), NULL, attempted_at::timestamptz + $2,
-            CASE WHEN NOT $3 THEN 'held' WHEN attempt < max_attempts THEN 'waiting' ELSE 'lost' END
-        FROM oban_jobs WHERE state = 'executing' AND queue = $1
+        SELECT regexp_replace(attempted_by[1], '^.*@', ''), NULL,
+            attempted_at::timestamptz + coalesce(lifeline, '1 h'),
+            CASE WHEN lifeline IS NULL THEN 'held'
+                WHEN attempt < max_attempts THEN 'waiting' ELSE 'lost' END
+        FROM oban_jobs, coalesce(
+            $2, CASE WHEN to_regclass('oban_leaders') IS NOT NULL THEN interval '5 min' END
+        ) AS lifeline
+        WHERE state = 'executing' AND queue = $1
     """,
     next_due=_first_in_index("oban_jobs", "retryable,scheduled", "0,1,2,3,4,5,6,7,8,9"),
     channel="current_schema() || '.oban_insert'",
-    announces=_in_oban_payload,
+    queue_in=_queue_in_json,
     schema="public",
     names_holders=True,
-    expires_s=3600,
+    stranded="counts_as = 'held' AND expires_at <= now()",
     rescue_advice="If your workers run Lifeline, set rescueAfter to start one for them.",
 )
 
@@ -222,20 +241,20 @@ _PG_BOSS_LOCK = """
 """
 _PG_BOSS = Framework(
     since="12.19",
-    due=f"""
-        SELECT {_PG_BOSS_LOCK} AS lock, policy FROM job
-        WHERE name = $1 AND state IN ('created', 'retry') AND NOT blocked AND start_after <= now()
-    """,
     # An expired task lets go of its key when a new worker fails it, unless the order is strict.
-    locked="""
-        lock IN (SELECT lock FROM taken WHERE counts_as = 'held')
-        OR policy = 'key_strict_fifo' AND EXISTS (
-            SELECT FROM job
-            WHERE name = $1 AND singleton_key = due.lock AND policy = 'key_strict_fifo'
-                AND state IN ('active', 'retry', 'failed')
-                AND NOT (state = 'retry' AND start_after <= now())
-            OFFSET 0
-        )
+    due=f"""
+        SELECT {_PG_BOSS_LOCK} AS lock FROM job AS own
+        WHERE name = $1 AND state IN ('created', 'retry') AND NOT blocked AND start_after <= now()
+            AND (
+                {_PG_BOSS_LOCK} IN (SELECT lock FROM taken WHERE counts_as = 'held')
+                OR policy = 'key_strict_fifo' AND EXISTS (
+                    SELECT FROM job
+                    WHERE name = $1 AND singleton_key = own.singleton_key
+                        AND policy = 'key_strict_fifo' AND state IN ('active', 'retry', 'failed')
+                        AND NOT (state = 'retry' AND start_after <= now())
+                    OFFSET 0
+                )
+            ) IS NOT TRUE
     """,
     # Whoever looks for expired tasks keeps all others from doing so for a minute.
     taken=f"""
@@ -263,8 +282,9 @@ _PG_BOSS = Framework(
     """,
     exists="EXISTS (SELECT FROM queue WHERE name = $1)",
     channel="'pgboss_' || left(encode(sha224(convert_to(current_schema(), 'UTF8')), 'hex'), 24)",
-    announces=lambda payload, queue: payload == queue,
+    queue_in=str,
     schema="pgboss",
+    stranded="counts_as = 'waiting'",
     rescue_advice="A new worker finds them only if it calls supervise(), or runs for a minute.",
 )
 
@@ -283,7 +303,8 @@ _SOLID_QUEUE = Framework(
     """,
     # A dead worker's tasks are failed, never run again.
     taken="""
-        SELECT hostname, NULL, coalesce(last_heartbeat_at::timestamptz + $2, '-infinity'), 'lost'
+        SELECT hostname, NULL,
+            coalesce(last_heartbeat_at::timestamptz + coalesce($2, '5 min'), '-infinity'), 'lost'
         FROM solid_queue_claimed_executions
         LEFT JOIN solid_queue_processes AS process ON process.id = process_id
         WHERE (SELECT queue_name FROM solid_queue_jobs WHERE id = job_id) = $1
@@ -299,7 +320,6 @@ _SOLID_QUEUE = Framework(
     """,
     paused="EXISTS (SELECT FROM solid_queue_pauses WHERE queue_name = $1)",
     names_holders=True,
-    expires_s=300,
 )
 
 _PGMQ = Framework(

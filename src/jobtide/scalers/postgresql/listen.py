@@ -6,11 +6,11 @@ import asyncio
 import contextlib
 import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import NamedTuple
 
 import asyncpg
 
 from jobtide.runtime.clock import monotonic
-from jobtide.scalers.postgresql import client as postgresql
 from jobtide.scalers.postgresql.client import Session
 from jobtide.triggers import TriggerError
 from jobtide.triggers.pool import close_quietly
@@ -22,10 +22,43 @@ _DEAF = (
     "a test NOTIFY was not heard, as behind a pooler in transaction mode;"
     " use session mode, or connect to the server itself"
 )
-# Each test takes the whole time limit where it fails, and the triggers take turns.
+_STANDBY = "the server is a standby; connect to the primary"
+# Each test takes a connection, or the whole time limit where it fails, and the triggers take turns.
 _TEST_AGAIN_S = 60.0
 # A connection that a failover or a firewall has cut stays open, and hears nothing.
 _HEARTBEAT_S = 30.0
+
+
+class Channel(NamedTuple):
+    name: str
+    topic_in: Callable[[str], str] | None
+    """Finds in a payload whom it is for. Without it, each NOTIFY is for all."""
+
+
+class _Audience:
+    """The triggers of one channel. A payload is read once, however many they are."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self._events: dict[str, set[asyncio.Event]] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._events
+
+    def add(self, topic: str, woken: asyncio.Event) -> None:
+        self._events.setdefault(topic, set()).add(woken)
+
+    def remove(self, topic: str, woken: asyncio.Event) -> None:
+        self._events[topic].remove(woken)
+        if not self._events[topic]:
+            del self._events[topic]
+
+    def hear(self, _connection: object, _sender: int, _channel: str, payload: str) -> None:
+        topic_in = self.channel.topic_in
+        for topic in (topic_in(payload),) if topic_in else self._events:
+            for woken in self._events.get(topic, ()):
+                woken.set()
 
 
 class Listener:
@@ -35,10 +68,12 @@ class Listener:
         self._timeout_s = timeout_s
         self._session: Session | None = None
         self._lock = asyncio.Lock()
-        self._deaf_until = self._asked_at = 0.0
+        self._audiences: dict[Channel, _Audience] = {}
+        self._refusal = ""
+        self._refused_until = self._asked_at = 0.0
 
     async def listen(
-        self, channel: str, wanted: Callable[[str], bool], connect: Connect, notify: Notify
+        self, channel: Channel, topic: str, connect: Connect, notify: Notify
     ) -> AsyncGenerator[bool]:
         """For `Wakeups`. `notify` must send on another connection."""
         woken = asyncio.Event()
@@ -46,15 +81,13 @@ class Listener:
         def wake(*_: object) -> None:
             woken.set()
 
-        def hear(_connection: object, _sender: int, _channel: str, payload: str) -> None:
-            if not woken.is_set() and wanted(payload):
-                woken.set()
-
         async with self._lock:
             if self._session is None or self._session.lost:
-                self._session = await self._open(connect, notify)
+                self._session, self._audiences = await self._open(connect, notify), {}
             session, connection = self._session, self._session.connection
-            await self._ask(session, connection.add_listener(channel, hear))
+            audience = self._audiences.setdefault(channel, _Audience(channel))
+            await self._ask(session, connection.add_listener(channel.name, audience.hear))
+            audience.add(topic, woken)
             connection.add_termination_listener(wake)
         try:
             woken.set()
@@ -68,20 +101,25 @@ class Listener:
                     yield True
         finally:
             connection.remove_termination_listener(wake)
-            await close_quietly(lambda: self._leave(session, channel, hear))
+            audience.remove(topic, woken)
+            await close_quietly(lambda: self._leave(session, audience))
 
     async def aclose(self) -> None:
         if self._session:
             await self._session.aclose()
 
     async def _open(self, connect: Connect, notify: Notify) -> Session:
-        if monotonic() < self._deaf_until:
-            raise TriggerError(_DEAF)
+        if monotonic() < self._refused_until:
+            raise TriggerError(self._refusal)
         session = await connect()
         try:
-            if not await self._hears(session, notify):
-                self._deaf_until = monotonic() + _TEST_AGAIN_S
-                raise TriggerError(_DEAF)
+            try:
+                self._refusal = "" if await self._hears(session, notify) else _DEAF
+            except asyncpg.ReadOnlySQLTransactionError:
+                self._refusal = _STANDBY
+            if self._refusal:
+                self._refused_until = monotonic() + _TEST_AGAIN_S
+                raise TriggerError(self._refusal)
         except BaseException:
             await session.aclose()
             raise
@@ -112,10 +150,12 @@ class Listener:
             async with self._lock:
                 await self._ask(session, session.connection.execute("SELECT 1"))
 
-    async def _leave(self, session: Session, channel: str, hear: Callable[..., None]) -> None:
+    async def _leave(self, session: Session, audience: _Audience) -> None:
+        channel, connection = audience.channel, session.connection
         async with self._lock:
-            if not session.lost:
-                await self._ask(session, session.connection.remove_listener(channel, hear))
+            if audience.is_empty and self._audiences.get(channel) is audience and not session.lost:
+                del self._audiences[channel]
+                await self._ask(session, connection.remove_listener(channel.name, audience.hear))
 
     async def _ask(self, session: Session, statement: Awaitable[object]) -> None:
         try:
@@ -124,9 +164,3 @@ class Listener:
         except BaseException:
             await session.aclose()
             raise
-
-
-def explain(error: Exception) -> TriggerError | None:
-    if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
-        return TriggerError("the server is a standby; connect to the primary")
-    return postgresql.explain(error)

@@ -16,7 +16,7 @@ from jobtide.scalers.common.sharing import shared_state
 from jobtide.scalers.common.wakeups import Wakeups
 from jobtide.scalers.postgresql.base import LONGEST_NAME, PostgresTrigger, ServerSettings
 from jobtide.scalers.postgresql.commits import SHARE, Commits
-from jobtide.scalers.postgresql.frameworks import FRAMEWORKS, MOST_TASKS, PLANNING, Name, quoted
+from jobtide.scalers.postgresql.frameworks import FRAMEWORKS, MOST_TASKS, SETTINGS, Name, quoted
 from jobtide.triggers import Activation, Key, Problem, Reading, Target, TriggerError
 from jobtide.triggers.settings import Duration
 
@@ -26,6 +26,12 @@ if TYPE_CHECKING:
 _LONGEST_EXPIRY_S = 365 * 24 * 3600
 # No such table, type or column.
 _NOT_INSTALLED = ("42P01", "42704", "42703")
+_EXPLANATIONS = {
+    "42501": "permission denied; give the user CONNECT on the database, SELECT on the framework's"
+    " tables, and BYPASSRLS if they have row security",
+    "0A000": "the server cannot run the query; a standby lacks unlogged tables, such as River's,"
+    " so connect to the primary",
+}
 
 
 class QueueSettings(ServerSettings, frozen=True, kw_only=True):
@@ -46,8 +52,8 @@ class QueueSettings(ServerSettings, frozen=True, kw_only=True):
         Duration | None,
         Key(
             "When your workers give up on a dead worker's task: after its start in River and Oban,"
-            " and after the last heartbeat in Procrastinate and Solid Queue. In Oban and"
-            " Procrastinate, setting it says that a new worker retries the task."
+            " and after the last heartbeat in Procrastinate and Solid Queue. In Oban for Elixir"
+            " and Procrastinate, setting it says that a new worker retries the task."
         ),
     ] = None
     timeout: Timeout = Duration(10)
@@ -71,7 +77,7 @@ class QueueSettings(ServerSettings, frozen=True, kw_only=True):
 
     def unused(self, given: Set[str]) -> Iterator[str]:
         yield from super().unused(given)
-        if FRAMEWORKS[self.framework].expires_s is None:
+        if "$2" not in FRAMEWORKS[self.framework].taken:
             yield "rescueAfter"
 
     def includes_held(self) -> bool:
@@ -81,7 +87,7 @@ class QueueSettings(ServerSettings, frozen=True, kw_only=True):
 class _Census(msgspec.Struct, frozen=True):
     waiting: int
     held: int
-    expired: int
+    stranded: int
     holders: frozenset[str]
     is_cut: bool
     changes_in_s: float
@@ -134,12 +140,15 @@ class PostgreSqlQueue(PostgresTrigger[QueueSettings]):
         if self._checks:
             self._checks.start()
             if found.channel and not self.wakeups:
-                announces, queue = self._framework.announces, self.settings.queue_name
-                await self.listen(found.channel, lambda payload: announces(payload, queue))
+                queue_in = self._framework.queue_in
+                await self.listen(found.channel, queue_in, self.settings.queue_name)
         return self._last
 
     def explain(self, error: Exception) -> TriggerError | None:
-        if getattr(error, "sqlstate", None) in _NOT_INSTALLED:
+        code = getattr(error, "sqlstate", None)
+        if code in _EXPLANATIONS:
+            return TriggerError(f"{_EXPLANATIONS[code]} (SQLSTATE {code})", setup=True)
+        if code in _NOT_INSTALLED:
             name = self.settings.framework
             keys = "queueName, dbName and schema" if name == "pgmq" else "dbName and schema"
             return TriggerError(
@@ -164,10 +173,9 @@ class PostgreSqlQueue(PostgresTrigger[QueueSettings]):
         row = await session.row(
             framework.query(settings.queue_name),
             settings.queue_name,
-            timedelta(seconds=settings.rescue_after or framework.expires_s or 0),
-            bool(settings.rescue_after),
+            timedelta(seconds=settings.rescue_after) if settings.rescue_after else None,
             limit_s=settings.timeout,
-            settings=(*PLANNING, f"search_path = {quoted(schema)}") if schema else PLANNING,
+            settings=(*SETTINGS, f"search_path = {quoted(schema)}") if schema else SETTINGS,
         )
         self._took_s = monotonic() - began
         return row
@@ -178,6 +186,7 @@ class PostgreSqlQueue(PostgresTrigger[QueueSettings]):
             found.waiting + found.held * self.settings.scale_on_in_flight,
             waiting=found.waiting,
             held=found.held,
+            only_waiting_is_free=True,
             holders=found.holders if named else None,
             blind_spot=self._blind_spot(found),
         )
@@ -188,9 +197,9 @@ class PostgreSqlQueue(PostgresTrigger[QueueSettings]):
                 f"Only the first {MOST_TASKS:,} tasks that are due are counted. The others count"
                 " as those are taken."
             )
-        advice = self._framework.rescue_advice
-        if found.expired and advice and not self.settings.rescue_after:
-            return f"A dead worker seems to have left tasks ({found.expired}). {advice}"
+        if found.stranded:
+            advice = self._framework.rescue_advice
+            return f"A dead worker seems to have left tasks ({found.stranded}). {advice}"
         return ""
 
     async def _snapshot(self) -> str:
