@@ -256,7 +256,14 @@ async def test_the_first_number_is_the_count_and_no_row_is_zero(queue):
 async def test_what_is_not_one_number_is_an_error_that_quotes_nothing(queue):
     queue.replies["half"] = tds.result(INT, SEVEN) + tds.message(8134) + tds.done()
     queue.replies["cut short"] = tds.result(INT, SEVEN)[:-2]
+    long_text = b"\xe7\xff\xff" + tds.COLLATION
+    queue.replies["cut in a chunk"] = tds.result(long_text, struct.pack("<QI", 8, 8) + b"4\0")
+    queue.replies["cancelled"] = tds.result(INT) + tds.done(0x20)
+    queue.replies["discarded"] = tds.result(INT) + tds.done(0x100)
     for query, says in {
+        "cancelled": "not that of SQL Server",
+        "discarded": "not that of SQL Server",
+        "cut in a chunk": "not that of SQL Server",
         "cut short": "not that of SQL Server",
         "select null": "COALESCE",
         "select 1, 2": "2 columns",

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from pytds import tds_base
 from pytds.login import SpnegoAuth
 from pytds.tds_base import PreLoginEnc, PreLoginToken
+from pytds.tds_reader import _TdsReader
 from pytds.tds_socket import _TdsSocket
 from pytds.tds_writer import _TdsWriter
 from spnego import NegotiateOptions
@@ -38,6 +39,8 @@ _MOST_REDIRECTS = 2
 _LARGEST_PACKET = 32767
 _RESET_CONNECTION = 0x08
 _SSPI = 0x11
+# Bits of a DONE token: the query was cancelled, or its result must be discarded.
+_VOID_RESULT = 0x20 | 0x100
 _ROWS = (tds_base.TDS_ROW_TOKEN, tds_base.TDS_NBC_ROW_TOKEN)
 # The server's own messages quote data.
 _SETUP = {
@@ -99,12 +102,22 @@ class _Writer(_TdsWriter):  # type: ignore[misc]
     bufsize = property(_TdsWriter.bufsize.fget, _resize)
 
 
+class _Reader(_TdsReader):  # type: ignore[misc]
+    """The driver would spin for ever on a long value that is cut short."""
+
+    def recv(self, size: int) -> bytes:
+        data: bytes = super().recv(size)
+        if size and not data:
+            raise TriggerError(NOT_TDS)
+        return data
+
+
 class Session:
     def __init__(self, packets: Packets, login: Any) -> None:
         self._packets, self._login, self._transport = packets, login, _Transport()
         self._driver = _TdsSocket(self._transport, login)
         self._session = self._driver.main_session
-        self._session._writer.__class__ = _Writer
+        self._session._reader.__class__, self._session._writer.__class__ = _Reader, _Writer
 
     @property
     def lost(self) -> bool:
@@ -192,7 +205,7 @@ class Session:
         while not session._reader.stream_finished():
             token = session._reader.get_byte()
             session.process_token(token)
-            if token == tds_base.TDS_ERROR_TOKEN:
+            if token == tds_base.TDS_ERROR_TOKEN or session.done_flags & _VOID_RESULT:
                 session.raise_db_exception()
             results += token == tds_base.TDS7_RESULT_TOKEN
             if token in _ROWS and results == 1 and not row:
