@@ -53,6 +53,9 @@ def tls_context(
     if unsafe_ssl:
         context.verify_mode = ssl.CERT_NONE
     else:
+        # With no name to check, anyone could get a certificate that the system's roots accept.
+        if check_hostname or not ca:
+            context.load_default_certs()
         _trust(context, policy, ca)
     if cert or key:
         load_identity(context, cert, key, key_password)
@@ -63,7 +66,6 @@ def tls_context(
 def _trust(context: ssl.SSLContext, policy: Policy, ca: str) -> None:
     # As in Go, an intermediate certificate that is given as the CA is trusted by itself.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    context.load_default_certs()
     for directory in policy.ca_dirs:
         for file in Path(directory).glob("*"):
             # A mounted Secret also holds directories, and often a key.

@@ -143,7 +143,8 @@ async def test_the_port_of_the_address_wins_and_a_login_may_be_left_out(queue):
     assert (await queue.open(metadata, {"password": ""}).read()).count == 0
 
 
-async def test_tls_checks_the_chain_if_a_ca_is_given(queue):
+async def test_tls_checks_the_chain_if_a_ca_is_given(queue, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(queue.authority.ca_file))
     port, client = await queue.with_tls()
     for ca in ("", queue.authority.ca):
         assert (await queue.open(None, client | {"ca": ca}, port=port).read()).count == 0
