@@ -44,9 +44,11 @@ class Front:
 
             async def serve(reader, writer, broker=broker):
                 self.clients.add(writer)
-                with contextlib.suppress(OSError, EOFError), contextlib.closing(writer):
-                    await self._serve(reader, writer, broker)
-                self.clients.discard(writer)
+                try:
+                    with contextlib.suppress(OSError, EOFError), contextlib.closing(writer):
+                        await self._serve(reader, writer, broker)
+                finally:
+                    self.clients.discard(writer)
 
             self._listeners.append(await asyncio.start_server(serve, "127.0.0.1", port, ssl=tls))
 
@@ -80,7 +82,7 @@ class Front:
                 reply = await self._all_commits(broker, head, body)
             else:
                 reply = await _ask(broker, request)
-                if key == METADATA and version:
+                if key == METADATA and 1 <= version <= 5:
                     reply = _with_controller(reply, version)
                 for hidden, shown in self.ports.items():
                     ours = _address(self.advertised_host, shown)
@@ -143,7 +145,7 @@ class Front:
 
 
 def _with_controller(reply, version):
-    """The mock names none, and a client that administers will not start without one."""
+    """The mock names none, and Sarama needs one. aiokafka knows the reply up to version 5."""
     cluster = getattr(metadata, f"MetadataResponse_v{version}").decode(reply)
     cluster.controller_id = cluster.brokers[0][0]
     return cluster.encode()

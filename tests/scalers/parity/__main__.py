@@ -40,7 +40,7 @@ def main():
     add("--verbose", "-v", action="store_true", help="print every reading and request")
     add("--keep", type=Path, metavar="FOLDER", help="keep the logs in this folder, emptied first")
     run = Run(parser.parse_args())
-    flags = ["-q", "-s", "-rs", "--tb=short", "--timeout=1800", "-p", "no:cacheprovider"]
+    flags = ["-q", "-s", "-rs", "--tb=short", "--timeout=600", "-p", "no:cacheprovider"]
     flags += [f"--basetemp={run.options.keep}"] if run.options.keep else []
     status = pytest.main([str(Path(__file__).with_name("run.py")), *flags], [run])
 
