@@ -106,6 +106,9 @@ class SignalFlow(StandIn):
                 case {"type": "execute", "program": text, "channel": channel}:
                     runs = signed_in and text == PROGRAM
                     for kind, body in self._stream() if runs else [("error", {"error": 400})]:
+                        # The client listens on a channel only after it has asked, and drops
+                        # what it has yet to hand on when the channel ends.
+                        await asyncio.sleep(0.1)
                         if kind == "data":
                             await socket.send_bytes(self._binary(channel, body["data"]))
                         else:
