@@ -186,11 +186,12 @@ def test_only_the_service_monitors_token_reads_the_metrics(control_plane, releas
 
 def test_the_image_is_not_root_and_has_time_zones_and_every_trigger(release):
     script = """
-import importlib, os, zoneinfo
+import ctypes, importlib, os, zoneinfo
 from jobtide.triggers.catalog import load, trigger_types
 for name in trigger_types():
     for library in load(name).libraries:
         importlib.import_module(library)
+ctypes.CDLL("libgssapi_krb5.so.2")
 print(os.getuid(), zoneinfo.ZoneInfo("Asia/Kathmandu"), *trigger_types())
 """
     printed = release.run("python", "-c", script)
