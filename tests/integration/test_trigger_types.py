@@ -82,3 +82,15 @@ def test_a_cron_window_holds_its_jobs(kube, operator):
     eventually(lambda: len(inside.jobs()), 2)
     outside.wait_for("Active", "False")
     assert outside.jobs() == []
+
+
+def test_a_number_in_a_secret_starts_jobs_between_polls(kube, operator):
+    kube.apply(secret("backlog", size="0"))
+    source = {"resourceKind": "Secret", "resourceName": "backlog", "key": "size"}
+    metadata = source | {"targetValue": "1", "includesHeld": "true"}
+    trigger = {"type": "kubernetes-resource", "metadata": metadata}
+    work = Applied(kube, scaled_job(trigger, pollingInterval=3600))
+    work.wait_for("Active", "False")
+
+    kube.apply(secret("backlog", size="2"))
+    eventually(lambda: len(work.jobs()), 2)
