@@ -44,7 +44,10 @@ class Scraper:
         )
 
     async def scrape(self, operator: Operator, *, dry_run: bool = False) -> bytes:
-        scaled_jobs, scaled_objects = operator.reports(), operator.scaled_object_reports()
+        scaled_jobs, scaled_objects = (
+            list(operator.reports()),
+            list(operator.scaled_object_reports()),
+        )
         parts = [_text(self._operator(operator.leading and not dry_run, operator.ready))]
         parts.append(self._to_job.scrape(report.totals for report in scaled_jobs))
         parts.append(self._to_scale.scrape(report.totals for report in scaled_objects))

@@ -17,7 +17,7 @@ def families(operator: Operator) -> Iterator[tuple[MetricFamily[Any], Sequence[A
 
 
 def _all(operator: Operator) -> Iterator[tuple[MetricFamily[Any], Sequence[Any]]]:
-    scaled_jobs, scaled_objects = operator.reports(), operator.scaled_object_reports()
+    scaled_jobs, scaled_objects = list(operator.reports()), list(operator.scaled_object_reports())
     sources = operator.event_source_reports()
     others = [*operator.authentications(), *((r.ref.kind, r.ref.namespace) for r in sources)]
     yield from registered.families(scaled_jobs, scaled_objects, others)
