@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 spec:
   maxUnavailable: 1
@@ -27,7 +27,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 ---
 apiVersion: v1
@@ -38,7 +38,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 data:
   policy.yaml: |
@@ -51,7 +51,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 rules:
   - apiGroups: ["jobtide.sh","keda.sh"]
@@ -158,7 +158,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 rules:
   - apiGroups: [authentication.k8s.io]
@@ -175,7 +175,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 rules:
   - nonResourceURLs: [/metrics]
@@ -188,7 +188,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 rules:
   - apiGroups: [jobtide.sh, keda.sh]
@@ -221,7 +221,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 rules:
   - apiGroups: [""]
@@ -238,7 +238,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -256,7 +256,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -275,7 +275,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 rules:
   # RBAC cannot limit a create to one name.
@@ -295,7 +295,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 rules:
   - apiGroups: [coordination.k8s.io]
@@ -318,7 +318,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -337,7 +337,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 spec:
   # Each replica is scraped by itself, since only the leader has readings.
@@ -358,7 +358,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobtide
     app.kubernetes.io/instance: "jobtide"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     app.kubernetes.io/part-of: jobtide
 spec:
   replicas: 2
@@ -376,7 +376,7 @@ spec:
         app.kubernetes.io/instance: jobtide
         app.kubernetes.io/name: jobtide
         app.kubernetes.io/part-of: jobtide
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         # The operator reads its policy once, so a new one needs new pods.
         checksum/policy: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
@@ -390,7 +390,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: operator
-          image: "jobtide:0.1.0"
+          image: "jobtide:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - operator
