@@ -11,13 +11,17 @@ import psutil
 
 from bench.churn import Churn
 from bench.figures import Figure, show
-from bench.stage import Subject, staged
+from bench.stage import Stage, Subject, staged
+from tests.support import aggregation
+from tests.support.control_plane import CONTROLLERS, WORKLOAD_CONTROLLERS
 from tests.support.kubelet import Kubelet
 from tests.support.operator import Operator
+from tests.support.process import free_port
 from tests.support.proxy import FaultProxy
+from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
 
-_STEP_S = 0.3
+_STEP_S = 0.19
 _SAMPLE_S = 3
 
 
@@ -38,17 +42,21 @@ def main() -> int:
     minutes = parser.parse_args().minutes
     if minutes < 4:
         parser.error("--minutes must be at least 4")
-    with staged(Subject()) as stage, FaultProxy(stage.control_plane) as proxy:
-        operator = stage.start_operator(kubeconfig=proxy.kubeconfig(stage.account))
-        churn = Churn(stage, proxy)
-        with Kubelet(stage.kube, worker=churn.work):
+    with (
+        staged(Subject(), controllers=(*CONTROLLERS, *WORKLOAD_CONTROLLERS)) as stage,
+        FaultProxy(stage.control_plane) as proxy,
+        Receiver() as sink,
+    ):
+        operator = _start_operator(stage, proxy)
+        churn = Churn(stage, proxy, sink)
+        with Kubelet(stage.control_plane.admin, worker=churn.work):
             samples = [s for minute in range(minutes) for s in _one_minute(minute, churn, operator)]
             # The verdict gives the number that is left.
             with contextlib.suppress(AssertionError):
                 eventually(churn.waiting, 0, timeout=120)
         figures = [
             *_growth(samples),
-            Figure("Messages taken", len(churn.taken), least=minutes * 60),
+            *_work_done(minutes, churn, operator, sink),
             Figure("Messages left when the churn has stopped", churn.waiting(), most=0),
             Figure("Tracebacks in the log", operator.log.count("Traceback"), most=0),
         ]
@@ -59,6 +67,15 @@ def main() -> int:
     passed = all(figure.met for figure in figures)
     print("PASS" if passed else "FAIL")
     return 0 if passed else 1
+
+
+def _start_operator(stage: Stage, proxy: FaultProxy) -> Operator:
+    port, admin = free_port(), stage.control_plane.admin.within("default")
+    aggregation.register(admin, port)
+    flag = f"--external-metrics-bind-address=127.0.0.1:{port}"
+    operator = stage.start_operator(flag, kubeconfig=proxy.kubeconfig(stage.account))
+    aggregation.wait_available(admin)
+    return operator
 
 
 def _one_minute(minute: int, churn: Churn, operator: Operator) -> list[Sample]:
@@ -85,6 +102,20 @@ def _growth(samples: list[Sample]) -> list[Figure]:
     return [
         Figure(f"{name}, last quarter", after, unit, before, most=before + allowed)
         for (name, unit), before, after, allowed in zip(names, early, late, _ALLOWED, strict=True)
+    ]
+
+
+def _work_done(minutes: int, churn: Churn, operator: Operator, sink: Receiver) -> list[Figure]:
+    """A part that had stopped working would not grow either."""
+    log = operator.log
+    return [
+        Figure("Messages taken by Jobs", len(churn.jobs.taken), least=minutes * 60),
+        Figure("Messages taken by replicas", len(churn.objects.taken), least=minutes * 20),
+        Figure("Busy pods that were marked", len(churn.objects.protected), least=minutes),
+        Figure("HPAs that got a metric", churn.objects.answered, least=minutes // 4),
+        Figure("Canaries proven", log.count("ScaledJobCanaryProven"), least=minutes // 4),
+        Figure("Canaries given up", log.count("ScaledJobCanaryFailed"), least=minutes // 4),
+        Figure("CloudEvents delivered", len(sink.taken), least=minutes * 60),
     ]
 
 
