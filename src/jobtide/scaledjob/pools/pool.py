@@ -123,6 +123,9 @@ class Pool:
             return
         self._stale = False
         self._charge_for_service()
+        # Namespaces come and go, while a pool stays for years.
+        if len(self._allowed) > len(self.seats) + len(self.labelled):
+            self._allowed = {}
         # Anyone can label a Job, so those of other namespaces must not be able to fill the pool.
         seats = [seat for seat in self.seats if self._allows(seat.ref)]
         self._members = len(seats)
