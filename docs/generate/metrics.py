@@ -9,7 +9,7 @@ from docs.generate.markdown import code, plain, table
 from jobtide.api.ref import Ref
 from jobtide.eventing.sender import SourceReport
 from jobtide.operator.otlp.instruments import BUILD_INFO, INSTRUMENTS
-from jobtide.operator.scrape import Scraper
+from jobtide.operator.scrape import scrape
 from jobtide.scaledjob.report import Totals
 from tests.operator.eventful import EVENTFUL, POOL
 from tests.support.manifests import scaled_job
@@ -24,6 +24,11 @@ a label's value is spelled out, as in `\\u001b`. On Linux, each replica also ser
 
 [Install](../guides/install.md#metrics) sets up scraping, and
 [Operations](../guides/operations.md#dashboard-and-alerts) has a dashboard and alerts.
+
+The reply is in Prometheus's text format, with gzip if the scraper accepts that. A scrape pauses
+about every millisecond, so scaling goes on meanwhile. Scrapers that ask while a reply is being made
+share that reply. The operator holds at most three different replies that are still being read: when
+a fourth is ready, it closes the connections that are reading the oldest.
 """
 OWN_LABELS = ("namespace", "scaledjob", "scaledobject", "group")
 EACH_SCALED_JOB = """## For each ScaledJob
@@ -33,16 +38,26 @@ Each of these also has the labels `namespace`, `scaledjob` and `group`. The labe
 """
 REASONS = """### Reasons
 
-- **Waiting** is for a `Node`, for `Admission`, as by Kueue or a full ResourceQuota, or for the
-  `Pool`. Jobs that wait for a pool have yet to be created.
-- **A deleted Job** was `idle` and outdated, `surplus` and withdrawn before it had a node, or a
-  failed `canary`. The other reasons are `rollout`, under `immediate`; `stuck`, `crashing` and
-  `lost`, for [workers that misbehave](../concepts/misbehaving-workers.md); and `history`.
-- **A limit** has the reason of the [condition](conditions.md) `Limited`.
-- **A canary's** reason is what the last one failed of, such as `exit code 137 (OOMKilled)` or
-  `ImagePull`, and never its termination message. `phase` is `Proving` or `Failed`, `revision` is on
-  trial, and the other Jobs run `proven`.
-- **A pool** is `Missing`, `Forbidden` to the namespace, or otherwise `Unusable`.
+| Metric | `reason` | Meaning |
+|---|---|---|
+| `jobtide_jobs_waiting` | `Node` | The Jobs wait for a node |
+| | `Admission` | They wait to be admitted, as by Kueue or a full ResourceQuota |
+| | `Pool` | They wait for the pool, and have yet to be created |
+| `jobtide_jobs_deleted_total` | `idle` | The Job was outdated and had taken no work |
+| | `surplus` | It was no longer needed, and never had a node |
+| | `canary` | It was a canary that failed |
+| | `rollout` | An `immediate` rollout ended it |
+| | `stuck`, `crashing`, `lost` | Its [worker misbehaved](../concepts/misbehaving-workers.md) |
+| | `history` | It had finished, and was beyond the history limit |
+| `jobtide_scaledjob_pool_unavailable` | `Missing` | The pool does not exist |
+| | `Forbidden` | The pool does not allow the namespace |
+| | `Unusable` | The pool cannot be used for another reason |
+
+`jobtide_scaledjob_limited` has the reason of the [condition](conditions.md) `Limited`.
+
+In `jobtide_scaledjob_canary`, `reason` says why the last canary failed, such as
+`exit code 137 (OOMKilled)` or `ImagePull`. It is never the termination message. `phase` is
+`Proving` or `Failed`, `revision` is on trial, and the other Jobs run `proven`.
 """
 EACH_POOL = """## For each JobPool
 
@@ -83,7 +98,8 @@ TIMES = """### The times of Jobs
 A Job is observed once in each of the two histograms, to within a second or two. The time to start
 includes any wait for a node or for Kueue, but not for a pool, since that comes before the Job.
 The duration includes retries. If no worker was seen to run, it counts from the Job's `startTime`.
-A start or an end from before an operator began to lead is left out, and so is a namesake's Job.
+A start or an end from before an operator began to lead is left out. So is a Job of an earlier
+or a `keda.sh` ScaledJob of the same name.
 
 The histograms add 27 series once a ScaledJob has run a Job, and 14 more once one has failed. Each
 has series only from its first observation, which `rate` and `increase` therefore miss.
@@ -156,7 +172,7 @@ def scraped():
         listed(5, held=1), manifest=scaled_object(maxReplicaCount=1), hpa=SCALING
     )
     operator = operator_with(at_maximum, *EVENTFUL, capped, SOURCE, pools=[POOL])
-    text = asyncio.run(Scraper().scrape(operator)).decode()
+    text = b"".join(asyncio.run(scrape(operator)).plain()).decode()
     # The parser takes `_total` off a counter's name.
     names = re.findall(r"^# TYPE (\w+)", text, re.MULTILINE)
     for name, family in zip(names, text_string_to_metric_families(text), strict=True):

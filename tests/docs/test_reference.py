@@ -7,7 +7,7 @@ import pytest
 
 from docs.generate import fields, metrics
 from docs.generate.pages import PAGES, text_of
-from jobtide.operator.scrape import Scraper
+from jobtide.operator.scrape import scrape
 from tests.support.cli import jobtide
 from tests.support.examples import ROOT
 from tests.support.manual import page
@@ -62,9 +62,8 @@ def test_a_generated_page_is_current(path):
 
 
 async def test_the_metrics_are_those_that_are_served():
-    text = (
-        await Scraper().scrape(operator_with(report(), object_report(), metrics.SOURCE))
-    ).decode()
+    body = await scrape(operator_with(report(), object_report(), metrics.SOURCE))
+    text = b"".join(body.plain()).decode()
     served = set(re.findall(r"# TYPE ((?:jobtide|keda)_\w+)", text))
     assert set(re.findall(r"`((?:jobtide|keda)_\w+)`", page("reference/metrics.md"))) == served
 

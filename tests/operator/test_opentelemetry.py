@@ -16,7 +16,7 @@ from jobtide.eventing.sender import SourceReport
 from jobtide.manifests.problems import InputError
 from jobtide.operator.otlp.exporter import Exporter
 from jobtide.operator.otlp.instruments import INSTRUMENTS
-from jobtide.operator.series import families
+from jobtide.operator.series import FAMILIES
 from jobtide.scaledjob.report import Totals
 from tests.operator.eventful import EVENTFUL, POOL
 from tests.operator.test_job_times import DAY, timed
@@ -104,7 +104,7 @@ async def test_both_kinds_have_kedas_names_and_attributes(collector):
 
 
 def test_every_prometheus_series_of_kedas_is_pushed_too():
-    names = {family.name for family, _ in families(operator_with())}
+    names = {family.name for family in FAMILIES}
     assert {name for name in names if name.startswith("keda_")} <= set(INSTRUMENTS) <= names
 
 
@@ -212,7 +212,7 @@ async def test_a_histogram_begins_anew_with_a_new_object_of_its_name(
 
 @both_protocols
 async def test_a_large_fleet_arrives_in_several_requests(collector):
-    fleet = [report(listed(1), manifest=scaled_job(name=f"work-{n}")) for n in range(300)]
+    fleet = [report(listed(1), manifest=scaled_job(name=f"work-{n}")) for n in range(100)]
     async with exporting(*fleet):
         await aeventually(lambda: collector.requests[1:])
     names = [a["scaledJob"] for index in (0, 1) for a, _ in collector.points(ERRORS, index)]

@@ -1,11 +1,9 @@
-import asyncio
-
 import pytest
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from jobtide.api.status import NotReady
-from jobtide.operator.scrape import Scraper
+from jobtide.operator import scrape as scraping
 from jobtide.triggers.reading import Reading
 from tests.support.manifests import redis_trigger, scaled_job
 from tests.tools.explain.reports import job, listed, operator_with, report
@@ -13,8 +11,9 @@ from tests.tools.explain.reports import job, listed, operator_with, report
 OWN = {"namespace": "default", "scaledjob": "work", "group": "jobtide.sh"}
 
 
-async def text_of(*reports, scraper=None, pools=()):
-    return (await (scraper or Scraper()).scrape(operator_with(*reports, pools=pools))).decode()
+async def text_of(*reports, pools=()):
+    body = await scraping.scrape(operator_with(*reports, pools=pools))
+    return b"".join(body.plain()).decode()
 
 
 async def scrape(*reports, **options):
@@ -104,12 +103,13 @@ async def test_of_two_namesakes_the_one_that_scales_has_kedas_series(step):
     assert {labels["group"] for labels, _ in found["jobtide_jobs"]} == {"keda.sh", "jobtide.sh"}
 
 
-async def test_the_histogram_does_not_fall_when_a_scaled_job_goes():
-    scraper, quick, slow = Scraper(), report(), report(manifest=scaled_job(name="slow"))
+async def test_the_histogram_does_not_fall_when_a_scaled_job_goes(monkeypatch):
+    monkeypatch.setattr("jobtide.controller.totals._latencies", {})
+    quick, slow = report(), report(manifest=scaled_job(name="slow"))
     quick.totals.add_created(3, 0.02)
     slow.totals.add_created(1, 60)
     for reports in ([quick, slow], [quick], [], []):
-        found = await scrape(*reports, scraper=scraper)
+        found = await scrape(*reports)
         buckets = {at["le"]: value for at, value in found["jobtide_wakeup_to_job_seconds_bucket"]}
         assert [buckets[le] for le in ("0.01", "0.025", "10.0", "+Inf")] == [0, 1, 1, 2]
         assert found["jobtide_wakeup_to_job_seconds_sum"] == [({}, 60.02)]
@@ -149,14 +149,23 @@ async def test_a_name_and_its_spelling_have_a_series_each():
     assert backlogs == {"a\\u001b": 1, "a\\u005cu001b": 2}
 
 
-async def test_a_large_scrape_is_whole_and_lets_other_tasks_run():
-    reports = [report(listed(n), manifest=scaled_job(name=f"work-{n}")) for n in range(250)]
-    task, turns = asyncio.create_task(text_of(*reports)), 0
-    while not task.done():
-        turns += 1
-        await asyncio.sleep(0)
-    lines = task.result().splitlines()
-    assert len(lines) == len(set(lines))
-    backlogs = [line for line in lines if line.startswith("jobtide_trigger_backlog{")]
-    assert [float(line.split()[-1]) for line in backlogs] == list(range(250))
-    assert turns > 20
+@pytest.mark.parametrize("name", ['"', "\\", "\n", "%s %d @ {0}", "caf\xe9\xa0\U0001f40d"])
+async def test_a_name_stays_text_in_a_histogram(name):
+    timed = report()
+    timed.totals.waits = timed.totals.waits.including(3)
+    found = await scrape(replace(timed, ref=replace(timed.ref, name=name)))
+    assert found["jobtide_job_start_seconds_count"] == [(OWN | {"scaledjob": name}, 1)]
+    assert {labels["scaledjob"] for labels, _ in found["jobtide_job_start_seconds_bucket"]} == {
+        name
+    }
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("readings", [[], [listed(3)]], ids=["neither scales", "one scales"])
+async def test_namesakes_that_are_far_apart_share_kedas_series(step, readings):
+    between = [report(listed(1), manifest=scaled_job(name=f"work-{n}")) for n in range(70)]
+    old = report(*readings, manifest=scaled_job(group="keda.sh"))
+    found = await scrape(*[old, *between, report()][::step])
+    assert len(found["keda_scaled_job_errors_total"]) == 71
+    assert len(found["keda_scaler_metrics_value"]) == 70 + len(readings)
+    assert [count for _, count in found["keda_resource_registered_total"]] == [72]

@@ -72,7 +72,8 @@ async def test_cpu_is_always_active():
     }
 
 
-async def test_replicas_and_pods_are_counted():
+async def test_replicas_and_pods_are_counted(monkeypatch):
+    monkeypatch.setattr("jobtide.controller.totals._latencies", {})
     pods = [pod("a", busy_for_s=60), pod("b", busy_for_s=2 * DAY_S), pod("c"), pod("d")]
     emptied = object_report(listed(0), manifest=scaled_object(maxReplicaCount=9), pods=pods)
     emptied.totals.scale_outs, emptied.totals.scale_ins, emptied.totals.refused = 5, 6, 7

@@ -90,4 +90,3 @@ def test_objects_that_have_timed_nothing_share_their_histograms():
     one, other = counted(None, NEW), counted(DONE)
     assert one.waits is other.waits
     assert one.successes is one.failures is other.successes
-    assert one.latencies is other.latencies

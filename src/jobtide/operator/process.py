@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import aclosing
 from typing import Any
 
@@ -84,14 +84,14 @@ class Operator:
         parts += [self._lease] if self._lease else []
         return sorted({part.error or "the first list" for part in parts if not part.settled})
 
-    def reports(self) -> list[Report]:
-        return self._controller.reports() if self._controller else []
+    def reports(self) -> Iterable[Report]:
+        return self._controller.each_report() if self._controller else []
 
     def pool_reports(self) -> list[PoolReport]:
-        return self._controller.pools.reports() if self._controller else []
+        return self._controller.pools.reports(members=False) if self._controller else []
 
-    def scaled_object_reports(self) -> list[ScaledObjectReport]:
-        return self._scaled_objects.reports() if self._scaled_objects else []
+    def scaled_object_reports(self) -> Iterable[ScaledObjectReport]:
+        return self._scaled_objects.each_report() if self._scaled_objects else []
 
     def event_source_reports(self) -> list[SourceReport]:
         return self.dispatcher.event_sources.reports()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from jobtide.api.groups import RolloutStrategy
@@ -40,7 +42,11 @@ class ScaledJobController(Controller[ScaledJobReconciler]):
         return _report_of(reconciler) if reconciler else None
 
     def reports(self) -> list[Report]:
-        return [found for each in self._reconcilers.values() if (found := _report_of(each))]
+        return list(self.each_report())
+
+    def each_report(self) -> Iterator[Report]:
+        """Each is made when it is reached, and the caller may await in between."""
+        return filter(None, map(self.report, list(self._reconcilers)))
 
 
 def _report_of(reconciler: ScaledJobReconciler) -> Report | None:

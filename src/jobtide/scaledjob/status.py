@@ -61,7 +61,7 @@ def conditions(report: Report) -> dict[str, Condition]:
     why_active = ONLY_SPARES if plan.only_spares else "there is work to do"
     active = why_active, plan.unstarted, unproven
     found = {
-        "Ready": _ready(report),
+        "Ready": readiness(report),
         "Active": {
             True: ("True", "ScalerActive", "; ".join(filter(None, active))),
             False: ("False", "ScalerNotActive", "; ".join(filter(None, (INACTIVE, plan.window)))),
@@ -135,7 +135,7 @@ def _maybe_idle(names: Sequence[str]) -> Condition | None:
     return "True", "MayBeIdle", f"{unknown}: {some(sorted(names))}"
 
 
-def _ready(report: Report) -> Condition:
+def readiness(report: Report) -> Condition:
     if why := report.not_ready:
         return "False" if why.certain else "Unknown", why.reason, why.message
     failing = [trigger for trigger in report.triggers if trigger.error]

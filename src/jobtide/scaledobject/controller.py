@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from jobtide.api.ref import Ref
 from jobtide.controller.context import ControllerContext
@@ -25,8 +25,10 @@ class ScaledObjectController(Controller[ScaledObjectReconciler]):
     def reconciler(self, ref: Ref) -> ScaledObjectReconciler | None:
         return self._reconcilers.get(ref)
 
-    def reports(self) -> list[Report]:
-        return [found for each in self._reconcilers.values() if (found := each.reporter.report())]
+    def each_report(self) -> Iterator[Report]:
+        """Each is made when it is reached, and the caller may await in between."""
+        present = filter(None, map(self._reconcilers.get, list(self._reconcilers)))
+        return (found for each in present if (found := each.reporter.report()))
 
     def _marked_pods(self, namespace: str) -> set[str] | None:
         names: set[str] = set()

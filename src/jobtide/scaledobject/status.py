@@ -52,7 +52,7 @@ _EVENTS = {
 def conditions(report: Report) -> dict[str, Condition]:
     plan = report.plan
     found = {
-        "Ready": _ready(report),
+        "Ready": readiness(report),
         "Active": _active(report),
         "Fallback": ("True", "FallbackExists", "a trigger keeps failing, and has fallen back")
         if plan.in_fallback
@@ -64,7 +64,7 @@ def conditions(report: Report) -> dict[str, Condition]:
         "Warning": when("CheckSettings", some(map(str, report.warnings))),
     }
     if report.hpa and report.hpa.scaling_active:
-        found["HPAActive"] = _hpa_active(*report.hpa.scaling_active, found["Ready"][0] == "True")
+        found["HPAActive"] = hpa_activity(*report.hpa.scaling_active, found["Ready"][0] == "True")
     return fit_to_show(found)
 
 
@@ -143,7 +143,7 @@ def _metric_fields(report: Report) -> Manifest:
     }
 
 
-def _ready(report: Report) -> Condition:
+def readiness(report: Report) -> Condition:
     if why := report.not_ready:
         return "False" if why.certain else "Unknown", why.reason, why.message
     if report.plan.standing_back:
@@ -191,7 +191,7 @@ def _paused(report: Report) -> Condition:
     return "True", "ScaledObjectPaused", f"{_ONE_WAY} {' or '.join(ways)}"
 
 
-def _hpa_active(status: str, reason: str, message: str, ready: bool) -> Condition:
+def hpa_activity(status: str, reason: str, message: str, ready: bool) -> Condition:
     if status == "True":
         return "True", "HPAActive", "the HPA is scaling"
     if reason == "ScalingDisabled":

@@ -62,7 +62,7 @@ async def test_a_standby_answers_for_holders_that_the_leader_has_not_seen():
             await sleep(PERIOD_S)
         await let_the_hpa_go_down(c)
         await c.give_work(3)
-        assert not c.operator.process.scaled_object_reports()
+        assert not list(c.operator.process.scaled_object_reports())
         assert await answer(c) == 3
 
 

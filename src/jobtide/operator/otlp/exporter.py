@@ -23,8 +23,6 @@ from jobtide.operator.otlp.points import Collector
 from jobtide.operator.process import Operator
 from jobtide.runtime.failures import FailureLog
 
-# Objects with many triggers make a batch larger. This keeps a request under gRPC's usual 4 MiB.
-_POINTS_PER_REQUEST = 4000
 # The library gives no cause, and its own log can quote a header.
 _NOT_TAKEN = "the collector did not take them; check OTEL_EXPORTER_OTLP_ENDPOINT and its log"
 
@@ -99,7 +97,7 @@ def _exporter() -> MetricExporter:
     else:
         raise InputError(f"{variable}: got {protocol!r}; use http/protobuf or grpc")
     try:
-        return build(timeout=timeout_s, max_export_batch_size=_POINTS_PER_REQUEST)
+        return build(timeout=timeout_s)
     except Exception as error:  # Its message may quote a variable, and so a password.
         raise InputError(
             f"an OTEL_EXPORTER_OTLP_ variable is not valid ({type(error).__name__});"

@@ -7,7 +7,7 @@ has ever existed. These points are made afresh, and a series goes with its objec
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any, TypeVar
 
 from opentelemetry.sdk.metrics.export import (
@@ -22,18 +22,20 @@ from opentelemetry.sdk.metrics.export import Histogram as HistogramData
 
 from jobtide import __version__
 from jobtide.controller.totals import Histogram
+from jobtide.operator import series
 from jobtide.operator.otlp.instruments import BUILD_INFO, INSTRUMENTS, Instrument, attributes
 from jobtide.operator.process import Operator
-from jobtide.operator.scrape import slices
-from jobtide.operator.series import families
 from jobtide.operator.series.family import Labels
+from jobtide.operator.turns import InTurns, in_turns
 
 T = TypeVar("T", int, Histogram)
 
-_POINTS_PER_BATCH = 2000
+# The library copies a whole request in one go, while the loop waits. gRPC's usual limit is 4 MiB.
+_POINTS_PER_BATCH = 500
 _Point = NumberDataPoint | HistogramDataPoint
-_Sums = dict[tuple[str, ...], tuple[int, Any]]
-"""When each series began, and its last value."""
+_Batch = dict[tuple[Instrument, str], list[_Point]]
+_Sums = dict[int, tuple[int, Any]]
+"""When each series began, and its last value. The key is a hash, since labels take far more."""
 
 
 class Collector:
@@ -49,26 +51,28 @@ class Collector:
         """One collection. In parts, since all the points of a large fleet take much memory."""
         self._before, self._sums = self._sums, {}
         self._before_at, self._now = self._now, time.time_ns()
-        build = self._point(BUILD_INFO, {"version": __version__}, 1)
-        batch, size = [self._metric(BUILD_INFO, "The version.", [build])], 1
-        for family, sources in families(self._operator):
-            for instrument in INSTRUMENTS.get(family.name, ()):
-                points: list[_Point] = []
-                async for some in slices(sources):
-                    points += (
-                        self._point(instrument, attributes(labels), value)
-                        for source in some
-                        for labels, value in family.samples(source)
-                        if value is not None
-                    )
-                    if points and size + len(points) >= _POINTS_PER_BATCH:
-                        yield [*batch, self._metric(instrument, family.help, points)]
-                        batch, size, points = [], 0, []
-                if points:
-                    batch.append(self._metric(instrument, family.help, points))
-                    size += len(points)
-        if batch:
-            yield batch
+        batch: _Batch = {}
+        size = 0
+        async for instrument, meaning, point in in_turns(self._points()):
+            if size == _POINTS_PER_BATCH:
+                yield self._metrics(batch)
+                batch, size = {}, 0
+            batch.setdefault((instrument, meaning), []).append(point)
+            size += 1
+        self._before = {}
+        yield self._metrics(batch)
+
+    def _points(self) -> Iterator[tuple[Instrument, str, _Point]]:
+        yield BUILD_INFO, "The version.", self._point(BUILD_INFO, {"version": __version__}, 1)
+        for families, sources in series.parts(self._operator):
+            for family in families:
+                if not (instruments := INSTRUMENTS.get(family.name)):
+                    continue
+                for labels, value in family.samples(*sources):
+                    if value is not None:
+                        named = attributes(labels)
+                        for each in instruments:
+                            yield each, family.help, self._point(each, named, value)
 
     def _point(self, instrument: Instrument, labels: Labels, value: float | Histogram) -> _Point:
         now = self._now
@@ -87,9 +91,9 @@ class Collector:
 
     def _since(self, instrument: Instrument, labels: Labels, total: T) -> tuple[int, T]:
         """When a point begins, and what has been counted since then."""
-        key = (instrument.name, *labels, *labels.values())
-        began, last = self._before.get(key, (self._before_at, None))
-        if last is not None and instrument.kind != "up-down counter" and _fell(last, total):
+        key = hash((instrument.name, *labels, *labels.values()))
+        began, last = self._before.pop(key, (self._before_at, None))
+        if last is not None and instrument.kind != "up-down counter" and not total >= last:
             # The object was made again under its name.
             began, last = self._before_at, None
         self._sums[key] = began, total
@@ -97,10 +101,14 @@ class Collector:
             return self._before_at, total if last is None else total - last
         return began, total
 
+    def _metrics(self, batch: _Batch) -> list[Metric]:
+        return [self._metric(*key, points) for key, points in batch.items()]
+
     def _metric(self, instrument: Instrument, meaning: str, points: list[Any]) -> Metric:
         temporality = AggregationTemporality[
             "DELTA" if self._is_delta(instrument) else "CUMULATIVE"
         ]
+        points = InTurns(points)
         data: Gauge | Sum | HistogramData
         if instrument.kind == "gauge":
             data = Gauge(points)
@@ -112,10 +120,3 @@ class Collector:
 
     def _is_delta(self, instrument: Instrument) -> bool:
         return self._delta and instrument.kind in ("counter", "histogram")
-
-
-def _fell(last: T, total: T) -> bool:
-    if isinstance(total, Histogram):
-        rise = total - last
-        return min(rise.counts) < 0 or rise.sum_s < 0
-    return total < last

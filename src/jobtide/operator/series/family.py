@@ -1,15 +1,13 @@
-"""A metric with its way to samples, and the samples that every kind gives alike."""
+"""A metric with its way to samples, and the subjects that every kind has alike."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
-from jobtide.api.ref import Ref
 from jobtide.controller.totals import Histogram
 from jobtide.scaledjob import report as scaledjob
 from jobtide.scaledobject import report as scaledobject
-from jobtide.triggers.observation import Observation
 from jobtide.triggers.reader import TriggerStatus
 
 JobReport: TypeAlias = scaledjob.Report
@@ -17,13 +15,33 @@ ObjectReport: TypeAlias = scaledobject.Report
 Report = JobReport | ObjectReport
 R = TypeVar("R", bound=Report)
 S_contra = TypeVar("S_contra", contravariant=True)
+T = TypeVar("T")
 
 Labels = dict[str, str]
 Value = float | Histogram | None
-Samples = Iterable[tuple[Labels, Value]]
 Kind = Literal["gauge", "counter", "histogram"]
-Total = tuple[tuple[str, ...], int]
-"""The values of its labels, and a sum over several objects."""
+Row: TypeAlias = tuple[tuple[str, ...], T]
+"""The values of a series' labels, and its subject."""
+
+
+class Subjects(NamedTuple, Generic[S_contra, T]):
+    """What has a series, such as each trigger. Families that share it share the work on labels."""
+
+    labels: tuple[str, ...]
+    rows: Callable[[Sequence[S_contra]], Sequence[Row[T]]]
+
+    def family(
+        self, name: str, kind: Kind, meaning: str, value: Callable[[T], Value]
+    ) -> MetricFamily[S_contra]:
+        return MetricFamily(name, kind, meaning, self, value)
+
+    def gauge(self, name: str, meaning: str, value: Callable[[T], Value]) -> MetricFamily[S_contra]:
+        return self.family(name, "gauge", meaning, value)
+
+    def counter(
+        self, name: str, meaning: str, value: Callable[[T], Value]
+    ) -> MetricFamily[S_contra]:
+        return self.family(name, "counter", meaning, value)
 
 
 class MetricFamily(NamedTuple, Generic[S_contra]):
@@ -31,61 +49,91 @@ class MetricFamily(NamedTuple, Generic[S_contra]):
     """A counter's name gains `_total`."""
     kind: Kind
     help: str
-    samples: Callable[[S_contra], Samples]
-    only: Callable[[S_contra], object] | None = None
-    """A quick test for the few that have samples, so that a scrape spends no time on the rest."""
+    subjects: Subjects[S_contra, Any]
+    value: Callable[[Any], Value]
+    """Of a subject. With None it has no series."""
+
+    def samples(self, *sources: S_contra) -> Iterator[tuple[Labels, Value]]:
+        for labels, subject in self.subjects.rows(sources):
+            yield dict(zip(self.subjects.labels, labels, strict=True)), self.value(subject)
 
 
-def one(value: Callable[[R], Value]) -> Callable[[R], Samples]:
-    return lambda report: [(labels_of(report.ref), value(report))]
+Part = tuple[Sequence[MetricFamily[Any]], Sequence[Any]]
+"""Families, and some of the sources to take their samples from."""
+Rows = tuple[MetricFamily[Row[Value]], Iterable[Row[Value]]]
 
 
-def by(label: str, values: Callable[[R], Mapping[str, Value]]) -> Callable[[R], Samples]:
-    return lambda r: [(labels_of(r.ref, **{label: k}), v) for k, v in values(r).items()]
+class Objects(Generic[R]):
+    """The subjects that have the labels of an object of one kind."""
+
+    def __init__(self, kind: str) -> None:
+        self._labels = "namespace", kind.lower(), "group"
+        self.each = Subjects[R, R](
+            self._labels,
+            lambda reports: [((r.ref.namespace, r.ref.name, r.ref.group), r) for r in reports],
+        )
+
+    def by(self, label: str, subjects: Callable[[R], Mapping[str, T]]) -> Subjects[R, T]:
+        def rows(reports: Sequence[R]) -> list[Row[T]]:
+            return [
+                ((r.ref.namespace, r.ref.name, r.ref.group, key), subject)
+                for r in reports
+                for key, subject in subjects(r).items()
+            ]
+
+        return Subjects((*self._labels, label), rows)
+
+    def having(self, part: Callable[[R], T | None], **labels: Callable[[T], str]) -> Subjects[R, T]:
+        """That part of each report that has one, with labels of its own."""
+
+        def rows(reports: Sequence[R]) -> list[Row[T]]:
+            return [
+                ((r.ref.namespace, r.ref.name, r.ref.group, *[f(it) for f in labels.values()]), it)
+                for r in reports
+                if (it := part(r)) is not None
+            ]
+
+        return Subjects((*self._labels, *labels), rows)
+
+    def of_triggers(self, prefix: str) -> tuple[MetricFamily[R], ...]:
+        each = Subjects[R, TriggerStatus](
+            (*self._labels, "trigger"),
+            lambda reports: [
+                ((r.ref.namespace, r.ref.name, r.ref.group, trigger.name), trigger)
+                for r in reports
+                for trigger in r.triggers
+            ],
+        )
+        return (
+            each.gauge(
+                f"{prefix}_up",
+                "1 if the last read gave a count, 0 if it failed.",
+                lambda t: 1 if t.observation else 0 if t.error else None,
+            ),
+            each.gauge(
+                f"{prefix}_backlog",
+                "Work that is waiting, where that is known, else the trigger's whole count.",
+                lambda t: (
+                    (o.count if o.waiting is None else o.waiting) if (o := t.observation) else None
+                ),
+            ),
+            each.gauge(
+                f"{prefix}_waiting",
+                "Work that no worker has taken.",
+                lambda t: t.observation.waiting if t.observation else None,
+            ),
+            each.gauge(
+                f"{prefix}_held",
+                "Work that a worker has taken and not finished.",
+                lambda t: t.observation.held if t.observation else None,
+            ),
+        )
 
 
-def of_totals(name: str, kind: Kind, meaning: str, labels: tuple[str, ...]) -> MetricFamily[Total]:
-    return MetricFamily(
-        name, kind, meaning, lambda total: [(dict(zip(labels, total[0], strict=True)), total[1])]
-    )
+def itself(value: Value) -> Value:
+    return value
 
 
-def of_triggers(prefix: str) -> tuple[MetricFamily[Report], ...]:
-    return (
-        MetricFamily(
-            f"{prefix}_up",
-            "gauge",
-            "1 if the last read gave a count, 0 if it failed.",
-            _each_trigger(lambda t: 1 if t.observation else 0 if t.error else None),
-        ),
-        MetricFamily(
-            f"{prefix}_backlog",
-            "gauge",
-            "Work that is waiting, where that is known, else the trigger's whole count.",
-            _each_observed(lambda o: o.count if o.waiting is None else o.waiting),
-        ),
-        MetricFamily(
-            f"{prefix}_waiting",
-            "gauge",
-            "Work that no worker has taken.",
-            _each_observed(lambda o: o.waiting),
-        ),
-        MetricFamily(
-            f"{prefix}_held",
-            "gauge",
-            "Work that a worker has taken and not finished.",
-            _each_observed(lambda o: o.held),
-        ),
-    )
-
-
-def labels_of(ref: Ref, **more: str) -> Labels:
-    return {"namespace": ref.namespace, ref.kind.lower(): ref.name, "group": ref.group, **more}
-
-
-def _each_trigger(value: Callable[[TriggerStatus], float | None]) -> Callable[[Report], Samples]:
-    return lambda r: [(labels_of(r.ref, trigger=t.name), value(t)) for t in r.triggers]
-
-
-def _each_observed(value: Callable[[Observation], float | None]) -> Callable[[Report], Samples]:
-    return _each_trigger(lambda t: value(t.observation) if t.observation else None)
+def of_rows(name: str, kind: Kind, meaning: str, *labels: str) -> MetricFamily[Row[Value]]:
+    """A family whose sources are already its labels and values."""
+    return Subjects[Row[Value], Value](labels, list).family(name, kind, meaning, itself)

@@ -2,118 +2,116 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 
-from jobtide.api.ref import Ref
+import msgspec
+
 from jobtide.api.scaledobject.names import COMPOSITE_METRIC
 from jobtide.operator.series.family import (
     JobReport,
-    Labels,
     MetricFamily,
     ObjectReport,
+    R,
     Report,
-    Samples,
+    Row,
+    Subjects,
 )
-from jobtide.triggers.reader import TriggerStatus
 
 
-def _scaler(ref: Ref, scaler: str, index: int, metric: str) -> Labels:
-    return {
-        "namespace": ref.namespace,
-        "scaledObject": ref.name,
-        "scaler": scaler,
-        "triggerIndex": str(index),
-        "metric": metric,
-        "type": ref.kind.lower(),
-    }
+class _Scaler(msgspec.Struct, gc=False):
+    """A trigger or a formula, with None for each series that it lacks."""
+
+    value: float | None = None
+    active: bool | None = None
+    latency_s: float | None = None
+    errors: int | None = None
 
 
-def _each_scaler(report: Report, value: Callable[[TriggerStatus], float | None]) -> Samples:
-    return [(_scaler(report.ref, t.scaler, t.index, t.metric), value(t)) for t in report.triggers]
+def _scalers(reports: Sequence[Report]) -> list[Row[_Scaler]]:
+    return [
+        ((r.ref.namespace, r.ref.name, name, str(index), metric, r.ref.kind.lower()), scaler)
+        for r in reports
+        for name, index, metric, scaler in _scalers_of(r)
+    ]
 
 
-def _values(report: Report) -> Samples:
-    yield from _each_scaler(report, lambda t: t.observation.count if t.observation else None)
-    if isinstance(report, ObjectReport) and report.scaled_object and report.scaled_object.modifiers:
-        yield from ((_composite(report.ref), metric.value) for metric in report.plan.metrics)
-
-
-def _activity(report: Report) -> Samples:
-    # A formula ignores the triggers' own activation values, so it alone is active or not.
+def _scalers_of(report: Report) -> Iterator[tuple[str, int, str, _Scaler]]:
+    has_formula = False
     if isinstance(report, ObjectReport) and (scaled_object := report.scaled_object):
-        ref, plan = report.ref, report.plan
-        if scaled_object.modifiers:
-            yield from ((_composite(ref), m.active if m.known else None) for m in plan.metrics)
-            return
-        if report.triggers or plan.active:
-            for spec in (each.spec for each in scaled_object.resources):
-                yield _scaler(ref, spec.name or "cpuMemoryScaler", spec.index, spec.type), 1
-    yield from _each_scaler(report, lambda t: t.observation.active if t.observation else None)
+        if has_formula := bool(scaled_object.modifiers):
+            for result in report.plan.metrics:
+                active = result.active if result.known else None
+                yield COMPOSITE_METRIC, 0, COMPOSITE_METRIC, _Scaler(result.value, active)
+        elif report.triggers or report.plan.active:
+            for spec in [each.spec for each in scaled_object.resources]:
+                yield spec.name or "cpuMemoryScaler", spec.index, spec.type, _Scaler(active=True)
+    for t in report.triggers:
+        seen, latency_s = t.observation, None if t.read_at is None else t.latency_s
+        # A formula ignores the triggers' own activation values, so it alone is active or not.
+        active = seen.active if seen and not has_formula else None
+        count = seen.count if seen else None
+        yield t.scaler, t.index, t.metric, _Scaler(count, active, latency_s, t.errors)
 
 
-def _composite(ref: Ref) -> Labels:
-    return _scaler(ref, COMPOSITE_METRIC, 0, COMPOSITE_METRIC)
+def _names(reports: Sequence[R]) -> list[Row[R]]:
+    return [((r.ref.namespace, r.ref.name), r) for r in reports]
 
 
-def _poll_lag(report: Report) -> Samples:
-    ref = report.ref
-    labels = {"namespace": ref.namespace, "type": ref.kind.lower(), "resource": ref.name}
-    return [(labels, report.totals.poll_lag_s if report.triggers else None)]
-
+_SCALERS = Subjects(
+    ("namespace", "scaledObject", "scaler", "triggerIndex", "metric", "type"), _scalers
+)
+_LOOPS = Subjects[Report, Report](
+    ("namespace", "type", "resource"),
+    lambda reports: [((r.ref.namespace, r.ref.kind.lower(), r.ref.name), r) for r in reports],
+)
+_SCALED_JOBS = Subjects[JobReport, JobReport](("namespace", "scaledJob"), _names)
+_SCALED_OBJECTS = Subjects[ObjectReport, ObjectReport](("namespace", "scaledObject"), _names)
 
 OF_EITHER_KIND: tuple[MetricFamily[Report], ...] = (
-    MetricFamily(
+    _SCALERS.gauge(
         "keda_scaler_metrics_value",
-        "gauge",
         "The trigger's count, or the formula's result.",
-        _values,
+        lambda scaler: scaler.value,
     ),
-    MetricFamily(
+    _SCALERS.gauge(
         "keda_scaler_active",
-        "gauge",
         "1 if that is above its activation value. Always 1 for cpu and memory.",
-        _activity,
+        lambda scaler: scaler.active,
     ),
-    MetricFamily(
+    _SCALERS.gauge(
         "keda_scaler_metrics_latency_seconds",
-        "gauge",
         "How long the trigger's last read took.",
-        lambda r: _each_scaler(r, lambda t: None if t.read_at is None else t.latency_s),
+        lambda scaler: scaler.latency_s,
     ),
-    MetricFamily(
+    _SCALERS.counter(
         "keda_scaler_detail_errors",
-        "counter",
         "Reads of the trigger that failed.",
-        lambda r: _each_scaler(r, lambda t: t.errors),
+        lambda scaler: scaler.errors,
     ),
-    MetricFamily(
+    _LOOPS.gauge(
         "keda_internal_scale_loop_latency_seconds",
-        "gauge",
         "How late the last poll was.",
-        _poll_lag,
+        lambda r: r.totals.poll_lag_s if r.triggers else None,
     ),
 )
 
 OF_SCALED_JOBS: tuple[MetricFamily[JobReport], ...] = (
-    MetricFamily(
+    _SCALED_JOBS.counter(
         "keda_scaled_job_errors",
-        "counter",
         "Passes in which the spec, the template or a trigger was at fault.",
-        lambda r: [({"namespace": r.ref.namespace, "scaledJob": r.ref.name}, r.totals.errors)],
+        lambda r: r.totals.errors,
     ),
 )
 
 OF_SCALED_OBJECTS: tuple[MetricFamily[ObjectReport], ...] = (
-    MetricFamily(
+    _SCALED_OBJECTS.counter(
         "keda_scaled_object_errors",
-        "counter",
         "Passes in which the spec, the target or a trigger was at fault.",
-        lambda r: [({"namespace": r.ref.namespace, "scaledObject": r.ref.name}, r.totals.errors)],
+        lambda r: r.totals.errors,
     ),
-    MetricFamily(
+    _SCALED_OBJECTS.gauge(
         "keda_scaled_object_paused",
-        "gauge",
         "1 while paused, if only in one direction.",
-        lambda r: [({"namespace": r.ref.namespace, "scaledObject": r.ref.name}, bool(r.pause))],
+        lambda r: bool(r.pause),
     ),
 )

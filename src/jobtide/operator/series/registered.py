@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from jobtide.operator.series.family import JobReport, MetricFamily, ObjectReport, Total, of_totals
+from jobtide.operator.series.family import JobReport, R, Rows, of_rows
 
 _TYPES = {
     "ScaledJob": "scaled_job",
@@ -15,22 +15,30 @@ _TYPES = {
     "CloudEventSource": "cloudevent_source",
     "ClusterCloudEventSource": "cloudevent_source",
 }
-_RESOURCES = of_totals(
-    "keda_resource_registered_total", "gauge", "Objects, by kind.", ("namespace", "type")
+_RESOURCES = of_rows(
+    "keda_resource_registered_total", "gauge", "Objects, by kind.", "namespace", "type"
 )
-_TRIGGERS = of_totals("keda_trigger_registered_total", "gauge", "Triggers, by type.", ("type",))
+_TRIGGERS = of_rows("keda_trigger_registered_total", "gauge", "Triggers, by type.", "type")
+FAMILIES = _RESOURCES, _TRIGGERS
 
 
-def families(
-    scaled_jobs: Sequence[JobReport],
-    scaled_objects: Sequence[ObjectReport],
-    others: Iterable[tuple[str, str]],
-) -> Iterator[tuple[MetricFamily[Total], list[Total]]]:
-    """`others` has the kind and namespace of each object of any other kind."""
-    refs = [*(r.ref for r in scaled_jobs), *(r.ref for r in scaled_objects)]
-    objects = [*((ref.kind, ref.namespace) for ref in refs), *others]
-    totals = Counter((namespace or "default", _TYPES[kind]) for kind, namespace in objects)
-    yield _RESOURCES, list(totals.items())
-    specs = [*(r.scaled_job for r in scaled_jobs), *(r.scaled_object for r in scaled_objects)]
-    types = Counter((trigger.type,) for spec in specs if spec for trigger in spec.triggers)
-    yield _TRIGGERS, list(types.items())
+class Counts:
+    def __init__(self) -> None:
+        self.objects = Counter[tuple[str, str]]()
+        """By kind and namespace."""
+        self._triggers = Counter[str]()
+
+    def counting(self, reports: Iterable[R]) -> Iterator[R]:
+        for report in reports:
+            self.objects[report.ref.kind, report.ref.namespace] += 1
+            spec = report.scaled_job if isinstance(report, JobReport) else report.scaled_object
+            for trigger in spec.triggers if spec else ():
+                self._triggers[trigger.type] += 1
+            yield report
+
+    def rows(self) -> Iterator[Rows]:
+        resources = Counter[tuple[str, str]]()
+        for (kind, namespace), count in self.objects.items():
+            resources[namespace or "default", _TYPES[kind]] += count
+        yield _RESOURCES, resources.items()
+        yield _TRIGGERS, (((name,), count) for name, count in self._triggers.items())

@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 
 from jobtide.controller.totals import Histogram
-from jobtide.operator.series.family import MetricFamily, Samples, by, labels_of, of_triggers, one
+from jobtide.operator.series.family import MetricFamily, Objects, itself
 from jobtide.scaledjob.report import Report
-from jobtide.scaledjob.status import conditions
+from jobtide.scaledjob.status import readiness
+
+_OBJECTS = Objects[Report]("ScaledJob")
+_EACH = _OBJECTS.each
+_LIMITS = _OBJECTS.having(lambda r: r.limit, reason=lambda limit: limit.reason)
+_CANARIES = _OBJECTS.having(
+    lambda r: r.plan.canary,
+    phase=lambda canary: canary.phase,
+    proven=lambda canary: canary.proven,
+    reason=lambda canary: canary.cause,
+    revision=lambda canary: canary.revision,
+)
 
 
 def _slots(report: Report) -> dict[str, int]:
@@ -15,136 +27,102 @@ def _slots(report: Report) -> dict[str, int]:
     return {"starting": slots.starting, "running": slots.running, "terminating": slots.terminating}
 
 
+def _outcomes(report: Report) -> dict[str, int]:
+    return {"succeeded": report.totals.succeeded, "failed": report.totals.failed}
+
+
 def _durations(report: Report) -> dict[str, Histogram]:
-    both = {"succeeded": report.totals.successes, "failed": report.totals.failures}
-    return {outcome: times for outcome, times in both.items() if times.count}
+    both = ("succeeded", report.totals.successes), ("failed", report.totals.failures)
+    return {outcome: times for outcome, times in both if times}
 
 
-def _waiting(report: Report) -> Counter[str]:
+def _waiting(report: Report) -> Mapping[str, int]:
     plan = report.plan
+    if not (plan.waiting or plan.pool_wanted):
+        return {}
     # A pool that cannot be used is a fault, and no wait for capacity.
     for_pool = 0 if plan.pool and plan.pool.fault else plan.pool_wanted
     return Counter[str](wait.reason for _, wait in plan.waiting) + Counter(Pool=for_pool)
 
 
-def _canary(report: Report) -> Samples:
-    if canary := report.plan.canary:
-        state = {"phase": canary.phase, "revision": canary.revision, "reason": canary.cause}
-        yield labels_of(report.ref, proven=canary.proven, **state), 1
-
-
 FAMILIES: tuple[MetricFamily[Report], ...] = (
-    MetricFamily("jobtide_jobs", "gauge", "Slots in use, by state.", by("state", _slots)),
-    MetricFamily(
+    _OBJECTS.by("state", _slots).gauge("jobtide_jobs", "Slots in use, by state.", itself),
+    _EACH.gauge(
         "jobtide_jobs_max",
-        "gauge",
         "maxReplicaCount.",
-        one(lambda r: r.scaled_job.scaling.max_replicas if r.scaled_job else None),
+        lambda r: r.scaled_job.scaling.max_replicas if r.scaled_job else None,
     ),
-    MetricFamily(
+    _EACH.gauge(
         "jobtide_jobs_wanted",
-        "gauge",
         "How many more Jobs the strategy last asked for, before any limit.",
-        one(lambda r: None if r.plan.backlog is None else r.plan.wanted),
+        lambda r: None if r.plan.backlog is None else r.plan.wanted,
     ),
-    MetricFamily(
+    _EACH.gauge(
         "jobtide_jobs_stuck",
-        "gauge",
         "Jobs that cannot start, keep crashing, cannot end or take no work.",
-        one(
-            lambda r: (
-                len(r.plan.stuck)
-                if r.triggers and (r.plan.stuck or not r.plan.lookup_error)
-                else None
-            )
+        lambda r: (
+            len(r.plan.stuck) if r.triggers and (r.plan.stuck or not r.plan.lookup_error) else None
         ),
     ),
-    MetricFamily(
-        "jobtide_jobs_waiting",
-        "gauge",
-        "Jobs that wait for capacity, by reason, while any do.",
-        by("reason", _waiting),
-        only=lambda r: r.plan.waiting or r.plan.pool_wanted,
+    _OBJECTS.by("reason", _waiting).gauge(
+        "jobtide_jobs_waiting", "Jobs that wait for capacity, by reason, while any do.", itself
     ),
-    MetricFamily(
-        "jobtide_jobs_created",
-        "counter",
-        "Jobs that the API server stored.",
-        one(lambda r: r.totals.created),
+    _EACH.counter(
+        "jobtide_jobs_created", "Jobs that the API server stored.", lambda r: r.totals.created
     ),
-    MetricFamily(
-        "jobtide_jobs_refused",
-        "counter",
-        "Creates that the API server refused.",
-        one(lambda r: r.totals.refused),
+    _EACH.counter(
+        "jobtide_jobs_refused", "Creates that the API server refused.", lambda r: r.totals.refused
     ),
-    MetricFamily(
-        "jobtide_jobs_finished",
-        "counter",
-        "Jobs seen to finish, by outcome.",
-        by("outcome", lambda r: {"succeeded": r.totals.succeeded, "failed": r.totals.failed}),
+    _OBJECTS.by("outcome", _outcomes).counter(
+        "jobtide_jobs_finished", "Jobs seen to finish, by outcome.", itself
     ),
-    MetricFamily(
+    _OBJECTS.by("reason", lambda r: r.deleted).counter(
         "jobtide_jobs_deleted",
-        "counter",
         "Jobs that jobtide deleted, by reason, from the first of each.",
-        by("reason", lambda r: r.deleted),
-        only=lambda r: r.deleted,
+        itself,
     ),
-    MetricFamily(
+    _EACH.family(
         "jobtide_job_start_seconds",
         "histogram",
         "From a Job's creation until its worker first ran.",
-        one(lambda r: r.totals.waits),
-        only=lambda r: r.totals.waits.count,
+        lambda r: r.totals.waits or None,
     ),
-    MetricFamily(
+    _OBJECTS.by("outcome", _durations).family(
         "jobtide_job_duration_seconds",
         "histogram",
         "From a worker's first run until its Job ended, by outcome.",
-        by("outcome", _durations),
-        only=_durations,
+        itself,
     ),
-    MetricFamily(
+    _EACH.gauge(
         "jobtide_scaledjob_ready",
-        "gauge",
         "1 if the Ready condition is True, else 0.",
-        one(lambda r: conditions(r)["Ready"][0] == "True"),
+        lambda r: readiness(r)[0] == "True",
     ),
-    MetricFamily("jobtide_scaledjob_paused", "gauge", "1 while paused.", one(lambda r: r.paused)),
-    MetricFamily(
+    _EACH.gauge("jobtide_scaledjob_paused", "1 while paused.", lambda r: r.paused),
+    _EACH.gauge(
         "jobtide_scaledjob_backoff",
-        "gauge",
         "1 while Jobs are started slowly, because they keep failing or doing nothing.",
-        one(lambda r: bool(r.plan.backoff)),
+        lambda r: bool(r.plan.backoff),
     ),
-    MetricFamily(
+    _LIMITS.gauge(
         "jobtide_scaledjob_limited",
-        "gauge",
         "1, with the reason, while fewer Jobs are created than are wanted.",
-        by("reason", lambda r: {r.limit.reason: 1} if r.limit else {}),
-        only=lambda r: r.limit,
+        lambda _: 1,
     ),
-    MetricFamily(
+    _CANARIES.gauge(
         "jobtide_scaledjob_canary",
-        "gauge",
         "1, with its state, while a canary rollout is under way or has failed.",
-        _canary,
-        only=lambda r: r.plan.canary,
+        lambda _: 1,
     ),
-    MetricFamily(
+    _EACH.gauge(
         "jobtide_scaledjob_canary_failures",
-        "gauge",
         "The canaries of that rollout that have failed. The third ends it.",
-        one(lambda r: r.plan.canary.failures if r.plan.canary else None),
-        only=lambda r: r.plan.canary,
+        lambda r: r.plan.canary.failures if r.plan.canary else None,
     ),
-    MetricFamily(
+    _EACH.gauge(
         "jobtide_scaledjob_window_used",
-        "gauge",
         "1 while a cron window with oncePerWindow has had all of its Jobs.",
-        one(lambda r: 1),
-        only=lambda r: r.plan.window,
+        lambda r: 1 if r.plan.window else None,
     ),
-    *of_triggers("jobtide_trigger"),
+    *_OBJECTS.of_triggers("jobtide_trigger"),
 )

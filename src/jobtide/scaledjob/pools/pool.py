@@ -87,11 +87,19 @@ class Pool:
         fault, why = self._fault or ("Forbidden", not_allowed(self.name, seat.ref.namespace))
         return Share(pool=self.name, weight=seat.weight, fault=fault, unavailable=why)
 
-    def report(self) -> PoolReport | None:
+    def report(self, *, members: bool = True) -> PoolReport | None:
         """None unless it is defined."""
         if not self.spec:
             return None
         self._count()
+        spec, rows = self.spec, self._rows() if members else ()
+        return PoolReport(name=self.name, max_jobs=spec.max_jobs, used=self._used, members=rows)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _rows(self) -> tuple[MemberStatus, ...]:
         rows = [
             _row(seat.ref, seat.weight, seat.used, seat.share, seat.goal > seat.used)
             for seat in self.seats
@@ -99,12 +107,7 @@ class Pool:
         ]
         rows += [_row(ref, 0, used, 0, False) for ref, used in self._strays.items()]
         rows.sort(key=lambda row: (-row.share, row.namespace, row.name, row.group))
-        spec, used = self.spec, self._used
-        return PoolReport(name=self.name, max_jobs=spec.max_jobs, used=used, members=tuple(rows))
-
-    def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+        return tuple(rows)
 
     def _allows(self, ref: Ref) -> bool:
         if ref.namespace not in self._allowed:

@@ -44,9 +44,9 @@ class Pools:
             asyncio.get_running_loop().call_later(0.05, self._count_labelled)
         self._uncounted[owner] = jobs
 
-    def reports(self) -> list[PoolReport]:
+    def reports(self, *, members: bool = True) -> list[PoolReport]:
         pools = [self._pools[name] for name in sorted(self._defined)]
-        return [report for pool in pools if (report := pool.report())]
+        return [report for pool in pools if (report := pool.report(members=members))]
 
     def pool(self, name: str) -> Pool:
         if name not in self._pools:
