@@ -149,7 +149,7 @@ def test_a_hung_sink_holds_up_no_job_no_event_and_no_other_source(
         for each in (*sources, *(work.manifest for work in works)):
             kube.delete(each)
         eventually(lambda: operator.metric("keda_cloudeventsource_events_queued"), None)
-        eventually(lambda: operator.metric("jobtide_asyncio_tasks") <= tasks)
+        eventually(lambda: max(operator.metric("jobtide_asyncio_tasks") - tasks, 0), 0)
 
 
 def test_active_says_what_is_wrong_and_an_outage_loses_nothing(kube, queue, sink, operator):
