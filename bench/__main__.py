@@ -6,7 +6,18 @@ import shlex
 import sys
 from dataclasses import replace
 
-from bench import accuracy, faults, fleet, neighbours, objects, replicas, replies, speed, workers
+from bench import (
+    accuracy,
+    faults,
+    fleet,
+    large,
+    neighbours,
+    objects,
+    replicas,
+    replies,
+    speed,
+    workers,
+)
 from bench.figures import show
 from bench.stage import Subject
 from tests.support.crd_files import crds_in
@@ -27,11 +38,14 @@ MEASURES = {
         replies.replies,
         replicas.replicas,
         objects.objects,
+        large.large,
+        large.large_objects,
     )
 }
 GROUPS = ("jobtide.sh", "keda.sh")
 _FLEETS = ("fleet", "objects")
 _SCALED_OBJECTS = ("replicas", "objects")
+_LARGE = ("large", "large_objects")
 
 
 def main() -> int:
@@ -39,6 +53,7 @@ def main() -> int:
     subject = Subject(
         polling_interval_s=options.polling_interval,
         fleet_size=options.fleet_size,
+        large_size=options.large_size,
         window_s=options.window,
         bare_pods=options.bare_pods,
     )
@@ -53,7 +68,7 @@ def main() -> int:
         for group in [options.group] if options.group else GROUPS if both else GROUPS[:1]:
             load = os.getloadavg()[0]
             figures = measure(replace(subject, group=group))
-            polls = "" if name in _FLEETS else f", {subject.polling_interval_s} s polls"
+            polls = "" if name in _FLEETS + _LARGE else f", {subject.polling_interval_s} s polls"
             title = f"{name}: {measure.__doc__}\n{group}{polls}, load average {load:.1f} before"
             show(title, figures, other=theirs)
             missed += [f"{name}, {group}: {figure.what}" for figure in figures if not figure.met]
@@ -65,11 +80,11 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
-        epilog="measures:\n" + "\n".join(f"  {n:10} {m.__doc__}" for n, m in MEASURES.items()),
+        epilog="measures:\n" + "\n".join(f"  {n:13} {m.__doc__}" for n, m in MEASURES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("measures", nargs="*", metavar="MEASURE", help="by default, all")
+    add("measures", nargs="*", metavar="MEASURE", help="by default, all but large_objects")
     command = {"type": shlex.split, "metavar": "COMMAND"}
     either = parser.add_mutually_exclusive_group().add_argument
     either("--operator", **command, help="another operator, to measure in place of jobtide")
@@ -79,6 +94,7 @@ def _parse() -> argparse.Namespace:
     add("--group", choices=GROUPS, help="by default jobtide.sh; both for fleets and ScaledObjects")
     add("--polling-interval", type=positive, default=30, metavar="S", help="not for a fleet; 30")
     add("--fleet-size", type=positive, default=1000, metavar="N", help="1000")
+    add("--large-size", type=positive, default=10_000, metavar="N", help="10000")
     add("--window", type=positive, default=30, metavar="S", help="how long to watch a fleet; 30")
     add("--bare-pods", action="store_true", help="write a fleet's pods in the controllers' place")
     options = parser.parse_args()
@@ -92,11 +108,14 @@ def _parse() -> argparse.Namespace:
     is_other = bool(options.operator or options.beside)
     if options.adapter and not is_other:
         parser.error("--adapter is for another operator; give --operator or --beside")
+    if set(options.measures) & set(_LARGE) and (is_other or group == "keda.sh"):
+        parser.error("the large fleets are for jobtide and jobtide.sh; use fleet with --fleet-size")
+    left_out = _LARGE if is_other or group == "keda.sh" else ("large_objects",)
     if is_other and not options.adapter and group != "jobtide.sh":
         if set(options.measures) & set(_SCALED_OBJECTS):
             parser.error("the HPAs of keda.sh ScaledObjects need a metrics API; give --adapter")
-        options.measures = options.measures or [n for n in MEASURES if n not in _SCALED_OBJECTS]
-    options.measures = options.measures or list(MEASURES)
+        left_out += _SCALED_OBJECTS
+    options.measures = options.measures or [name for name in MEASURES if name not in left_out]
     return options
 
 

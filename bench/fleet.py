@@ -5,12 +5,12 @@ import contextlib
 import random
 import time
 
-from bench.cost import IDLE_S, POLL_S, settle, watch
+from bench.cost import IDLE_S, settle, watch
 from bench.figures import Figure
-from bench.stage import Manifest, Stage, Subject, staged
+from bench.kinds import ScaledJobs, names_of, push
+from bench.stage import POLL_S, Stage, Subject, staged
 from bench.wire import wired
 from tests.support.control_plane import CONTROLLERS
-from tests.support.manifests import redis_trigger
 from tests.support.operator import Operator
 from tests.support.waiting import eventually
 
@@ -62,41 +62,21 @@ def fleet(subject: Subject) -> list[Figure]:
 
 
 async def _populate(stage: Stage, size: int) -> None:
-    names = [f"queue-{number}" for number in range(size)]
-    with stage.redis.client() as client, client.pipeline(transaction=False) as pipeline:
-        for name in names:
-            pipeline.rpush(name, *range(_JOBS_EACH))
-        pipeline.execute()
-    manifests = (
-        stage.manifest(redis_trigger(stage.redis.address, name), name=name, pollingInterval=POLL_S)
-        for name in names
-    )
     async with wired(stage) as wire:
-        await wire.create(stage.collection(f"ScaledJob.{stage.subject.group}"), manifests)
+        await ScaledJobs(stage, wire).create(names_of(size), _JOBS_EACH)
 
 
 async def _write_pods(stage: Stage) -> None:
-    """Several times quicker than the Job controller, which also writes status and events."""
     async with wired(stage) as wire:
-        for jobs in stage.pages("Job"):
-            await wire.create(stage.collection("Pod"), map(_pod_of, jobs))
-
-
-def _pod_of(job: Manifest) -> Manifest:
-    name, template = job["metadata"]["name"], job["spec"]["template"]
-    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": job["metadata"]["uid"]}
-    metadata = {"name": name, "ownerReferences": [owner | {"controller": True}]}
-    return template | {"metadata": template["metadata"] | metadata}
+        await ScaledJobs(stage, wire).write_pods()
 
 
 def _restart(stage: Stage, operator: Operator, longest_s: float) -> float:
     """The old operator holds no Lease, so the new one has none to wait for."""
     operator.kill()
     size, jobs = stage.subject.fleet_size, stage.count("Job")
-    sample = random.Random(1).sample(range(size), min(_SAMPLED, size))
-    with stage.redis.client() as client:
-        for number in sample:
-            client.rpush(f"queue-{number}", "more")
+    sample = random.Random(1).sample(names_of(size), min(_SAMPLED, size))
+    push(stage, sample)
     began = time.monotonic()
     stage.start_operator("--leader-elect")
     with contextlib.suppress(AssertionError):

@@ -6,15 +6,14 @@ import random
 import statistics
 import time
 
-from bench.cost import IDLE_S, POLL_S, settle, watch
+from bench.cost import IDLE_S, settle, watch
 from bench.figures import Figure
-from bench.stage import HPA_SYNC_S, Manifest, Stage, Subject, staged
-from bench.wire import Wire, wired
+from bench.kinds import ScaledObjects, names_of
+from bench.stage import HPA_SYNC_S, POLL_S, Stage, Subject, staged
+from bench.wire import wired
 from tests.support.aggregation import API
 from tests.support.control_plane import WORKLOAD_CONTROLLERS
-from tests.support.manifests import merged, redis_trigger
 from tests.support.waiting import eventually
-from tests.support.workloads import scaled_object, workload
 
 _PODS_EACH = 2
 _READS = 1000
@@ -25,7 +24,7 @@ _LONGEST_READING_S = 60
 def objects(subject: Subject) -> list[Figure]:
     """ScaledObjects that poll one Redis every 5 s, each with a Deployment of 2 pending pods."""
     size, has_hpas = subject.fleet_size, subject.group == "keda.sh"
-    names, scale = [f"queue-{number}" for number in range(size)], max(size / 1000, 1)
+    names, scale = names_of(size), max(size / 1000, 1)
     controllers = ["horizontalpodautoscaling"] if subject.bare_pods else WORKLOAD_CONTROLLERS
     with staged(subject, audited=True, controllers=controllers) as stage:
         operator = stage.start_with_metrics_api()
@@ -55,41 +54,8 @@ def objects(subject: Subject) -> list[Figure]:
 
 
 async def _populate(stage: Stage, names: list[str]) -> None:
-    with stage.redis.client() as client, client.pipeline(transaction=False) as pipeline:
-        for name in names:
-            pipeline.rpush(name, *range(_PODS_EACH))
-        pipeline.execute()
-    group, address = stage.subject.group, stage.redis.address
-    targets = (workload(name=name, replicas=_PODS_EACH) for name in names)
-    scalers = (
-        scaled_object(redis_trigger(address, name), name=name, group=group, pollingInterval=POLL_S)
-        for name in names
-    )
     async with wired(stage) as wire:
-        await wire.create(stage.collection("Deployment"), targets)
-        if stage.subject.bare_pods:
-            await _write_pods(stage, wire, names)
-        await wire.create(stage.collection(f"ScaledObject.{group}"), scalers)
-
-
-async def _write_pods(stage: Stage, wire: Wire, names: list[str]) -> None:
-    """Several times quicker than the controllers, which also write ReplicaSets and events."""
-    pods = (_pod_of(name, number) for name in names for number in range(_PODS_EACH))
-    await wire.create(stage.collection("Pod"), pods)
-    status = {"status": {"replicas": _PODS_EACH, "updatedReplicas": _PODS_EACH}}
-    for name in names:
-        await wire.patch(f"{stage.collection('Deployment')}/{name}/status", status)
-
-
-def _pod_of(name: str, number: int) -> Manifest:
-    template = workload(name=name)["spec"]["template"]
-    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{name}-hash", "uid": name}
-    metadata = {
-        "name": f"{name}-hash-{number}",
-        "labels": {"pod-template-hash": "hash"},
-        "ownerReferences": [owner | {"controller": True}],
-    }
-    return merged(template, {"metadata": metadata})
+        await ScaledObjects(stage, wire).create(names, _PODS_EACH)
 
 
 def _working(stage: Stage) -> int:

@@ -21,6 +21,8 @@ from tests.support.servers import RedisServer
 from tests.support.waiting import eventually
 
 Manifest = dict[str, Any]
+POLL_S = 5
+"""The `pollingInterval` of a fleet."""
 HPA_SYNC_S = 15
 """The default of Kubernetes."""
 
@@ -39,6 +41,7 @@ class Subject:
     group: str = "jobtide.sh"
     polling_interval_s: int = 30
     fleet_size: int = 1000
+    large_size: int = 10_000
     window_s: int = 30
     bare_pods: bool = False
 

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from typing import NamedTuple
 
 import aiohttp
+import msgspec
 
 from bench.stage import Manifest, Stage
 
@@ -22,6 +23,14 @@ class Count(NamedTuple):
     at: float
 
 
+class _Place(msgspec.Struct, rename={"more": "continue"}):
+    more: str = ""
+
+
+class _Page(msgspec.Struct):
+    metadata: _Place
+
+
 Counts = dict[str, list[Count]]
 
 
@@ -31,17 +40,13 @@ class Wire:
 
     async def create(self, path: str, manifests: Iterable[Manifest]) -> float:
         """Store them with up to WRITERS requests in flight, and return how long that took."""
-        bodies = [json.dumps(manifest).encode() for manifest in manifests]
-        queue = iter(bodies)
+        return await self._write("POST", [(path, each) for each in manifests], {})
 
-        async def write() -> None:
-            for body in queue:
-                async with self._session.post(path, data=body) as reply:
-                    await reply.read()
+    async def patch(self, path: str, changes: Manifest) -> float:
+        return await self.patch_all([(path, changes)])
 
-        began = time.monotonic()
-        await asyncio.gather(*(write() for _ in bodies[:WRITERS]))
-        return time.monotonic() - began
+    async def patch_all(self, changes: Iterable[tuple[str, Manifest]]) -> float:
+        return await self._write("PATCH", changes, _MERGE)
 
     async def get(self, path: str) -> float:
         """How long the read took."""
@@ -50,23 +55,34 @@ class Wire:
             await reply.read()
         return time.monotonic() - began
 
-    async def patch(self, path: str, changes: Manifest) -> float:
-        """How long the write took."""
-        body, began = json.dumps(changes).encode(), time.monotonic()
-        async with self._session.patch(path, data=body, headers=_MERGE) as reply:
-            await reply.read()
+    async def text(self, path: str) -> str:
+        async with self._session.get(path) as reply:
+            return await reply.text()
+
+    async def list(self, kind: str) -> float:
+        """How long it takes to fetch them all, in pages as kubectl does, and decode none."""
+        path, began, more = self._stage.collection(kind), time.monotonic(), None
+        while more != "":
+            query = {"limit": 500, "continue": more or ""}
+            async with self._session.get(path, params=query) as reply:
+                more = msgspec.json.decode(await reply.read(), type=_Page).metadata.more
         return time.monotonic() - began
 
+    def new_jobs(self) -> contextlib.AbstractAsyncContextManager[asyncio.Queue[float]]:
+        return self.changes("Job", "ADDED")
+
     @contextlib.asynccontextmanager
-    async def new_jobs(self) -> AsyncIterator[asyncio.Queue[float]]:
-        """The time at which a watch shows each Job, of which there are none yet."""
+    async def changes(self, kind: str, change: str) -> AsyncIterator[asyncio.Queue[float]]:
+        """The time at which a watch shows each change of this type, from now on."""
         shown: asyncio.Queue[float] = asyncio.Queue()
+        start = f'{{"type":"{change}"'.encode()
 
         def note(line: bytes) -> None:
-            if line.startswith(b'{"type":"ADDED"'):
+            if line.startswith(start):
                 shown.put_nowait(time.monotonic())
 
-        async with self._watching("Job", _METADATA, note):
+        page = json.loads(await self.text(f"{self._stage.collection(kind)}?limit=1"))
+        async with self._watching(kind, _METADATA, note, page["metadata"]["resourceVersion"]):
             yield shown
 
     @contextlib.asynccontextmanager
@@ -84,16 +100,31 @@ class Wire:
         async with self._watching("Deployment", "application/json", note):
             yield
 
+    async def _write(
+        self, method: str, writes: Iterable[tuple[str, Manifest]], headers: dict[str, str]
+    ) -> float:
+        bodies = [(path, json.dumps(manifest).encode()) for path, manifest in writes]
+        queue = iter(bodies)
+
+        async def write() -> None:
+            for path, body in queue:
+                async with self._session.request(method, path, data=body, headers=headers) as reply:
+                    await reply.read()
+
+        began = time.monotonic()
+        await asyncio.gather(*(write() for _ in bodies[:WRITERS]))
+        return time.monotonic() - began
+
     @contextlib.asynccontextmanager
     async def _watching(
-        self, kind: str, accept: str, note: Callable[[bytes], None]
+        self, kind: str, accept: str, note: Callable[[bytes], None], since: str = "0"
     ) -> AsyncIterator[None]:
         async def watch(version: str) -> aiohttp.ClientResponse:
             path = f"{self._stage.collection(kind)}?watch=true&resourceVersion={version}"
             return await self._session.get(path, headers={"Accept": accept})
 
         async def follow(reply: aiohttp.ClientResponse) -> None:
-            version = "0"
+            version = since
             # The server ends a watch that falls behind, as one may in a burst.
             while True:
                 last = b""
@@ -105,7 +136,7 @@ class Wire:
                 reply = await watch(version)
 
         async with asyncio.TaskGroup() as tasks:
-            task = tasks.create_task(follow(await watch("0")))
+            task = tasks.create_task(follow(await watch(since)))
             yield
             task.cancel()
 
