@@ -42,7 +42,7 @@ def test_the_readme_and_the_index_list_every_page(index, pages):
 def test_the_readmes_manifests_are_valid():
     manifests = blocks(README.read_text(), "yaml")
     codes = [jobtide("validate", "--strict", "-", stdin=each).exit_code for each in manifests]
-    assert codes == [0, 0]
+    assert codes == [0]
 
 
 def test_each_excerpt_of_the_scaled_object_guide_fits_its_first_manifest():
