@@ -48,6 +48,10 @@ _LONGEST_THROTTLE_S = 300
 _TOKEN_FILE_S = 60
 _LOG_IN_GAP_S = 2
 _CONNECT_S = 10
+# aiohttp reuses the connection that has been idle longest, so a trickle of requests would keep open
+# all those of a burst. Past this many at once, the main lane uses others, which are not kept long.
+_LASTING_CONNECTIONS = 8
+_LASTING_IDLE_S, _BURST_IDLE_S = 15, 2
 
 
 class Cause(msgspec.Struct, frozen=True):
@@ -124,12 +128,8 @@ class ApiClient:
         self._logging_in, self._log_in_error = asyncio.Lock(), ""
         self._lanes = {lane: asyncio.Semaphore(width) for lane, width in _LANES.items()}
         self._qps, self._burst, self._free_at = qps, burst, 0.0
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": f"jobtide/{__version__}"},
-        )
+        self._session, self._bursts = _session(_LASTING_IDLE_S), _session(_BURST_IDLE_S)
+        self._lasting = asyncio.Semaphore(_LASTING_CONNECTIONS)
 
     async def request(
         self,
@@ -155,10 +155,11 @@ class ApiClient:
         for _ in range(1 if once else _TRIES_WHEN_THROTTLED):
             if self._qps and lane not in _OWN_PACE:
                 await self._wait_for_turn()
-            async with self._lanes[lane]:
+            async with self._lanes[lane], self._session_for(lane) as session:
                 if guarded and not self.may_write():
                     raise ApiError(0, "this operator does not hold the Lease")
-                async with self._open(method, path, query, headers, data, timeout_s) as response:
+                opening = self._open(session, method, path, query, headers, data, timeout_s)
+                async with opening as response:
                     content = await response.read()
             warnings = tuple(map(_warning, response.headers.getall("Warning", ())))
             if response.status < 300:
@@ -192,7 +193,8 @@ class ApiClient:
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """The body as it comes. Raises ApiError, also when nothing has come for `quiet_s`."""
         headers = {"Accept": accept}
-        async with self._open("GET", path, query, headers, None, timeout_s, quiet_s) as response:
+        opening = self._open(self._session, "GET", path, query, headers, None, timeout_s, quiet_s)
+        async with opening as response:
             if response.status < 300:
                 yield response.content.iter_any()
                 return
@@ -222,10 +224,22 @@ class ApiClient:
 
     async def aclose(self) -> None:
         await self._session.close()
+        await self._bursts.close()
+
+    @contextlib.asynccontextmanager
+    async def _session_for(self, lane: Lane) -> AsyncIterator[aiohttp.ClientSession]:
+        if lane != "main":
+            yield self._session
+        elif self._lasting.locked():
+            yield self._bursts
+        else:
+            async with self._lasting:
+                yield self._session
 
     @contextlib.asynccontextmanager
     async def _open(
         self,
+        session: aiohttp.ClientSession,
         method: str,
         path: str,
         query: Mapping[str, str],
@@ -236,7 +250,7 @@ class ApiClient:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         async with (
             self._reaching(path, headers) as options,
-            self._session.request(
+            session.request(
                 method,
                 **options,
                 params=query,
@@ -307,6 +321,15 @@ class ApiClient:
         now = monotonic()
         self._free_at = max(self._free_at, now) + 1 / self._qps
         await asyncio.sleep(self._free_at - now - self._burst / self._qps)
+
+
+def _session(idle_s: float) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=idle_s),
+        timeout=aiohttp.ClientTimeout(),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers={"User-Agent": f"jobtide/{__version__}"},
+    )
 
 
 def _warning(header: str) -> str:

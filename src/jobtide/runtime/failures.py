@@ -7,7 +7,12 @@ from collections.abc import Iterator
 
 import structlog
 
+from jobtide.runtime.clock import monotonic
+
 log = structlog.get_logger()
+
+# Longer than any wait between two tries. A subject that has been deleted never works again.
+_FORGOTTEN_S = 600
 
 
 class BackendError(Exception):
@@ -26,7 +31,8 @@ class FailureLog:
     def __init__(self, event: str, field: str) -> None:
         """`field` is the key under which the log names a subject."""
         self._event, self._field = event, field
-        self._failing: tuple[str, ...] = ()
+        self._failing: dict[str, float] | None = None
+        """When each last failed, oldest first. Most logs never have any."""
 
     @contextlib.contextmanager
     def catching(self, subject: str) -> Iterator[None]:
@@ -38,10 +44,13 @@ class FailureLog:
             self.failed(subject, error)
 
     def failed(self, subject: str, error: object) -> None:
-        if subject not in self._failing:
-            self._failing += (subject,)
+        self._failing = failing = self._failing or {}
+        if failing.pop(subject, None) is None:
             log.warning(self._event, error=str(error), **{self._field: subject})
+        failing[subject] = now = monotonic()
+        while failing[oldest := next(iter(failing))] < now - _FORGOTTEN_S:
+            del failing[oldest]
 
     def worked(self, subject: str) -> None:
-        if subject in self._failing:
-            self._failing = tuple(other for other in self._failing if other != subject)
+        if self._failing:
+            self._failing.pop(subject, None)

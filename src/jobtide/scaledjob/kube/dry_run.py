@@ -18,7 +18,7 @@ _UNKNOWN = re.compile(r'unknown field "(.*)"')
 _NO_RIGHT = re.compile(r'User ".*" cannot \w+ resource')
 _WRONG_TYPE = re.compile(r"cannot unmarshal (.+?) into Go struct field \w*\.(\S+) of type (\S+)")
 # How the server makes a name from generateName.
-_LONGEST_PREFIX, _SUFFIX = 58, r"[bcdfghjklmnpqrstvwxz2456789]{5}\b"
+_LONGEST_PREFIX, _SUFFIX = 58, re.compile(r"[bcdfghjklmnpqrstvwxz2456789]{5}\b")
 _SAMPLE_UID = "00000000-0000-4000-8000-000000000000"
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _POD_FIELDS = ("volumes", "containers", "initContainers", "nodeSelector", "tolerations", "affinity")
@@ -135,8 +135,14 @@ def _steady(problems: Iterable[Problem], prefix: str) -> tuple[Problem, ...]:
     """Without the generated name, which differs each time and would make a retry look like news."""
     if not prefix:
         return tuple(problems)
-    generated = re.compile(f"(?<={re.escape(prefix[:_LONGEST_PREFIX])}){_SUFFIX}")
-    return tuple(Problem(each.field, generated.sub("…", each.message)) for each in problems)
+
+    # A pattern made of the prefix would be compiled for each ScaledJob, and `re` would keep it.
+    def hidden(found: re.Match[str]) -> str:
+        return (
+            "…" if found.string.endswith(prefix[:_LONGEST_PREFIX], 0, found.start()) else found[0]
+        )
+
+    return tuple(Problem(each.field, _SUFFIX.sub(hidden, each.message)) for each in problems)
 
 
 def _passed(error: ApiError) -> bool:
