@@ -110,8 +110,8 @@ serviceMonitor:
   # SERVICE.NAMESPACE.svc. A self-signed one is not checked.
   tlsConfig: {}
   interval: 30s
-  # Several thousand ScaledJobs need a longer interval, and more than Prometheus's usual 10s:
-  # scrapeTimeout: 30s
+  # Prometheus's own default applies unless you set it:
+  # scrapeTimeout: 10s
   # Keeps `namespace` as the ScaledJob's, which jobtide's dashboard and alerts go by.
   honorLabels: true
   relabelings: []
@@ -132,6 +132,7 @@ opentelemetry:
 podDisruptionBudget:
   enabled: true
 
+# The limit is enough for 10,000 objects with 50,000 pods; see docs/reference/performance.md.
 resources:
   requests:
     cpu: 100m

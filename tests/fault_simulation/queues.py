@@ -17,7 +17,9 @@ class Queue:
         """Or `down`, or `hung`."""
         self.latency_s = 0.001
         self.min_interval_s = 0.25
-        self.reads = 0
+        self.confirms = tells == "waiting"
+        """As a Redis list does."""
+        self.reads = self.confirmations = 0
         self.sources = []
 
     def push(self, count=1):
@@ -57,6 +59,7 @@ class OpenTrigger:
     endpoint = "queue.test:6379"
     scaler_name = wakeup = ""
     warnings = ()
+    _last = None
 
     def __init__(self, queue, name, signal, changed):
         self._queue, self.metric_name, self.signal = queue, name, signal
@@ -73,7 +76,19 @@ class OpenTrigger:
         await asyncio.sleep(queue.latency_s)
         if queue.state == "down":
             raise TriggerError(f"{self.endpoint}: connection refused")
+        self._last = reading
         return reading
+
+    @property
+    def confirming(self):
+        return self if self._queue.confirms and self._queue.state != "hung" else None
+
+    def confirm(self, done):
+        queue = self._queue
+        queue.reads += 1
+        queue.confirmations += 1
+        stands = queue.state == "up" and queue.reading() == self._last
+        asyncio.get_running_loop().call_later(queue.latency_s, done, stands)
 
     async def aclose(self):
         self._queue.sources.remove(self)

@@ -76,3 +76,25 @@ def test_a_standby_takes_over_and_changes_nothing(
     eventually(lambda: [len(work.jobs()) for work in works], [4, 4])
     eventually(lambda: "created Jobs" in standby.log)
     assert kubelet.signalled == []
+
+
+def test_a_standby_reads_no_queue_and_starts_from_the_last_edit(kube, queue, start_operator):
+    def readers():
+        return {client["id"] for client in queue.client.client_list() if "t" in client["flags"]}
+
+    leader = start_operator("--leader-elect")
+    work = Applied(kube, scaled_job(queue.trigger(), group="jobtide.sh", maxReplicaCount=2))
+    queue.push(4)
+    eventually(lambda: len(work.jobs()), 2)
+    before, standby = readers(), start_operator("--leader-elect")
+    work.edit(maxReplicaCount=3)
+    eventually(lambda: len(work.jobs()), 3)
+    assert before
+    assert readers() <= before
+
+    assert leader.stop() == 0
+    wait_until_in_charge(kube, queue)
+    consistently(lambda: len(work.jobs()), 3)
+    work.edit(maxReplicaCount=4)
+    eventually(lambda: len(work.jobs()), 4)
+    assert "cannot" not in leader.log + standby.log

@@ -124,6 +124,29 @@ async def test_credentials_stay_open_to_report_a_late_secret_and_each_is_closed(
     assert "closed" in await count(trigger)
 
 
+@pytest.mark.parametrize("turns", range(12))
+async def test_nothing_stays_open_if_it_is_closed_while_its_secret_changes(triggers, script, turns):
+    secret, made = {"password": "old"}, []
+
+    def new(on_change):
+        made.append(FakeCredentials(secret)(on_change))
+        return made[-1]
+
+    trigger = triggers.open("puppet", {"heals": True}, credentials=new)
+    script.outcome = TriggerError("the password is wrong")
+    await failure(trigger)
+    script.outcome, secret["password"] = {}, "new"
+    made[0].on_change()
+    reading = asyncio.create_task(trigger.read())
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    reading.cancel()
+    await asyncio.wait([reading])
+    await triggers.aclose()
+    assert [each.closed for each in made] == [1] * len(made)
+    assert sorted(script.closed) == sorted(script.opened)
+
+
 async def test_a_shared_thing_lives_until_its_last_holder_closes(triggers, script):
     first, second, other = (triggers.open("puppet", {}, {"password": p}) for p in "aab")
     await asyncio.gather(first.read(), second.read(), other.read())

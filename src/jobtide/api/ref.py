@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 import msgspec
 
 from jobtide.api.groups import VERSION
@@ -29,5 +31,5 @@ class Ref(msgspec.Struct, frozen=True, order=True, cache_hash=True):
 
 def ref_of(manifest: Manifest) -> Ref:
     metadata = manifest["metadata"]
-    group = manifest["apiVersion"].partition("/")[0]
+    group = sys.intern(manifest["apiVersion"].partition("/")[0])
     return Ref(group, manifest["kind"], metadata.get("namespace") or "default", metadata["name"])

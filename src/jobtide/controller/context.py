@@ -33,3 +33,4 @@ class ControllerContext(msgspec.Struct, frozen=True, kw_only=True):
     """Log what would be changed, in place of changing it."""
     wake_queue: WakeQueue = msgspec.field(default_factory=WakeQueue)
     status_writes: WriteLimiter = msgspec.field(default_factory=WriteLimiter)
+    event_writes: WriteLimiter = msgspec.field(default_factory=WriteLimiter)

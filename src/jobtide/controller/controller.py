@@ -24,28 +24,55 @@ class Controller(Generic[R]):
         self._reconcilers: dict[Ref, R] = {}
         self._digests: dict[Ref, int] = {}
         self._closing = Closing()
+        self._running = True
+
+    def stand_by(self) -> None:
+        """Stop all reconcilers. Those of objects that are applied from now on wait for `start`."""
+        self._running = False
+        for reconciler in self._reconcilers.values():
+            reconciler.stop()
+
+    def start(self) -> None:
+        """For a controller that has stood by since before its first object."""
+        self._running = True
+        for reconciler in self._reconcilers.values():
+            reconciler.start()
 
     def apply(
-        self, manifest: Manifest, *, hold: NotReady | None = None, watched: bool = False
+        self,
+        manifest: Manifest,
+        *,
+        hold: NotReady | None = None,
+        watched: bool = False,
+        status_json: msgspec.Raw | None = None,
     ) -> None:
         """Start or update an object's reconciler. While it is on `hold`, it is not scaled.
 
         `watched` says that no edit was missed since the manifest that was applied before.
+        `status_json` is the manifest's status, if the caller keeps that in memory anyway.
         """
         ref, metadata = ref_of(manifest), manifest["metadata"]
         reconciler = self._reconcilers.get(ref)
         # Most updates only echo our own status, and parsing costs as much as several passes.
         inputs = [metadata.get(key) for key in _INPUTS]
+        # One that stands by is made afresh at any change, to start from what is stored alone.
+        inputs += [None if self._running else metadata.get("resourceVersion")]
         digest = hash(msgspec.json.encode([inputs, manifest.get("spec"), hold]))
-        if reconciler and reconciler.uid == metadata.get("uid", ""):
-            if digest != self._digests[ref]:
+        is_edited = digest != self._digests.get(ref)
+        is_same = reconciler and reconciler.uid == metadata.get("uid", "")
+        if reconciler and is_same and (self._running or not is_edited):
+            if is_edited:
                 reconciler.update(manifest, hold, watched=watched)
             reconciler.stored(manifest.get("status") or {})
         else:
             self.remove(ref)
-            self._reconcilers[ref] = reconciler = self._new(manifest, hold)
-            reconciler.start()
-        self._digests[ref] = digest
+            reconciler = self._new(manifest, hold)
+            self._reconcilers[reconciler.ref] = reconciler
+            if self._running:
+                reconciler.start()
+        if status_json:
+            reconciler.status.share(status_json)
+        self._digests[reconciler.ref] = digest
 
     def remove(self, ref: Ref) -> None:
         """Stop an object's reconciler, if it has one. What it runs is left alone."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 
 import structlog
 
 from jobtide.api.ref import Ref
 from jobtide.api.status import Event
-from jobtide.controller.context import Writer
+from jobtide.controller.context import ControllerContext
 from jobtide.runtime.failures import FailureLog
 from jobtide.runtime.tasks import Background
 
@@ -19,13 +20,19 @@ _SUM_GAP_S = 10
 
 
 class EventRecorder:
-    def __init__(self, ref: Ref, uid: str, writer: Writer | None) -> None:
-        self._ref, self._uid, self._writer = ref, uid, writer
-        self._failures = FailureLog("cannot record events", ref.kind.lower())
-        self._waiting: list[Event] = []
+    __slots__ = (
+        *("_context", "_count", "_failures", "_latest", "_pause", "_ref", "_storing", "_uid"),
+        "_waiting",
+    )
+
+    def __init__(self, ref: Ref, uid: str, context: ControllerContext) -> None:
+        self._ref, self._uid, self._context = ref, uid, context
+        self._failures = FailureLog("cannot record events", sys.intern(ref.kind.lower()))
+        self._waiting: tuple[Event, ...] = ()
         self._count = 0
         self._latest: Event | None = None
-        self._storing, self._summing = Background(), Background()
+        self._storing = Background()
+        self._pause: asyncio.TimerHandle | None = None
 
     def record(self, event: Event) -> None:
         self._log(event)
@@ -41,8 +48,14 @@ class EventRecorder:
         self._count += amount
         self._store_in_turn(Event("Normal", reason, message.format(self._count)))
 
+    def stop(self) -> None:
+        self._waiting = ()
+        self._storing.cancel()
+        if self._pause:
+            self._pause.cancel()
+
     async def aclose(self) -> None:
-        await self._summing.aclose()
+        self.stop()
         await self._storing.aclose()
 
     def _log(self, event: Event) -> None:
@@ -50,22 +63,28 @@ class EventRecorder:
         tell(event.reason, **self._ref.log_fields, message=event.message)
 
     def _store_in_turn(self, event: Event) -> None:
-        async def take_turns() -> None:
-            while latest := self._latest:
-                self._latest, self._count = None, 0
-                self._store(latest)
-                await asyncio.sleep(_SUM_GAP_S)
-
         self._latest = event
-        self._summing.start(take_turns)
+        if not self._pause:
+            self._store_latest()
+
+    def _store_latest(self) -> None:
+        latest, self._latest, self._count, self._pause = self._latest, None, 0, None
+        if latest:
+            self._store(latest)
+            self._pause = asyncio.get_running_loop().call_later(_SUM_GAP_S, self._store_latest)
 
     def _store(self, event: Event) -> None:
-        if writer := self._writer:
-            self._waiting = [*self._waiting, event][-_MOST_WAITING:]
-            self._storing.start(lambda: self._store_all(writer))
+        if self._context.writer:
+            in_line, self._waiting = bool(self._waiting), (*self._waiting, event)[-_MOST_WAITING:]
+            if not (in_line or self._storing.running):
+                self._context.event_writes.admit(self._begin)
 
-    async def _store_all(self, writer: Writer) -> None:
-        while self._waiting:
+    def _begin(self) -> asyncio.Task[None] | None:
+        return self._storing.start(self._store_all) if self._waiting else None
+
+    async def _store_all(self) -> None:
+        while self._waiting and (writer := self._context.writer):
+            event, self._waiting = self._waiting[0], self._waiting[1:]
             # An event is not worth a retry: the log has it too.
             with self._failures.catching(str(self._ref)):
-                await writer.record_event(self._ref, self._uid, self._waiting.pop(0))
+                await writer.record_event(self._ref, self._uid, event)

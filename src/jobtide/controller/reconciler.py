@@ -16,7 +16,7 @@ from jobtide.controller.events import EventRecorder
 from jobtide.controller.polls import Polls
 from jobtide.controller.status import StatusWriter
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.tasks import Background, Cancellation
+from jobtide.runtime.tasks import Cancellation
 from jobtide.runtime.waking import Alarm
 from jobtide.triggers.trigger_set import TriggerSet
 
@@ -34,6 +34,11 @@ def after_a_pause(at: float, now: float) -> float:
 class Reconciler(ABC):
     """Each kind says what a pass does. Times are monotonic."""
 
+    __slots__ = (
+        *("_alarm", "_cancellation", "_context", "_events", "_polls", "_reported", "_triggers"),
+        *("ref", "status", "uid"),
+    )
+
     def __init__(self, manifest: Manifest, context: ControllerContext) -> None:
         self.ref = ref = ref_of(manifest)
         self.uid: str = manifest["metadata"].get("uid", "")
@@ -41,17 +46,11 @@ class Reconciler(ABC):
         self._alarm = Alarm(context.wake_queue)
         self._polls = Polls(self.uid)
         self._triggers = TriggerSet(context.open_trigger, context.clock, self._on_trigger)
-        self._events = EventRecorder(ref, self.uid, context.writer)
-        stored = manifest.get("status") or {}
-        self.status = StatusWriter(
-            ref, self.uid, stored, context, self._status, self._on_written, self._wavers
-        )
-        self._size = 0
-        """How many Jobs or pods a pass goes through."""
+        self._events = EventRecorder(ref, self.uid, context)
+        self.status = StatusWriter(self, manifest.get("status") or {}, context)
         self._cancellation = Cancellation()
         self._reported = self._cancellation
         """Of the last pass that was reported. Once it is requested, the report is out of date."""
-        self._loop = Background()
 
     @abstractmethod
     def update(self, manifest: Manifest, hold: NotReady | None, *, watched: bool) -> None:
@@ -66,7 +65,7 @@ class Reconciler(ABC):
         """Report a pass that raised, and forget what it may have left half done."""
 
     @abstractmethod
-    def _status(self, before: Manifest) -> Manifest | None:
+    def status_after(self, before: Manifest) -> Manifest | None:
         """None while that would be half a picture, which would make the conditions flap."""
 
     @abstractmethod
@@ -78,15 +77,17 @@ class Reconciler(ABC):
         self.status.stored(status)
 
     def start(self) -> None:
-        self._loop.start(self._run, f"loop {self.ref}")
+        self._alarm.start(self)
 
     def stop(self) -> None:
-        """From this moment no plan is carried out."""
+        """From this moment no plan is carried out, and no status or event is written."""
         self._cancellation.requested = True
-        self._loop.cancel()
+        self._alarm.stop()
+        self.status.stop()
+        self._events.stop()
 
     async def aclose(self) -> None:
-        await self._loop.aclose()
+        await self._alarm.aclose()
         await self.status.aclose()
         await self._events.aclose()
         await self._triggers.aclose()
@@ -106,24 +107,24 @@ class Reconciler(ABC):
             self._polls.ask()
         self._alarm.ring()
 
-    def _wavers(self, before: Manifest, after: Manifest) -> bool:
+    def status_wavers(self, before: Manifest, after: Manifest) -> bool:
         """Whether this change of status may wait when there are many like it."""
         return False
 
-    def _on_written(self, before: Manifest, after: Manifest) -> None:
+    def status_written(self, before: Manifest, after: Manifest) -> None:
         for event in self._events_between(before, after):
             self._events.record(event)
 
-    async def _run(self) -> None:
-        wake_at = -math.inf
-        while True:
-            woken_at = await self._alarm.wait(wake_at, self._size)
-            try:
-                wake_at = await self._reconcile(woken_at, self._cancellation)
-            except Exception as error:  # A fault in one loop must stop neither it nor the others.
-                log.exception("the pass failed", **self.ref.log_fields)
-                message = f"jobtide failed with {type(error).__name__}; its log has the details"
-                self._failed(NotReady("InternalError", message))
-                await asyncio.sleep(_AFTER_FAULT_S)
-                self._polls.ask()
-                wake_at = -math.inf
+    def poll_at_rest(self, now: float) -> float | None:
+        return None
+
+    async def make_pass(self, woken_at: float) -> float:
+        try:
+            return await self._reconcile(woken_at, self._cancellation)
+        except Exception as error:  # A fault in one loop must stop neither it nor the others.
+            log.exception("the pass failed", **self.ref.log_fields)
+            message = f"jobtide failed with {type(error).__name__}; its log has the details"
+            self._failed(NotReady("InternalError", message))
+        await asyncio.sleep(_AFTER_FAULT_S)
+        self._polls.ask()
+        return -math.inf

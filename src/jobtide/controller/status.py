@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections.abc import Callable
+from typing import Protocol
 
 import msgspec
 import structlog
@@ -13,10 +14,9 @@ from jobtide.api.ref import Ref
 from jobtide.api.status import stated
 from jobtide.controller.context import ControllerContext
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.clock import monotonic
+from jobtide.runtime.clock import NEVER, monotonic
 from jobtide.runtime.failures import BackendError
 from jobtide.runtime.retry import Retry
-from jobtide.runtime.tasks import Background
 
 log = structlog.get_logger()
 
@@ -29,31 +29,38 @@ _WAVERING_BURST = 8
 _LONGEST_RETRY_S = 5
 
 
-class StatusWriter:
-    def __init__(
-        self,
-        ref: Ref,
-        uid: str,
-        stored: Manifest,
-        context: ControllerContext,
-        status_after: Callable[[Manifest], Manifest | None],
-        written: Callable[[Manifest, Manifest], None],
-        wavers: Callable[[Manifest, Manifest], bool],
-    ) -> None:
-        """`status_after` gives the status that follows the last, or None if it cannot tell yet.
+class Source(Protocol):
+    """The object whose status is written."""
 
-        `written` is given the old and the new one after each write. `wavers` says of the two
-        whether they differ only in what may go back and forth all day.
-        """
-        self._ref, self._uid, self._context = ref, uid, context
-        self._status_after, self._written, self._wavers = status_after, written, wavers
+    ref: Ref
+    uid: str
+
+    def status_after(self, before: Manifest) -> Manifest | None:
+        """The status that follows the last, or None if it cannot tell yet."""
+
+    def status_written(self, before: Manifest, after: Manifest) -> None: ...
+
+    def status_wavers(self, before: Manifest, after: Manifest) -> bool:
+        """Whether the two differ only in what may go back and forth all day."""
+
+
+class StatusWriter:
+    __slots__ = (
+        *("_again", "_context", "_overwritten", "_retry", "_sent", "_shown_meanwhile", "_source"),
+        *("_stopped", "_timer", "_waiting", "_wavering_until", "_writing", "_written_at"),
+        "put_off",
+    )
+
+    def __init__(self, source: Source, stored: Manifest, context: ControllerContext) -> None:
+        self._source, self._context = source, context
         # Bytes, because a fleet of decoded statuses is large.
-        self._sent = msgspec.json.encode(stored)
+        self._sent: bytes | msgspec.Raw = msgspec.json.encode(stored)
         self._overwritten = self._again = False
         self._shown_meanwhile: list[Manifest] | None = None
         """The statuses that the backend has shown while a write awaits its answer."""
-        self._written_at = self._wavering_until = -math.inf
-        self._writing = Background()
+        self._written_at = self._wavering_until = NEVER
+        self._waiting = self._stopped = False
+        self._writing: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._retry = Retry(1)
         self.put_off = False
@@ -62,7 +69,9 @@ class StatusWriter:
     def changed(self) -> None:
         """The status may differ from the last one."""
         self._again = True
-        self._writing.start(self._run)
+        if not (self._waiting or self._writing or self._stopped):
+            self._waiting = True
+            self._call_at(max(self._written_at + _GAP_S, self._retry.at), self._line_up)
 
     def stored(self, status: Manifest) -> None:
         """Take in the status as the backend shows it, which another writer may have changed."""
@@ -72,26 +81,60 @@ class StatusWriter:
         if self._overwritten:
             self.changed()
 
-    async def aclose(self) -> None:
+    def share(self, stored: msgspec.Raw) -> None:
+        """If the cache that keeps this has what was sent, one copy serves both."""
+        if msgspec.json.decode(stored) == msgspec.json.decode(self._sent):
+            self._sent = stored
+
+    def stop(self) -> None:
+        self._stopped = True
         if self._timer:
             self._timer.cancel()
-        await self._writing.aclose()
+        if self._writing:
+            self._writing.cancel()
+
+    async def aclose(self) -> None:
+        self.stop()
+        if self._writing:
+            await asyncio.wait([self._writing])
+
+    def _call_at(self, at: float, callback: Callable[[], None]) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if at <= monotonic():
+            callback()
+        else:
+            self._timer = asyncio.get_running_loop().call_at(at, callback)
+
+    def _line_up(self) -> None:
+        self._timer = None
+        self._context.status_writes.admit(self._begin)
+
+    def _begin(self) -> asyncio.Task[None] | None:
+        if not self._stopped:
+            self._waiting, self._writing = False, asyncio.create_task(self._run())
+            self._writing.add_done_callback(self._ended)
+        return self._writing
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._writing = None
+        if not task.cancelled():
+            # The event loop logs what a callback raises.
+            task.result()
+            if self._again:
+                self.changed()
 
     async def _run(self) -> None:
-        while self._again:
-            await asyncio.sleep(max(self._written_at + _GAP_S, self._retry.at) - monotonic())
-            # The status is made after the wait, so that a crowd of objects writes nothing stale.
-            async with self._context.status_writes.turn():
-                self._again = False
-                before = msgspec.json.decode(self._sent)
-                status = self._status_after(before)
-                self.put_off = status is None
-                if status is not None and self._is_due(before, status):
-                    await self._write(before, status)
+        """The status is made after the wait, so that a crowd of objects writes nothing stale."""
+        self._again = False
+        before = msgspec.json.decode(self._sent)
+        status = self._source.status_after(before)
+        self.put_off = status is None
+        if status is not None and self._is_due(before, status):
+            await self._write(before, status)
 
     def _is_due(self, before: Manifest, status: Manifest) -> bool:
-        if self._timer:
-            self._timer.cancel()
         # A write that failed may have been stored all the same.
         if self._retry.at > -math.inf:
             return True
@@ -99,23 +142,23 @@ class StatusWriter:
             return False
         minor = status == before | {key: status[key] for key in _SLOW_FIELDS if key in status}
         now, due_at = monotonic(), self._written_at + _SLOW_GAP_S if minor else -math.inf
-        if wavers := self._wavers(before, status):
+        if wavers := self._source.status_wavers(before, status):
             due_at = max(due_at, self._wavering_until - (_WAVERING_BURST - 1) * _SLOW_GAP_S)
         if now < due_at:
             # A little late, since a timer may fire within the clock's resolution of its time.
-            self._timer = asyncio.get_running_loop().call_at(due_at + 0.001, self.changed)
+            self._call_at(due_at + 0.001, self.changed)
             return False
         if wavers:
             self._wavering_until = max(self._wavering_until, now) + _SLOW_GAP_S
         return True
 
     async def _write(self, before: Manifest, status: Manifest) -> None:
-        ref, began = self._ref, monotonic()
+        ref, began = self._source.ref, monotonic()
         shown: list[Manifest] = []
         self._shown_meanwhile = shown
         try:
             if writer := self._context.writer:
-                await writer.write_status(ref, self._uid, status)
+                await writer.write_status(ref, self._source.uid, status)
         except BackendError as error:
             if self._retry.at == -math.inf:
                 log.warning("cannot write status", **ref.log_fields, error=str(error))
@@ -128,7 +171,7 @@ class StatusWriter:
         self._sent, self._written_at = msgspec.json.encode(status), began
         # What was shown last may have been stored after this write.
         self._overwritten = bool(shown) and _departs(shown[-1], status)
-        self._written(before, status)
+        self._source.status_written(before, status)
 
 
 def _departs(stored: Manifest, sent: Manifest) -> bool:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
@@ -68,19 +68,23 @@ class Informer(Generic[T]):
         changes_only: bool = False,
         optional: bool = False,
         custom: bool = False,
+        on_page: Callable[[list[T]], Iterable[Any]] = lambda items: items,
         on_settled: Callable[[], None] = lambda: None,
     ) -> None:
         """With `changes_only` the store is not told of all that exists, only that it may differ.
 
         A `custom` kind whose CRD is not installed reads as empty, and so does an `optional` one
         that is forbidden from the start.
+
+        `on_page` is given each page of a list as it comes, and returns what `listed` is to get of
+        it. A large list then neither fills the memory nor holds up the event loop at its end.
         """
         self._api, self._path, self._store, self._query = api, path, store, dict(query or {})
         self._decode_item = msgspec.json.Decoder(shape).decode
         self._shape = shape
         self._accepts = (METADATA_LIST, METADATA) if metadata_only else (JSON, JSON)
         self._changes_only, self._optional, self._on_settled = changes_only, optional, on_settled
-        self._custom = custom
+        self._custom, self._on_page = custom, on_page
         self._version = ""
         self._must_list = True
         self._in_doubt = False
@@ -139,17 +143,17 @@ class Informer(Generic[T]):
             self.on_rewind()
 
     async def _list(self, asked_at: float) -> None:
-        items: list[T] = []
+        items: list[Any] = []
         query = self._query | ({"limit": "1"} if self._changes_only else {})
         listing: Any = pages(
             self._api, self._path, self._shape, query, accept=self._accepts[0], timeout_s=60
         )
         async with contextlib.aclosing(listing):
             async for page in listing:
-                items += page.items or ()
+                self._notice_rewind(page.metadata.version)
+                items += self._on_page(page.items or [])
                 if self._changes_only:
                     break
-        self._notice_rewind(page.metadata.version)
         self._version, self._must_list = page.metadata.version, False
         self._working()
         self._settle(items, asked_at)
@@ -180,7 +184,7 @@ class Informer(Generic[T]):
         self._in_doubt = silent
         self._working()
 
-    def _settle(self, items: list[T], asked_at: float) -> None:
+    def _settle(self, items: list[Any], asked_at: float) -> None:
         self._store.listed(items, asked_at)
         if not self.settled:
             self.settled = True

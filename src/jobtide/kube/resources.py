@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -68,17 +69,19 @@ class Resources:
     ) -> None:
         self.group, self.kind, self.changed = group, kind, changed
         self.objects: dict[Name, Resource] = {}
+        scopes = [_Scope(self, namespace) for namespace in namespaces or ("",)]
         self.informers: list[Informer[Any]] = [
             Informer(
                 api,
-                self.path((scope, "")),
+                self.path((scope.namespace, "")),
                 Resource,
-                _Scope(self, scope),
+                scope,
                 optional=optional,
                 custom=True,
+                on_page=scope.take_page,
                 on_settled=on_settled,
             )
-            for scope in namespaces or ("",)
+            for scope in scopes
         ]
 
     @property
@@ -103,24 +106,41 @@ class Resources:
 
 class _Scope:
     def __init__(self, resources: Resources, namespace: str) -> None:
-        self._resources, self._namespace = resources, namespace
+        self._resources, self.namespace = resources, namespace
+        self._was_listed = False
+
+    def take_page(self, items: list[Resource]) -> list[Resource]:
+        """Those of the first list are put at once, so that work on them overlaps the wait.
+
+        Those of a later one wait, since an object that is gone must go before a rival comes.
+        """
+        kept = list(map(self._kept, items))
+        for item in () if self._was_listed else kept:
+            self._put(item.name, item, listed=True)
+        return kept
 
     def listed(self, items: list[Resource], asked_at: float) -> None:
-        present = {item.name for item in items}
+        self._was_listed, present = True, {item.name for item in items}
         for name in list(self._resources.objects):
-            if name not in present and self._namespace in ("", name[0]):
+            if name not in present and self.namespace in ("", name[0]):
                 self._put(name, None, listed=True)
         for item in items:
             self._put(item.name, item, listed=True)
 
     def changed(self, item: Resource, *, deleted: bool) -> None:
-        self._put(item.name, None if deleted else item, listed=False)
+        self._put(item.name, None if deleted else self._kept(item), listed=False)
+
+    def _kept(self, item: Resource) -> Resource:
+        """Uncopied, each would keep alive the whole page that it came in."""
+        item.metadata.namespace = sys.intern(item.metadata.namespace)
+        if (old := self._resources.objects.get(item.name)) == item:
+            return old
+        return Resource(item.metadata, item.spec.copy(), item.status.copy())
 
     def _put(self, name: Name, new: Resource | None, *, listed: bool) -> None:
         objects = self._resources.objects
         old = objects.pop(name, None)
         if new:
-            # Uncopied, each would keep alive the whole page that it came in.
-            objects[name] = new = Resource(new.metadata, new.spec.copy(), new.status.copy())
+            objects[name] = new
         if old != new:
             self._resources.changed(self._resources, old, new, listed)

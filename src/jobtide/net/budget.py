@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 
 _current: ContextVar[Account | None] = ContextVar("account", default=None)
@@ -19,22 +18,15 @@ class Budget:
         self._overdrawn: Account | None = None
         self._waiting: dict[asyncio.Future[None], Account] = {}
 
-    @contextmanager
-    def account(self) -> Iterator[Account]:
+    def account(self) -> AbstractContextManager[Account]:
         """For one piece of work. Inside another of the same task, it is that one.
 
         Tasks share none, since an overdrawn account has no bound but that of one reply at a time.
         """
-        if (outer := _current.get()) and outer.owner == (self, asyncio.current_task()):
-            yield outer
-            return
-        token = _current.set(account := Account(self))
-        try:
-            yield account
-        finally:
-            _current.reset(token)
-            account.release(account.held)
-            account.closed = True
+        task, outer = asyncio.current_task(), _current.get()
+        if outer and outer.budget is self and outer.task is task:
+            return nullcontext(outer)
+        return Account(self, task)
 
     def _admits(self, account: Account) -> bool:
         if self._used >= self._limit and self._overdrawn is None:
@@ -48,13 +40,22 @@ class Budget:
 
 
 class Account:
-    __slots__ = ("budget", "closed", "held", "owner", "waited")
+    __slots__ = ("_token", "budget", "closed", "held", "task", "waited")
 
-    def __init__(self, budget: Budget) -> None:
-        self.budget = budget
-        self.owner = budget, asyncio.current_task()
+    def __init__(self, budget: Budget, task: object) -> None:
+        self.budget, self.task = budget, task
         self.held = 0
         self.closed = self.waited = False
+
+    def __enter__(self) -> Account:
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)
+        if self.held or self.budget._overdrawn is self:
+            self.release(self.held)
+        self.closed = True
 
     async def take(self, size: int) -> None:
         budget = self.budget

@@ -81,9 +81,10 @@ class Feed(ABC):
         objects = self.resources[ref.group].objects
         return objects.get((ref.namespace, ref.name)) if ref.group in self.served else None
 
-    async def serve(self, controller: Controller[Any], writes: WriteQueue | None) -> None:
-        """Feed the controller until cancelled. With no `writes`, nothing is written."""
-        self._controller, self._writes = controller, writes
+    async def serve(self, controller: Controller[Any]) -> None:
+        """Feed the controller until cancelled. It stands by until `lead`."""
+        self._controller = controller
+        controller.stand_by()
         try:
             self._dispatch_all()
             while True:
@@ -94,6 +95,16 @@ class Feed(ABC):
         finally:
             self._controller = self._writes = None
             self.fed.clear()
+
+    def lead(self, writes: WriteQueue | None) -> None:
+        """Start the controller that is being served. With no `writes`, nothing is written."""
+        assert self._controller
+        self._writes = writes
+        self._controller.start()
+        for group in self.served:
+            resources = self.resources[group]
+            for name, resource in resources.objects.items():
+                self._admit(resources.ref(name), resource)
 
     def _on_change(
         self, resources: Resources, old: Resource | None, new: Resource | None, listed: bool
@@ -135,9 +146,11 @@ class Feed(ABC):
         try:
             if not ((resource := self.find(ref)) and self._admit(ref, resource)):
                 controller.remove(ref)
-            elif self.resources[KEDA.name].settled:
+            # Until the `keda.sh` objects are listed, any other may have a namesake.
+            elif ref.group == KEDA.name or self.resources[KEDA.name].settled:
                 manifest = self.resources[ref.group].manifest(resource)
-                controller.apply(manifest, hold=self._hold(ref), watched=watched)
+                hold, status = self._hold(ref), resource.status
+                controller.apply(manifest, hold=hold, watched=watched, status_json=status)
         except Exception:  # One object must not end the watch that all of them share.
             log.exception(f"cannot take in the {self.kind}", **ref.log_fields)
             controller.remove(ref)

@@ -37,6 +37,7 @@ class Lease:
         self._seen: Manifest = {}
         self._seen_at = -math.inf
         self._version = ""
+        self._released = False
         self.on_rewind: Callable[[], None] = lambda: None
         """Called when the Lease has gone back in time. It is written so often that any restore of
         etcd shows in it."""
@@ -68,7 +69,9 @@ class Lease:
 
     async def release(self) -> None:
         """Let a standby take over at once. Call it only when nothing more will be written."""
-        self.held = False
+        if self._released:
+            return
+        self.held, self._released = False, True
         try:
             async with asyncio.timeout(_REQUEST_S):
                 lease = await self._request("GET", self._path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import signal
 from asyncio.sslproto import SSLProtocol
 from collections.abc import Callable, Coroutine
@@ -18,6 +17,7 @@ from jobtide.kube.client import ApiClient
 from jobtide.manifests.problems import InputError
 from jobtide.operator.access import Access
 from jobtide.operator.certificate import server_context
+from jobtide.operator.garbage import collect_garbage, set_thresholds
 from jobtide.operator.process import Operator, Options
 from jobtide.operator.reviews import Reviews
 from jobtide.operator.routes import routes
@@ -39,12 +39,9 @@ class Listeners(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def tune_interpreter() -> None:
-
     # asyncio gives each TLS connection 256 KiB, and a burst opens a hundred. A record is 16 KiB.
     SSLProtocol.max_size = 32 * 1024
-    # A large fleet's polls in flight would pass for survivors, and set off one full collection
-    # after another. Garbage still waits for no more allocations than by default.
-    gc.set_threshold(25_000, 0, 0)
+    set_thresholds()
 
 
 def _pushing_metrics(operator: Operator) -> Callable[[], Coroutine[None, None, None]]:
@@ -100,7 +97,7 @@ async def operate(
             namespaces=",".join(options.namespaces) or "all",
             dry_run=options.dry_run,
         )
-        task = tasks.create_task(run_all(*(run() for run in work)))
+        task = tasks.create_task(run_all(collect_garbage(), *(run() for run in work)))
         await stop.wait()
         # First, so that the API server takes an HPA's request to a replica that can answer it.
         await answering.aclose()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Iterable
 from contextlib import aclosing
 from typing import Any
 
@@ -25,7 +25,9 @@ from jobtide.kube.cluster import KubeCluster
 from jobtide.kube.informer import Informer
 from jobtide.kube.writer import KubeWriter
 from jobtide.operator.dispatcher import Dispatcher
+from jobtide.operator.garbage import put_off_collection
 from jobtide.operator.lease import Lease
+from jobtide.operator.terms import run_terms
 from jobtide.operator.write_queue import WriteQueue
 from jobtide.runtime.tasks import run_all
 from jobtide.scaledjob.controller import ScaledJobController
@@ -153,53 +155,71 @@ class Operator:
             eventing = EventingContext(
                 policy=options.policy, resolver=resolver, cluster_name=options.cluster_name
             )
-            lead = functools.partial(self._lead, context, eventing)
+            term = functools.partial(self._term, context, eventing)
             self._on_demand = OnDemand(self._caches, context)
             parts = [self._backend.run(), self._caches.run(), self._on_demand.run()]
             parts += [informer.run() for informer in informers]
-            parts.append(_while_held(self._lease, lead) if self._lease else lead())
+            lease, changed = self._lease, asyncio.Event()
+            parts.append(run_terms(lambda: not lease or lease.held, changed, term))
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    running = tasks.create_task(run_all(*parts))
-                    await rewound.wait()
-                    running.cancel()
+                    running = [tasks.create_task(run_all(*parts))]
+                    running += [tasks.create_task(lease.run(changed.set))] if lease else []
+                    try:
+                        await rewound.wait()
+                    except asyncio.CancelledError:
+                        await self._hand_over(running[1:])
+                        raise
+                    for task in running:
+                        task.cancel()
             finally:
                 self._on_demand = None
 
-    async def _lead(self, context: ControllerContext, eventing: EventingContext) -> None:
-        dispatcher, feed = self.dispatcher, self.dispatcher.scaled_objects
-        writes = None if context.dry_run else WriteQueue(self._api, dispatcher.event_sources.emit)
-        backend, pools = self._backend, Pools(ready=False)
-        scaled_jobs = ScaledJobController(backend, context, self._options.default_rollout, pools)
-        census = Census(self._api, backend.caches)
+    async def _hand_over(self, campaign: list[asyncio.Task[None]]) -> None:
+        """A standby need not wait for the triggers to close, which takes seconds in a fleet."""
+        if self._controller and self._scaled_objects:
+            self._controller.stand_by()
+            self._scaled_objects.stand_by()
+        if self._lease:
+            campaign[0].cancel()
+            await asyncio.wait(campaign)
+            await self._lease.release()
+
+    async def _term(
+        self, context: ControllerContext, eventing: EventingContext, elected: asyncio.Event
+    ) -> None:
+        """A standby has every reconciler made, and opens no trigger for them until it leads."""
+        dispatcher, feed, pools = (
+            self.dispatcher,
+            self.dispatcher.scaled_objects,
+            Pools(ready=False),
+        )
+        rollout = self._options.default_rollout
+        scaled_jobs = ScaledJobController(self._backend, context, rollout, pools)
         scaled_objects = ScaledObjectController(self._caches, context, feed.release)
-        parts = [
-            dispatcher.scaled_jobs.serve(scaled_jobs, writes),
-            dispatcher.job_pools.serve(pools, census, dispatcher.scaled_jobs.fed, writes),
-            feed.serve(scaled_objects, writes),
-        ]
-        if writes:
-            parts += [dispatcher.write(writes), feed.sweep(scaled_objects.sweeper)]
-            # First, so that no event comes before it.
-            parts.insert(0, dispatcher.event_sources.send(eventing, writes))
-        self._controller, self._scaled_objects = scaled_jobs, scaled_objects
-        try:
+
+        async def start(writes: WriteQueue | None) -> None:
+            dispatcher.scaled_jobs.lead(writes)
+            feed.lead(writes)
+
+        async def lead() -> None:
+            await elected.wait()
+            emit, census = dispatcher.event_sources.emit, Census(self._api, self._backend.caches)
+            writes = None if context.dry_run else WriteQueue(self._api, emit)
+            fed = dispatcher.scaled_jobs.fed
+            parts = [start(writes), dispatcher.job_pools.serve(pools, census, fed, writes)]
+            parts.append(put_off_collection())
+            if writes:
+                parts += [dispatcher.write(writes), feed.sweep(scaled_objects.sweeper)]
+                # First, so that no event comes before it.
+                parts.insert(0, dispatcher.event_sources.send(eventing, writes))
+            self._controller, self._scaled_objects = scaled_jobs, scaled_objects
             await run_all(*parts)
+
+        try:
+            await run_all(
+                dispatcher.scaled_jobs.serve(scaled_jobs), feed.serve(scaled_objects), lead()
+            )
         finally:
             self._controller = self._scaled_objects = None
             await run_all(scaled_jobs.aclose(), scaled_objects.aclose())
-
-
-async def _while_held(lease: Lease, work: Callable[[], Coroutine[None, None, None]]) -> None:
-    changed = asyncio.Event()
-    # It may be held already.
-    changed.set()
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(lease.run(changed.set))
-        term: asyncio.Task[None] | None = None
-        while await changed.wait():
-            changed.clear()
-            if term:
-                term.cancel()
-                await asyncio.wait([term])
-            term = tasks.create_task(work()) if lease.held else None

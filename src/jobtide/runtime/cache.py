@@ -20,9 +20,7 @@ class SingleFlight(Background):
 
     async def wait(self, work: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[None]:
         """Unlike `run`, this raises nothing if the work fails or is cancelled."""
-        self.start(work)
-        assert self._task
-        await asyncio.wait([task := self._task])
+        await asyncio.wait([task := self.start(work)])
         return task
 
     def _ended(self, task: asyncio.Task[None]) -> None:

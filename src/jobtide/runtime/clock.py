@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Callable
 
 Clock = Callable[[], float]
 """Seconds since the epoch, for comparing with timestamps. It can jump, so it sets no deadline."""
+
+NEVER = -math.inf
+"""When something that has yet to happen last did. Each `-math.inf` would be a new object."""
 
 
 def monotonic() -> float:

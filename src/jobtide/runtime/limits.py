@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 
 _WRITERS = 8
 _LONGEST_TURN_S = 1
@@ -12,6 +13,10 @@ _LONGEST_TURN_S = 1
 _WIDEST_BATCH = 32
 # Fewer than there are connections, so that a loop that wants one Job finds a connection free.
 _CREATES_IN_FLIGHT = 64
+# Each batch that waits for a connection holds a plan and a Job, and both grow old.
+_MOST_BATCHES = 128
+
+Begin = Callable[[], "asyncio.Task[None] | None"]
 
 
 class BatchLimiter:
@@ -19,6 +24,12 @@ class BatchLimiter:
 
     def __init__(self) -> None:
         self._count = 0
+        self.line = asyncio.Semaphore(_MOST_BATCHES // 2)
+        """For those that found it `full`. They take only half, so that a newcomer finds room."""
+
+    @property
+    def full(self) -> bool:
+        return self._count >= _MOST_BATCHES
 
     @property
     def width(self) -> int:
@@ -35,20 +46,33 @@ class BatchLimiter:
 
 
 class WriteLimiter:
-    """Lets a few loops write status at once. One that overstays goes on, and holds up no other."""
+    """Lets a few writes go at once. One that overstays goes on, and holds up no other.
+
+    Those that wait have no task yet, since a whole fleet may be waiting.
+    """
 
     def __init__(self) -> None:
-        self._places = asyncio.Semaphore(_WRITERS)
+        self._free = _WRITERS
+        self._waiting: deque[Begin] = deque()
 
-    @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        await self._places.acquire()
-        loop = asyncio.get_running_loop()
-        place = loop.create_future()
-        place.add_done_callback(lambda _: self._places.release())
-        timer = loop.call_later(_LONGEST_TURN_S, place.cancel)
-        try:
-            yield
-        finally:
-            timer.cancel()
-            place.cancel()
+    def admit(self, begin: Begin) -> None:
+        """`begin` is called when its turn comes, and gives its task unless it has given up."""
+        self._waiting.append(begin)
+        self._fill()
+
+    def _fill(self) -> None:
+        while self._free and self._waiting:
+            if task := self._waiting.popleft()():
+                self._hold_place(task)
+
+    def _hold_place(self, task: asyncio.Task[None]) -> None:
+        def leave(_: object = None) -> None:
+            task.remove_done_callback(leave)
+            if not timer.cancelled():
+                timer.cancel()
+                self._free += 1
+                self._fill()
+
+        self._free -= 1
+        timer = task.get_loop().call_later(_LONGEST_TURN_S, leave)
+        task.add_done_callback(leave)

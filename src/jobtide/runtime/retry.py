@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import math
 import random
 
-from jobtide.runtime.clock import monotonic
+from jobtide.runtime.clock import NEVER, monotonic
 
 
 class Retry:
@@ -18,7 +17,7 @@ class Retry:
         self._first_s = first_s
         self.delay_s = first_s
         """How long to wait after the next failure, before jitter."""
-        self.at = -math.inf
+        self.at = NEVER
         """When the next try is due, by the monotonic clock."""
 
     @property
@@ -34,7 +33,7 @@ class Retry:
         self.at = max(self.at, monotonic() + seconds)
 
     def reset(self) -> None:
-        self.delay_s, self.at = self._first_s, -math.inf
+        self.delay_s, self.at = self._first_s, NEVER
 
     async def sleep(self, longest_s: float = 15) -> None:
         """Count a failure, and wait until the next try is due."""

@@ -26,11 +26,12 @@ class Background:
     def running(self) -> bool:
         return self._task is not None and not self._task.done()
 
-    def start(self, work: Callable[[], Coroutine[Any, Any, None]], name: str | None = None) -> None:
-        """Does nothing while earlier work is running."""
-        if not self.running:
-            self._task = asyncio.create_task(work(), name=name)
+    def start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[None]:
+        """While earlier work is running, it only gives the task of that."""
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(work())
             self._task.add_done_callback(self._ended)
+        return self._task
 
     def restart(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Cancel earlier work, and begin this once that has ended."""

@@ -12,11 +12,10 @@ from jobtide.api.status import NotReady
 from jobtide.controller.context import ControllerContext
 from jobtide.controller.controller import Controller
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.limits import BatchLimiter
 from jobtide.scaledjob.backend import Backend
 from jobtide.scaledjob.desired import desired_state
 from jobtide.scaledjob.pools.registry import Pools
-from jobtide.scaledjob.reconciler import ScaledJobReconciler
+from jobtide.scaledjob.reconciler import ScaledJobReconciler, Shared
 from jobtide.scaledjob.report import Report
 
 
@@ -28,12 +27,12 @@ class ScaledJobController(Controller[ScaledJobReconciler]):
         default_rollout: RolloutStrategy | None = None,
         pools: Pools | None = None,
     ) -> None:
-        batches = BatchLimiter()
         self.pools = pools or Pools()
+        shared = Shared(backend, self.pools)
 
         def new(manifest: Manifest, hold: NotReady | None) -> ScaledJobReconciler:
             desired = desired_state(manifest, hold, default_rollout)
-            return ScaledJobReconciler(manifest, desired, context, backend, batches, self.pools)
+            return ScaledJobReconciler(manifest, desired, context, shared)
 
         super().__init__(new)
 

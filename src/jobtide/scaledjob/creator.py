@@ -27,6 +27,11 @@ _SHORTEST_BATCH_S = 10
 
 
 class JobCreator:
+    __slots__ = (
+        *("_batches", "_clock", "_failures", "_job_set", "_last_failure", "_retry", "_reusable"),
+        *("_unconfirmed", "created", "limit", "refusals"),
+    )
+
     def __init__(self, job_set: JobSet, clock: Clock, batches: BatchLimiter) -> None:
         self._job_set = job_set
         self._clock = clock
@@ -128,6 +133,8 @@ class JobCreator:
         with self._batches.one_more():
             async with asyncio.TaskGroup() as group:
                 await send(group)
+        # An emptied dict would keep its table.
+        self._unconfirmed = dict(self._unconfirmed)
         if stored or not self.limit:
             self._retry.reset()
         if self.limit:

@@ -41,19 +41,20 @@ class JobNames:
     def __init__(self, name: str, uid: str) -> None:
         self._prefix = prefix_of(name, uid)
         self._next = 1
-        self._seen: set[int] = set()
+        self._seen: dict[int, None] = {}
+        """Those above `_next`. An empty set would be three times the size."""
 
     def listed(self, names: Iterable[str]) -> None:
         """Take in a complete list of the Jobs."""
         numbers = [self._number(name) for name in names]
         highest = max((n for n in numbers if n < 10**_MOST_DIGITS), default=0)
         self._next = max(self._next, highest + 1)
-        self._seen = {n for n in (*self._seen, *numbers) if n >= self._next}
+        self._seen = {n: None for n in (*self._seen, *numbers) if n >= self._next}
         self._advance()
 
     def seen(self, name: str) -> None:
         if (number := self._number(name)) >= self._next:
-            self._seen.add(number)
+            self._seen[number] = None
             self._advance()
 
     def unused(self) -> Iterator[str]:
@@ -63,8 +64,9 @@ class JobNames:
 
     def _advance(self) -> None:
         while self._next in self._seen:
-            self._seen.remove(self._next)
+            del self._seen[self._next]
             self._next += 1
+        self._seen = self._seen or {}
 
     def _number(self, name: str) -> int:
         tail = name.removeprefix(self._prefix)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+import msgspec
 import structlog
 
 from jobtide.api.scaledjob.model import ScaledJob
@@ -14,7 +15,7 @@ from jobtide.controller.context import ControllerContext
 from jobtide.controller.reconciler import Reconciler, after_a_pause
 from jobtide.manifests.problems import Problem
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.clock import monotonic
+from jobtide.runtime.clock import NEVER, monotonic
 from jobtide.runtime.failures import BackendError
 from jobtide.runtime.limits import BatchLimiter
 from jobtide.runtime.tasks import Cancellation
@@ -22,11 +23,12 @@ from jobtide.scaledjob.backend import Backend
 from jobtide.scaledjob.co_owner import CoOwner
 from jobtide.scaledjob.creator import JobCreator
 from jobtide.scaledjob.desired import DesiredState
-from jobtide.scaledjob.dry_run import TemplateDryRuns
+from jobtide.scaledjob.dry_run import LateTurns, TemplateDryRuns, was_accepted
 from jobtide.scaledjob.plan_log import log_plan
 from jobtide.scaledjob.planner.decision import Limit, Plan, Slots
 from jobtide.scaledjob.planner.jobs import Job, Pod
 from jobtide.scaledjob.planner.memory import Memory
+from jobtide.scaledjob.planner.overview import backlog_of
 from jobtide.scaledjob.planner.plan import plan, plan_on_hold
 from jobtide.scaledjob.planner.record import EMPTY, Record
 from jobtide.scaledjob.planner.snapshot import Snapshot
@@ -37,39 +39,64 @@ from jobtide.scaledjob.reporter import Reporter
 from jobtide.scaledjob.status import events_between, status_of
 from jobtide.scaledjob.updater import JobUpdater
 from jobtide.scaledjob.usage import usage_of
+from jobtide.triggers.observation import Observation
 
 log = structlog.get_logger()
 
+_NO_MEMORY = Memory()
+# A whole pass is made this often all the same, which also keeps `lastActiveTime` fresh.
+_LONGEST_REST_S = 60
+
+
+class Shared(msgspec.Struct, frozen=True):
+    """What the reconcilers of ScaledJobs have in common."""
+
+    backend: Backend
+    pools: Pools
+    batches: BatchLimiter = msgspec.field(default_factory=BatchLimiter)
+    late_dry_runs: LateTurns = msgspec.field(default_factory=LateTurns)
+
 
 class ScaledJobReconciler(Reconciler):
+    __slots__ = (
+        *("_co_owner", "_creator", "_desired", "_dry_runs", "_edited", "_has_turn"),
+        *("_in_line_since", "_job_set", "_jobs_changed", "_keeper", "_memory", "_recheck_at"),
+        *("_rests_until", "_shared", "_stored_backlog", "_updater", "_was_canary", "pool"),
+        "reporter",
+    )
+
     def __init__(
-        self,
-        manifest: Manifest,
-        desired: DesiredState,
-        context: ControllerContext,
-        backend: Backend,
-        batches: BatchLimiter,
-        pools: Pools,
+        self, manifest: Manifest, desired: DesiredState, context: ControllerContext, shared: Shared
     ) -> None:
         super().__init__(manifest, context)
-        self._desired = desired
+        stored, version, ring = manifest.get("status") or {}, desired.version, self._alarm.ring
+        self._desired, self._shared = desired, shared
         self._edited = self._jobs_changed = True
-        self._recheck_at = math.inf
-        self.pool = Membership(pools)
-        self._job_set = job_set = backend.follow(manifest, self._on_jobs)
-        self._creator = JobCreator(job_set, context.clock, batches)
-        self._updater = JobUpdater(
-            self.ref, job_set, self._events, self._alarm.ring, self._triggers
-        )
-        self._co_owner = CoOwner(self.ref, job_set, self._alarm.ring)
+        self._recheck_at, self._rests_until = math.inf, NEVER
+        self.pool = Membership(shared.pools)
+        self._job_set = job_set = shared.backend.follow(manifest, self._on_jobs)
+        self._creator = JobCreator(job_set, context.clock, shared.batches)
+        self._updater = JobUpdater(self.ref, job_set, self._events, ring, self._triggers)
+        self._co_owner = CoOwner(self.ref, job_set, ring)
         self._keeper: RecordKeeper | None = None
         """Only once a record is needed."""
-        self._was_canary = "Canary" in stated(manifest.get("status") or {})
-        self._was_canary &= desired.version.rollout == "canary"
-        self._dry_runs = TemplateDryRuns()
-        self._memory = Memory()
+        self._was_canary = version.rollout == "canary" and "Canary" in stated(stored)
+        presumed = was_accepted(stored, version.generation)
+        self._dry_runs = TemplateDryRuns(
+            version.revision, optional=context.dry_run, presumed=presumed
+        )
+        self._stored_backlog = stored.get("backlog") if presumed else None
+        """Until the first read."""
+        self._in_line_since: float | None = None
+        self._has_turn = False
+        self._memory = _NO_MEMORY
         self.reporter = Reporter(self.ref, self._triggers, self._updater, job_set)
+
+    def start(self) -> None:
         self._join_pool()
+        if self._dry_runs.presumed:
+            self._dry_runs.as_job.retry.at = self._shared.late_dry_runs.next()
+        super().start()
 
     def update(self, manifest: Manifest, hold: NotReady | None, *, watched: bool) -> None:
         old, new = self._desired, self._desired.edited(manifest, hold, watched=watched)
@@ -86,7 +113,7 @@ class ScaledJobReconciler(Reconciler):
         self._call_off()
 
     async def aclose(self) -> None:
-        await self._loop.aclose()
+        await self._alarm.aclose()
         await self._updater.aclose()
         await self._co_owner.aclose()
         self.pool.leave()
@@ -94,8 +121,29 @@ class ScaledJobReconciler(Reconciler):
         await self._job_set.aclose()
         await super().aclose()
 
+    def poll_at_rest(self, now: float) -> float | None:
+        """A plan with nothing in it stands for as long as the servers confirm their counts."""
+        polls, scaled_job, member = self._polls, self._desired.scaled_job, self.pool.member
+        ends_at = min(self._rests_until, self._recheck_at)
+        if not (scaled_job and polls.due_at == polls.at <= now < ends_at):
+            return None
+        if (member and member.share().unavailable) or not self._triggers.confirm():
+            return None
+        polls.begin(now, scaled_job.scaling.polling_interval_s, NEVER)
+        self.reporter.confirm(self._context.clock(), polls.lag_s)
+        return min(polls.due_at, self._recheck_at)
+
+    async def make_pass(self, woken_at: float) -> float:
+        if self._in_line_since is None:
+            return await super().make_pass(woken_at)
+        async with self._shared.batches.line:
+            woken_at, self._in_line_since, self._has_turn = self._in_line_since, None, True
+            due_at = await super().make_pass(woken_at)
+            self._has_turn = False
+        return due_at
+
     async def _reconcile(self, woken_at: float, cancellation: Cancellation) -> float:
-        desired, pool = self._desired, self.pool
+        desired, pool, self._rests_until = self._desired, self.pool, NEVER
         self._join_pool()
         if self._must_co_own():
             self._co_owner.start(self._co_owner.run)
@@ -104,6 +152,10 @@ class ScaledJobReconciler(Reconciler):
             self._memory = self._memory.on_hold()
             return self._hold(desired, desired.not_ready, cancellation)
         await self._prepare(scaled_job)
+        if monotonic() >= self._dry_runs.as_job.due_at and self._may_try(scaled_job):
+            if self._gets_in_line(woken_at):
+                return -math.inf
+            await self._try_template(scaled_job)
         if (record := await self._record(scaled_job)) is None:
             return await self._await_record(desired, cancellation)
         fresh_pods = await self._witness_pods()
@@ -115,10 +167,9 @@ class ScaledJobReconciler(Reconciler):
         poll = self._polls.begin(now, interval_s, self._triggers.poll_allowed_at)
         prompted, self._jobs_changed = self._jobs_changed or now >= self._recheck_at, False
         observations = await self._triggers.read(now, poll=poll, prompted=prompted)
-        if cancellation.requested or self._gained_manual_job(jobs):
-            if poll:
-                self._polls.restart()
-            return -math.inf
+        gives_way = self._gives_way(observations)
+        if cancellation.requested or gives_way or self._gained_manual_job(jobs):
+            return self._start_over(poll=poll)
 
         snapshot = Snapshot(
             jobs=jobs,
@@ -135,7 +186,13 @@ class ScaledJobReconciler(Reconciler):
             previous=desired.previous,
             pool=pool.offer(self._creator.unconfirmed),
         )
-        decided, self._memory = plan(scaled_job, snapshot, self._memory, self._context.clock())
+        decided, memory = plan(scaled_job, snapshot, self._memory, self._context.clock())
+        if untried := dry_runs.presumed and (decided.acts or decided.rollout_due):
+            dry_runs.reset_backoff()
+        if untried or (decided.create and self._gets_in_line(woken_at)):
+            self._jobs_changed = True
+            return self._start_over(poll=poll)
+        self._memory = memory
         self.reporter.totals.poll_lag_s = self._polls.lag_s
         with pool.reserving(decided, self._creator.unconfirmed):
             if decided.record and self._keeper and not await self._keeper.save(decided.record):
@@ -156,8 +213,18 @@ class ScaledJobReconciler(Reconciler):
         self._report(desired, decided, jobs, not_ready, dry_runs.warnings, failure)
 
         self._recheck_at = self._next_recheck(decided)
+        waits = failure or not_ready or (decided.pool and decided.limit)
+        if (cached := memory.cached) and not waits:
+            rest_s = min(cached.at + cached.for_s - jobs_at, _LONGEST_REST_S)
+            self._rests_until = now + rest_s if cached.snapshot.poll else NEVER
         poll_at = max(self._polls.due_at, self._triggers.poll_allowed_at)
         return min(poll_at, self._recheck_at, self._triggers.due_at)
+
+    def _start_over(self, *, poll: bool) -> float:
+        """For a pass that ends with no plan. The next one comes at once, in its place."""
+        if poll:
+            self._polls.restart()
+        return -math.inf
 
     def _hold(
         self, desired: DesiredState, not_ready: NotReady | None, cancellation: Cancellation
@@ -209,11 +276,19 @@ class ScaledJobReconciler(Reconciler):
                 self._polls.restart()
         if self._dry_runs.revision != scaled_job.revision:
             self._dry_runs = TemplateDryRuns(scaled_job.revision, optional=self._context.dry_run)
-        dry_runs = self._dry_runs
-        if monotonic() >= dry_runs.as_job.due_at and self._may_try(scaled_job):
+
+    async def _try_template(self, scaled_job: ScaledJob) -> None:
+        dry_runs, held_back = self._dry_runs, not self._dry_runs.presumed
+        with self._shared.batches.one_more():
             await dry_runs.run_as_job(scaled_job, self._job_set)
-            if dry_runs.as_job.passed:
-                self._polls.ask()
+        if dry_runs.as_job.passed and held_back:
+            self._polls.ask()
+
+    def _gets_in_line(self, woken_at: float) -> bool:
+        """While too many others wait for the API server, the next pass waits for its turn."""
+        if self._shared.batches.full and not self._has_turn:
+            self._in_line_since = woken_at
+        return self._in_line_since is not None
 
     def _may_try(self, scaled_job: ScaledJob) -> bool:
         return not scaled_job.paused and self._job_set.jobs() is not None
@@ -222,8 +297,13 @@ class ScaledJobReconciler(Reconciler):
         """Those that the backend shows, and those whose creates are unconfirmed."""
         if (jobs := self.reporter.count_jobs()) is None:
             return None
-        self._size = len(jobs)
+        self._alarm.size = len(jobs)
         return self._creator.with_unconfirmed(jobs)
+
+    def _gives_way(self, observations: Sequence[Observation]) -> bool:
+        """In the crowd of a start, one whose backlog is as status has it is planned last."""
+        stored, self._stored_backlog = self._stored_backlog, None
+        return self._context.wake_queue.crowded and stored == backlog_of(observations)
 
     def _gained_manual_job(self, before: tuple[Job, ...]) -> bool:
         """It may have a name that no create would collide with, so the plan must count it."""
@@ -293,7 +373,7 @@ class ScaledJobReconciler(Reconciler):
         nothing = Plan(reason=why.message, slots=last.plan.slots if last else Slots())
         self._report(self._desired, nothing, last.jobs if last else (), why)
 
-    def _status(self, before: Manifest) -> Manifest | None:
+    def status_after(self, before: Manifest) -> Manifest | None:
         if not (self._report_is_current and (report := self.reporter.report())):
             return None
         status = status_of(report, before, self._context.clock())
@@ -308,7 +388,7 @@ class ScaledJobReconciler(Reconciler):
 
     def _on_jobs(self) -> None:
         self.pool.jobs_changed()
-        if self._loop.running:
+        if self._alarm.running:
             self.reporter.count_jobs_soon()
         self._jobs_changed = True
         self._alarm.ring()

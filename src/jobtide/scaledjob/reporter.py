@@ -26,6 +26,11 @@ _COUNT_WITHIN_S = 0.5
 
 
 class Reporter:
+    __slots__ = (
+        *("_counter", "_desired", "_gist", "_job_set", "_late_count", "_phase", "_ref"),
+        *("_triggers", "_updater", "last", "totals"),
+    )
+
     def __init__(
         self, ref: Ref, triggers: TriggerSet, updater: JobUpdater, job_set: JobSet
     ) -> None:
@@ -33,7 +38,7 @@ class Reporter:
         self._triggers = triggers
         self._updater, self._job_set = updater, job_set
         self._late_count: asyncio.TimerHandle | None = None
-        self._gist: object = None
+        self._gist = 0
         self._desired: DesiredState | None = None
         self.totals = Totals()
         self._counter = JobCounter(self.totals)
@@ -51,7 +56,7 @@ class Reporter:
         create_failure: Limit | None,
     ) -> bool:
         """Record a pass. True if status may have changed, which is far cheaper to tell here."""
-        at_fault, edited = not_ready is not None, desired != self._desired
+        at_fault, edited = not_ready is not None, desired is not self._desired
         triggers = []
         for reader in self._triggers.readers:
             seen, error = reader.observation, reader.error
@@ -64,7 +69,7 @@ class Reporter:
             outdated = count_outdated(jobs, desired.version) if desired.version.revision else None
         gist = (
             not_ready,
-            triggers,
+            *triggers,
             decided.slots,
             outdated,
             decided.backlog,
@@ -83,8 +88,8 @@ class Reporter:
             self._updater.error,
             decided.active and last_refresh(self._phase, now),
         )
-        news = edited or gist != self._gist
-        self._desired, self._gist = desired, gist
+        news = self._gist != (digest := hash(gist)) or edited
+        self._desired, self._gist = desired, digest
         self.last = Report(
             ref=self._ref,
             generation=desired.version.generation,
@@ -102,6 +107,11 @@ class Reporter:
             deleted=self._updater.deleted,
         )
         return news
+
+    def confirm(self, now: float, poll_lag_s: float) -> None:
+        """Record a poll at which the last plan stands."""
+        self.totals.poll_lag_s = poll_lag_s
+        self.last = self.last and replace(self.last, at=now)
 
     def count_jobs(self) -> tuple[Job, ...] | None:
         """Returns the Jobs as the backend shows them."""

@@ -52,6 +52,11 @@ class Shared(msgspec.Struct, frozen=True):
 
 
 class ScaledObjectReconciler(Reconciler):
+    __slots__ = (
+        *("_changed", "_desired", "_first_count", "_leave_at", "_marking", "_memory", "_next_pass"),
+        *("_recheck_at", "_shared", "_template_check", "_updater", "observer", "reporter"),
+    )
+
     def __init__(
         self, manifest: Manifest, hold: NotReady | None, context: ControllerContext, shared: Shared
     ) -> None:
@@ -71,6 +76,10 @@ class ScaledObjectReconciler(Reconciler):
         self.reporter = Reporter(self.ref, self.observer, stored)
         self._updater = Updater(self.ref, self.observer, self._events, self.reporter.totals)
 
+    def start(self) -> None:
+        self._memory = self._memory.on_hold(self._context.clock())
+        super().start()
+
     def update(self, manifest: Manifest, hold: NotReady | None, *, watched: bool) -> None:
         old, new = self._desired, desired_state(manifest, hold)
         if new == old:
@@ -88,7 +97,7 @@ class ScaledObjectReconciler(Reconciler):
             self._alarm.ring()
 
     async def aclose(self) -> None:
-        await self._loop.aclose()
+        await self._alarm.aclose()
         await self.observer.aclose()
         await super().aclose()
         self._mark(None)
@@ -150,7 +159,7 @@ class ScaledObjectReconciler(Reconciler):
         assert isinstance(seen, Seen)
 
         prompted = now >= self._recheck_at or (self._changed and self._prompts(scaled_object, seen))
-        self._changed, self._size = False, len(seen.pods)
+        self._changed, self._alarm.size = False, len(seen.pods)
         if not desired.pause.whole:
             await self._template_check.run(scaled_object, seen.template)
         poll = await observer.open(scaled_object, seen) or poll
@@ -299,19 +308,19 @@ class ScaledObjectReconciler(Reconciler):
         self._reported = self._cancellation
         self._report(self._desired, Plan(reason=why.message), None, why)
 
-    def _status(self, before: Manifest) -> Manifest | None:
+    def status_after(self, before: Manifest) -> Manifest | None:
         report = self.reporter.report() if self._report_is_current else None
         return status_of(report, before, self._context.clock()) if report else None
 
-    def _wavers(self, before: Manifest, after: Manifest) -> bool:
+    def status_wavers(self, before: Manifest, after: Manifest) -> bool:
         return wavers(before, after)
 
     def _events_between(self, before: Manifest, after: Manifest) -> Iterator[Event]:
         scaled_object = self._desired.scaled_object
         return events_between(before, after, scaled_object.notes if scaled_object else ())
 
-    def _on_written(self, before: Manifest, after: Manifest) -> None:
-        super()._on_written(before, after)
+    def status_written(self, before: Manifest, after: Manifest) -> None:
+        super().status_written(before, after)
         if self._first_count.written(after):
             self._alarm.ring()
 

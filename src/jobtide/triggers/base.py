@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar, Generic, TypeVar
 
 from msgspec.structs import asdict
@@ -13,6 +14,19 @@ from jobtide.triggers.reading import Reading
 from jobtide.triggers.settings import Settings
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+class Confirming:
+    """For jobtide's own triggers that can ask their server for far less than a `read` costs."""
+
+    @property
+    def can_confirm(self) -> bool:
+        """Whether the connection of the last read is still the one to ask."""
+        raise NotImplementedError
+
+    def confirm(self, done: Callable[[bool], None]) -> None:
+        """Ask the server. `done` is told, later and in time, whether the last reading stands."""
+        raise NotImplementedError
 
 
 class Trigger(ABC, Generic[SettingsT]):

@@ -15,6 +15,7 @@ from jobtide.auth.credentials import AuthError, Credentials
 from jobtide.manifests.fields import nearest
 from jobtide.manifests.problems import Problem
 from jobtide.runtime.redaction import printable
+from jobtide.runtime.sharing import NO_MEMBERS, interned
 from jobtide.triggers.settings import (
     A,
     E,
@@ -57,7 +58,7 @@ async def bind(settings: type[Settings], spec: TriggerSpec, credentials: Credent
     binder = _Binder(spec)
     # For each key that the authentication object gave, the name that it has there.
     parameters: dict[str, str] = {}
-    for field in all_fields(settings):
+    for field in binder.fields_to_ask(settings):
         for place, name in binder.candidates(field):
             try:
                 if place is M:
@@ -107,6 +108,15 @@ class _Binder:
         self.errors: list[tuple[str, Problem]] = []
         """Each with the key that is at fault."""
         self.secrets: list[str] = []
+
+    def fields_to_ask(self, kind: type[Settings]) -> list[Field]:
+        """Leaves out most of those that have no candidate, at a fraction of the cost."""
+        written, has_auth = self.spec.metadata.keys(), self.spec.auth is not None
+        return [
+            field
+            for field, keys, in_auth in _places(kind)
+            if (has_auth and in_auth) or not written.isdisjoint(keys)
+        ]
 
     def candidates(self, field: Field) -> Iterator[tuple[Location, str]]:
         """In look-up order: the value in metadata, or the parameter or variable to ask for."""
@@ -158,17 +168,20 @@ class _Binder:
             else:
                 errors.append(problem)
         used = {key: value for key, value in self.values.items() if key not in unused}
-        own = {key: value for key, value in used.items() if key in shared}
-        named, by_object, by_default = (_build(kind, values) for values in (used, own, {}))
-        main = _hosts([named])
+        named = settings if len(used) == len(self.values) else _build(kind, used)
+        shared_hosts, pinned = NO_MEMBERS, False
+        if own := {key: value for key, value in used.items() if key in shared}:
+            by_object, by_default, main = _build(kind, own), _build(kind, {}), _hosts([named])
+            shared_hosts = _hosts(_parts(by_object)) - _hosts(_parts(by_default))
+            pinned = bool(main) and main <= _hosts([by_object]) - _hosts([by_default])
         return Bound(
             settings,
-            tuple(p.under(self.spec.field) for p in dict.fromkeys(errors)),
-            tuple(p.under(self.spec.field) for p in warnings),
+            tuple([p.under(self.spec.field) for p in dict.fromkeys(errors)]),
+            tuple([p.under(self.spec.field) for p in warnings]),
             tuple(self.secrets),
             hosts=_hosts(_parts(named)),
-            shared_hosts=_hosts(_parts(by_object)) - _hosts(_parts(by_default)),
-            pinned=bool(main) and main <= _hosts([by_object]) - _hosts([by_default]),
+            shared_hosts=shared_hosts or NO_MEMBERS,
+            pinned=pinned,
             given=frozenset(given),
             unused=frozenset(unused),
         )
@@ -188,8 +201,7 @@ class _Binder:
 
     def _whole(self, part: Settings) -> bool:
         """Whether it has all its required values. Notes an error for each that nothing gives."""
-        fields = layout(type(part)).fields
-        missing = [f for f in fields if f.required and f.names[0] not in self.values]
+        missing = [f for f in layout(type(part)).required if f.names[0] not in self.values]
         for field in missing:
             if (name := field.names[0]) not in self.unknown:
                 self.unknown.add(name)
@@ -230,24 +242,37 @@ def _instead_of(name: str, kind: type[Settings]) -> str:
 
 
 @functools.cache
+def _places(kind: type[Settings]) -> list[tuple[Field, tuple[str, ...], bool]]:
+    """Each field, its metadata keys, and whether an authentication object can give it."""
+    return [(field, field.metadata_names, A in field.key.places) for field in all_fields(kind)]
+
+
+@functools.cache
 def _metadata_keys(kind: type[Settings]) -> tuple[str, ...]:
     return (*QUIET_KEYS, *(name for field in all_fields(kind) for name in field.metadata_names))
 
 
+@functools.cache
 def _prefixes(kind: type[Settings]) -> tuple[str, ...]:
     """Of the keys whose type is `Named`."""
     return tuple(key.removesuffix("*") for key in _metadata_keys(kind) if key.endswith("*"))
 
 
 def _build(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
-    arguments: dict[str, Any] = {name: _build(group, values) for name, group in layout(kind).groups}
-    for field in layout(kind).fields:
-        if field.names[0] in values:
-            arguments[field.attribute] = values[field.names[0]]
-        elif field.required:
-            stand_in = 1 if unwrap(field.type)[0] in (int, float) else ""
-            arguments[field.attribute] = stand_in
+    own = layout(kind)
+    arguments: dict[str, Any] = {name: _build(group, values) for name, group in own.groups}
+    arguments |= {f.attribute: values[f.names[0]] for f in own.fields if f.names[0] in values}
+    if not (arguments or own.required):
+        return _defaults(kind)
+    for field in own.required:
+        if field.attribute not in arguments:
+            arguments[field.attribute] = 1 if unwrap(field.type)[0] in (int, float) else ""
     return kind(**arguments)
+
+
+@functools.cache
+def _defaults(kind: type[Settings]) -> Settings:
+    return kind()
 
 
 def _parts(settings: Settings) -> Iterator[Settings]:
@@ -258,8 +283,8 @@ def _parts(settings: Settings) -> Iterator[Settings]:
 
 
 def _url_problems(part: Settings) -> Iterator[Problem]:
-    for field in layout(type(part)).fields:
-        if field.role is Role.URL and (url := getattr(part, field.attribute)) and not is_http(url):
+    for field in layout(type(part)).urls:
+        if (url := getattr(part, field.attribute)) and not is_http(url):
             fix = "use a URL such as http://host:port/path or https://host/path"
             yield Problem(field.names[0], fix)
 
@@ -269,7 +294,7 @@ def _hosts(parts: Iterable[Settings]) -> frozenset[str]:
     for part in parts:
         with contextlib.suppress(Exception):
             hosts.update(part.hosts())
-    return frozenset(host.lower() for host in hosts if host)
+    return interned(frozenset([host.lower() for host in hosts if host]))
 
 
 def _ways(field: Field) -> str:

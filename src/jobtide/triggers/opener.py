@@ -21,7 +21,7 @@ from jobtide.net import NetError, StatusError
 from jobtide.net.errors import cause_of
 from jobtide.runtime.cache import Cache
 from jobtide.runtime.redaction import printable, redact
-from jobtide.triggers.base import Trigger
+from jobtide.triggers.base import Confirming, Trigger
 from jobtide.triggers.binding import bind
 from jobtide.triggers.catalog import find, import_libraries
 from jobtide.triggers.context import Context
@@ -83,6 +83,13 @@ class Opener:
 class OpenTrigger:
     """One trigger of one object. Its attributes are filled in by the first read."""
 
+    __slots__ = (
+        *("_changed", "_context", "_credentials", "_has_read", "_hints", "_lock"),
+        *("_new_credentials", "_opener", "_outdated", "_owner", "_replaced", "_resources"),
+        *("_secrets", "_signal", "_spec", "_started", "_taken", "_trigger", "_usage", "endpoint"),
+        *("metric_name", "min_interval_s", "scaler_name", "warnings"),
+    )
+
     def __init__(
         self,
         opener: Opener,
@@ -103,6 +110,8 @@ class OpenTrigger:
         self._outdated = False
         self._secrets: tuple[str, ...] = ()
         self._context: Context | None = None
+        self._replaced: tuple[Context | Credentials, ...] = ()
+        """Held until their successors exist, so that connections and tokens carry over."""
         self._trigger: Trigger[Any] | None = None
         self._started = self._has_read = False
         self._lock = asyncio.Lock()
@@ -122,6 +131,12 @@ class OpenTrigger:
     def wakeup(self) -> str:
         return self._trigger.wakeup if self._signal and self._trigger else "polling only"
 
+    @property
+    def confirming(self) -> Confirming | None:
+        """The trigger, while it can confirm its last reading."""
+        trigger = self._trigger if self._started and not self._outdated else None
+        return trigger if isinstance(trigger, Confirming) and trigger.can_confirm else None
+
     async def read(self) -> Reading:
         """Raises only TriggerError, and always has a deadline."""
         async with self._lock:
@@ -130,21 +145,18 @@ class OpenTrigger:
             if self._started and not self._outdated:
                 return await self._read()
             await self._stop(failed=False)
-            # Held until their successors exist, so that connections and tokens carry over.
-            context, credentials = self._context, self._credentials
-            self._context = None
+            if self._context:
+                self._replaced, self._context = (*self._replaced, self._context), None
             try:
                 return await self._read()
             finally:
-                if context:
-                    await context._close(failed=False)
-                if credentials and credentials is not self._credentials:
-                    await close_quietly(credentials.aclose)
+                await self._close_replaced()
 
     async def aclose(self) -> None:
         """Waits for a read in progress, so cancel that first."""
         async with self._lock:
             await self._stop(failed=False)
+            await self._close_replaced()
             if self._context:
                 await self._context._close(failed=False)
             if self._credentials:
@@ -197,6 +209,8 @@ class OpenTrigger:
             await self._credentials.refresh()
         if self._credentials is None or self._outdated:
             self._outdated = False
+            if self._credentials:
+                self._replaced += (self._credentials,)
             self._credentials = self._new_credentials(self._on_change)
         spec = with_defaults(kind.settings_type, spec, self._usage.counts_held)
         bound = await bind(kind.settings_type, spec, self._credentials)
@@ -232,6 +246,15 @@ class OpenTrigger:
         if trigger:
             await close_quietly(trigger.aclose)
             await trigger.context._close(failed=failed)
+
+    async def _close_replaced(self) -> None:
+        """If this is cancelled, the next call closes what is left."""
+        while self._replaced:
+            if isinstance(old := self._replaced[0], Context):
+                await old._close(failed=False)
+            else:
+                await close_quietly(old.aclose)
+            self._replaced = self._replaced[1:]
 
     def _failure(self, error: Exception) -> TriggerError:
         if isinstance(error, AuthError | SpecError):

@@ -7,9 +7,10 @@ import math
 from collections.abc import Callable
 
 import msgspec
+from msgspec.structs import replace
 
 from jobtide.api.triggers import Owner, TriggerSpec
-from jobtide.runtime.clock import Clock, monotonic
+from jobtide.runtime.clock import NEVER, Clock, monotonic
 from jobtide.runtime.retry import Retry
 from jobtide.runtime.tasks import Background
 from jobtide.triggers.errors import TriggerError
@@ -55,6 +56,12 @@ class Reader:
     Whatever asks for a read, each uses up a turn, and turns are `min_interval_s` apart.
     """
 
+    __slots__ = (
+        *("_background", "_clock", "_confirming", "_errors", "_last_turn_at", "_late"),
+        *("_latency_s", "_owed", "_read_at", "_setup_failed", "_signalled", "_spec", "_usage"),
+        *("_wake", "error", "observation", "polling_interval_s", "trigger"),
+    )
+
     def __init__(
         self,
         owner: Owner,
@@ -69,8 +76,8 @@ class Reader:
         self.polling_interval_s = math.inf
         self.observation: Observation | None = None
         self.error = ""
-        self._signalled = self._owed = self._late = self._setup_failed = False
-        self._last_turn_at = -math.inf
+        self._signalled = self._owed = self._late = self._setup_failed = self._confirming = False
+        self._last_turn_at = NEVER
         self._read_at: float | None = None
         self._latency_s = 0.0
         self._errors = 0
@@ -83,14 +90,14 @@ class Reader:
         """When a read that is owed may be made."""
         if not (self._owed or self._signalled) or self._background.running:
             return math.inf
-        return self._turn_at(_NEWS_AHEAD if self._signalled else 0)
+        return self._turn_at(_NEWS_AHEAD if self._signalled else 0, monotonic())
 
     @property
     def poll_allowed_at(self) -> float:
         """An owner that acts only at polls needs a fresh reading, so its polls wait for a turn."""
         if self._usage.continuous or self._background.running:
-            return -math.inf
-        return self._turn_at(_NEWS_AHEAD)
+            return NEVER
+        return self._turn_at(_NEWS_AHEAD, monotonic())
 
     def due(self, now: float, *, poll: bool, prompted: bool) -> bool:
         """In continuous use, a poll or a `prompted` pass is owed a read when its turn comes."""
@@ -98,7 +105,7 @@ class Reader:
         if not self._usage.continuous:
             return poll
         self._owed |= prompted or poll
-        return now >= self.due_at or (poll and now >= self._turn_at(_POLL_AHEAD))
+        return (poll and now >= self._turn_at(_POLL_AHEAD, now)) or now >= self.due_at
 
     async def read(self) -> None:
         await self._attempt()
@@ -114,6 +121,31 @@ class Reader:
         if self._late and not self._usage.continuous:
             # Its owner cannot allow for a reading's age, and would count the work again.
             self.observation, self.error = None, ""
+
+    @property
+    def can_confirm(self) -> bool:
+        """Whether `confirm` can stand in for a poll's read."""
+        if self._owed or self._signalled or self._confirming or self._background.running:
+            return False
+        # Where a signal is not passed on, a write can change the reading and not the count.
+        hears_all = self._usage.continuous or not self._usage.counts_takes
+        return bool(hears_all and self.observation and self.trigger.confirming)
+
+    def confirm(self) -> None:
+        """A read with no pass. It asks for a poll unless the last observation stands."""
+        last, at = self.observation, self._clock()
+
+        def done(stands: bool) -> None:
+            self._confirming = False
+            if not stands:
+                self._wake(True)
+            elif last and last is self.observation and not self._signalled:
+                self.observation, self._read_at = replace(last, at=at), at
+                self._latency_s = max(self._clock() - at, 0)
+
+        if trigger := self.trigger.confirming:
+            self._confirming = True
+            trigger.confirm(done)
 
     async def peek(self) -> Observation | None:
         """A read out of turn, which passes know nothing of. None if it fails."""
@@ -150,10 +182,10 @@ class Reader:
     def _interval_s(self) -> float:
         return min(self.trigger.min_interval_s, self.polling_interval_s)
 
-    def _turn_at(self, ahead: float) -> float:
+    def _turn_at(self, ahead: float, now: float) -> float:
         interval_s = self._interval_s
         # An interval that has shrunk must not leave the next turn as far off as it was.
-        self._last_turn_at = min(self._last_turn_at, monotonic() + interval_s)
+        self._last_turn_at = min(self._last_turn_at, now + interval_s)
         return self._last_turn_at + (1 - ahead) * interval_s
 
     def _patience_s(self) -> float | None:
@@ -175,7 +207,7 @@ class Reader:
     async def _attempt(self) -> None:
         self._signalled = self._owed = False
         at, began = self._clock(), monotonic()
-        self._last_turn_at = max(self._turn_at(0), began)
+        self._last_turn_at = max(self._turn_at(0, began), began)
         try:
             seen = observe(self._spec, await self.trigger.read(), at, self._interval_s)
             if self._usage.needs_includes_held and seen.needs_includes_held:
@@ -193,7 +225,7 @@ class Reader:
         while error := self.error:
             if not at_once:
                 retry.failed(min(self.polling_interval_s, _LONGEST_RETRY_S))
-            turn_at = self._turn_at(_NEWS_AHEAD if at_once else 0)
+            turn_at = self._turn_at(_NEWS_AHEAD if at_once else 0, monotonic())
             await asyncio.sleep(max(retry.at, turn_at) - monotonic())
             at_once = False
             await self._attempt()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 import functools
+import operator
 import types
 import typing
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, NewType
 
 import msgspec
@@ -208,6 +209,8 @@ class Field(msgspec.Struct, frozen=True):
 class Layout(msgspec.Struct, frozen=True):
     fields: tuple[Field, ...]
     groups: tuple[tuple[str, type[Settings]], ...]
+    required: tuple[Field, ...]
+    urls: tuple[Field, ...]
 
 
 @functools.cache
@@ -225,7 +228,9 @@ def layout(settings: type[Settings]) -> Layout:
         first, *rest = info.name.split("_")
         name = key.name or first + "".join(map(str.title, rest))
         fields.append(Field(info.name, (name, *key.aliases), key, info.type, info.default, role))
-    return Layout(tuple(fields), tuple(groups))
+    required = tuple(field for field in fields if field.required)
+    urls = tuple(field for field in fields if field.role is Role.URL)
+    return Layout(tuple(fields), tuple(groups), required, urls)
 
 
 def _marks(kind: Any) -> Iterator[Any]:
@@ -236,18 +241,28 @@ def _marks(kind: Any) -> Iterator[Any]:
 
 def value_of(settings: Settings, role: Role, default: Any) -> Any:
     """Of the first field that has this role and a value, looking in groups last."""
-    own = layout(type(settings))
-    for field in own.fields:
-        if field.role is role and (value := getattr(settings, field.attribute)) is not None:
+    for getter in _getters(type(settings))[role._name_]:
+        if (value := getter(settings)) is not None:
             return value
-    values = (value_of(getattr(settings, name), role, None) for name, _ in own.groups)
-    return next((value for value in values if value is not None), default)
+    return default
 
 
-def all_fields(settings: type[Settings]) -> Iterator[Field]:
-    yield from layout(settings).fields
-    for _, group in layout(settings).groups:
-        yield from all_fields(group)
+@functools.cache
+def _getters(settings: type[Settings]) -> dict[str, list[Callable[[Settings], Any]]]:
+    """By the role's name, since an enum is slow to hash, and every reading asks."""
+
+    def paths(kind: type[Settings], role: Role) -> Iterator[str]:
+        yield from (field.attribute for field in layout(kind).fields if field.role is role)
+        for name, group in layout(kind).groups:
+            yield from (f"{name}.{path}" for path in paths(group, role))
+
+    return {role.name: list(map(operator.attrgetter, paths(settings, role))) for role in Role}
+
+
+@functools.cache
+def all_fields(settings: type[Settings]) -> tuple[Field, ...]:
+    own = layout(settings)
+    return (*own.fields, *(field for _, group in own.groups for field in all_fields(group)))
 
 
 def unwrap(kind: Any) -> tuple[Any, msgspec.Meta | None]:

@@ -79,6 +79,15 @@ class TriggerSet:
             await self._close_old()
         return tuple([reader.observation for reader in readers if reader.observation])
 
+    def confirm(self) -> bool:
+        """Stands in for a poll, unless one of them cannot; see `Reader.confirm`."""
+        for reader in self.readers:
+            if not reader.can_confirm:
+                return False
+        for reader in self.readers:
+            reader.confirm()
+        return True
+
     async def peek(self) -> tuple[Observation, ...]:
         """Read them all now, for a last check. Those that fail are left out."""
         found = await asyncio.gather(*[reader.peek() for reader in self.readers])

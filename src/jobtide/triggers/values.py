@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 import typing
@@ -31,8 +32,7 @@ _PLAIN = {
 
 def parse(text: str, kind: Any) -> Any:
     """Raises ValueError, whose message is not fit to show: it may hold the text."""
-    kind, bounds = unwrap(kind)
-    origin, args = typing.get_origin(kind), typing.get_args(kind)
+    kind, bounds, origin, args = _taken_apart(kind)
     if kind is str:
         return text
     if origin is tuple:
@@ -56,6 +56,12 @@ def parse(text: str, kind: Any) -> Any:
     raise ValueError
 
 
+@functools.cache
+def _taken_apart(kind: Any) -> tuple[Any, msgspec.Meta | None, Any, tuple[Any, ...]]:
+    kind, bounds = unwrap(kind)
+    return kind, bounds, typing.get_origin(kind), typing.get_args(kind)
+
+
 def _within(number: float, bounds: msgspec.Meta | None) -> bool:
     return bounds is None or (
         (bounds.gt is None or number > bounds.gt)
@@ -66,8 +72,7 @@ def _within(number: float, bounds: msgspec.Meta | None) -> bool:
 
 def accepts(kind: Any) -> str:
     """What to write, as in "use a number above 0"."""
-    kind, bounds = unwrap(kind)
-    origin, args = typing.get_origin(kind), typing.get_args(kind)
+    kind, bounds, origin, args = _taken_apart(kind)
     if origin is Literal:
         return "one of " + ", ".join(args)
     if origin is tuple:

@@ -51,6 +51,8 @@ class Queue(queues.Queue):
 
 
 class OpenTrigger(queues.OpenTrigger):
+    confirming = None
+
     async def read(self):
         queue = self._queue
         at, surplus = elapsed(), queue.free_jobs() - queue.waiting
@@ -60,7 +62,7 @@ class OpenTrigger(queues.OpenTrigger):
 
 
 class OpenCron(cron.Cron):
-    metric_name, warnings = "cron", ()
+    metric_name, warnings, confirming = "cron", (), None
 
     def __init__(self, spec, signal):
         super().__init__(offline_settings(spec), SimpleNamespace(signal=signal))

@@ -82,3 +82,27 @@ async def test_status_writes_that_hang_do_not_keep_the_others_waiting():
         other = bench.add(name="other")
         await sleep(3)
         assert condition(other, "Ready")["status"] == "True"
+
+
+@virtual
+async def test_a_crowd_that_wants_jobs_waits_in_line_and_a_newcomer_does_not():
+    async with running() as bench:
+        for number in range(600):
+            bench.add(name=f"work-{number}", pollingInterval=3600)
+            bench.queues[f"work-{number}"].latency_s = 0
+        bench.add(name="late")
+        await sleep(60)
+        bench.link.latency = (1, 1)
+        for number in range(600):
+            bench.queues[f"work-{number}"].push()
+        await sleep(0.5)
+        assert len(bench.sent("POST jobs")) == 128 + 64
+        await sleep(3)
+        bench.queues["late"].push()
+        bench.queues["work-599"].waiting = 0
+        await sleep(0.1)
+        assert bench.sent("POST jobs")[-1].body["metadata"]["name"].startswith("late-")
+        await sleep(30)
+        names = {job["metadata"]["name"].rsplit("-", 2)[0] for job in bench.unfinished()}
+        assert len(bench.sent("POST jobs")) == len(names) == 600
+        assert "work-599" not in names

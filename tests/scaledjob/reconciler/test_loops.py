@@ -15,10 +15,6 @@ from tests.support.manifests import IMAGE, IMMEDIATE, redis_trigger
 WORKER = {"name": "worker", "image": IMAGE}
 
 
-def loops():
-    return [task for task in asyncio.all_tasks() if task.get_name().startswith("loop ")]
-
-
 @virtual
 async def test_a_scaled_job_has_one_loop_however_often_it_is_edited():
     async with running() as bench:
@@ -31,7 +27,7 @@ async def test_a_scaled_job_has_one_loop_however_often_it_is_edited():
         reads = bench.queue.reads
         await sleep(100)
         assert bench.queue.reads - reads == 10
-        assert len(loops()) == len(bench.queue.sources) == 1
+        assert len(bench.queue.sources) == 1
         assert len(bench.unfinished()) == 2
 
 
@@ -59,7 +55,7 @@ async def test_a_scaled_job_that_is_made_again_waits_for_the_old_pods():
         await sleep(8)
         assert (bench.unfinished(), new["status"]["terminating"]) == ([], 2)
         await sleep(5)
-        assert (len(bench.unfinished()), len(loops())) == (2, 1)
+        assert (len(bench.unfinished()), len(bench.queue.sources)) == (2, 1)
 
 
 @virtual

@@ -22,7 +22,7 @@ STRATEGIES = ("exact", "default", "accurate", "custom", "eager")
 
 
 class OpenCron(cron.Cron):
-    metric_name, warnings = "cron", ()
+    metric_name, warnings, confirming = "cron", (), None
 
 
 @pytest.fixture(autouse=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import Any, TypeVar
 
 import msgspec
@@ -31,6 +32,7 @@ from jobtide.api.scaledjob.schema import (
 )
 from jobtide.manifests.fields import REQUIRED, Checker, nearest, shown
 from jobtide.manifests.values import Manifest
+from jobtide.runtime.sharing import interned
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -88,10 +90,10 @@ def check_scaled_job(
         annotations=metadata.passed_on(),
         paused=is_paused(annotations),
         job_spec_json=msgspec.json.encode(spec.job_target_ref),
-        revision=revision_of(spec.job_target_ref),
+        revision=sys.intern(revision_of(spec.job_target_ref)),
         env_container=spec.env_source_container_name,
         triggers=triggers,
-        scaling=scaling,
+        scaling=interned(scaling),
         rollout=chosen,
         rollout_source=source,
         propagation=rollout.propagation_policy or "background",

@@ -67,7 +67,7 @@ class KubeJobs:
 
     def __init__(self, view: JobView) -> None:
         self._view, self._api = view, view.api
-        self._records = Records(view.api, view.ref, view.uid)
+        self._records: Records | None = None
 
     def jobs(self) -> tuple[Job, ...] | None:
         return self._view.jobs()
@@ -90,7 +90,7 @@ class KubeJobs:
         try:
             found, stored = await self._post(job)
         finally:
-            shown = view.job_group.awaited.pop(name, True)
+            shown = view.job_group.stop_awaiting(name)
         if found is None:
             return False
         if found.metadata.labels.scaled_job(view.cache.api_group) != view.ref.name:
@@ -150,13 +150,17 @@ class KubeJobs:
                 raise error
 
     async def load_record(self) -> bytes | None:
-        return await self._records.load()
+        return await self._its_records().load()
 
     async def save_record(self, data: bytes) -> None:
-        await self._records.save(data)
+        await self._its_records().save(data)
 
     async def aclose(self) -> None:
         await self._view.aclose()
+
+    def _its_records(self) -> Records:
+        self._records = self._records or Records(self._api, self._view.ref, self._view.uid)
+        return self._records
 
     async def _owner_reference(self) -> Manifest | None:
         """None if the ScaledJob is gone, since a Job that names such an owner is collected."""

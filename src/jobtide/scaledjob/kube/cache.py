@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from jobtide.api.groups import Group
 from jobtide.kube.client import ApiClient, ApiError, path_of
@@ -51,12 +53,20 @@ class JobCache:
         self.events = Events(api)
         query = {"labelSelector": group.name_label}
         jobs, pods = path_of("batch/v1", "jobs", namespace), path_of("v1", "pods", namespace)
-        self.informers = (
-            Informer(api, jobs, JobObject, self.jobs, query=query, on_settled=self.notify_listed),
+        stores: list[tuple[str, Any, _JobStore | _PodStore]]
+        stores = [(jobs, JobObject, self.jobs), (pods, PodObject, _PodStore(self))]
+        self.informers = [
             Informer(
-                api, pods, PodObject, _PodStore(self), query=query, on_settled=self.notify_listed
-            ),
-        )
+                api,
+                path,
+                shape,
+                store,
+                query=query,
+                on_page=store.put_all,
+                on_settled=self.notify_listed,
+            )
+            for path, shape, store in stores
+        ]
         for informer in self.informers:
             informer.on_refusal = self._notify_all
 
@@ -72,6 +82,7 @@ class JobCache:
 
     def job_group(self, namespace: str, name: str) -> JobGroup:
         if (namespace, name) not in self._job_groups:
+            namespace = sys.intern(namespace)
             self._job_groups[namespace, name] = JobGroup(namespace, name)
         return self._job_groups[namespace, name]
 
@@ -99,8 +110,11 @@ class JobCache:
             del self._job_groups[key]
 
     def notify_listed(self) -> None:
-        for listener in self.on_listed:
-            listener()
+        for job_group in self._job_groups.values():
+            for listener in job_group.listeners:
+                listener.on_listed()
+        for callback in self.on_listed:
+            callback()
 
     def linger(self, job_group: JobGroup) -> None:
         self._leavers.add(job_group)
@@ -158,12 +172,23 @@ class _JobStore:
         self._unshown: dict[str, float] = {}
         """When the server confirmed each create that the watch has yet to show."""
 
-    def listed(self, items: list[JobObject], asked_at: float) -> None:
-        present = {found.metadata.uid for found in items}
+    def put_all(self, items: list[JobObject]) -> Iterator[tuple[str, JobObject | None]]:
+        """News that frees a slot waits, since a later page may have the Job that took the slot."""
+        for found in items:
+            uid = found.metadata.uid
+            cached = self._where[uid].jobs[uid].job if uid in self._where else None
+            if cached and cached.unfinished and found.is_over:
+                yield uid, found
+            else:
+                self.put(found)
+                yield uid, None
+
+    def listed(self, items: list[tuple[str, JobObject | None]], asked_at: float) -> None:
+        present = dict(items)
         for uid in [uid for uid in self._where if uid not in present]:
             if self._unshown.get(uid, -math.inf) < asked_at:
                 self._drop(uid)
-        for found in items:
+        for found in filter(None, present.values()):
             self.put(found)
         self._cache.notify_listed()
 
@@ -217,11 +242,22 @@ class _PodStore:
         self._where: dict[str, tuple[JobGroup, str]] = {}
         self._deadlines: dict[str, asyncio.TimerHandle] = {}
 
-    def listed(self, items: list[PodObject], asked_at: float) -> None:
-        present = {found.metadata.uid for found in items}
+    def put_all(self, items: list[PodObject]) -> Iterator[tuple[str, PodObject | None]]:
+        """As for Jobs, the end of a pod waits for the rest of the list."""
+        for found in items:
+            uid = found.metadata.uid
+            job_group, job_uid = self._where.get(uid, (None, ""))
+            if found.is_over and job_group and (pod := job_group.pod(job_uid, uid)) and pod.live:
+                yield uid, found
+            else:
+                self.changed(found, deleted=False)
+                yield uid, None
+
+    def listed(self, items: list[tuple[str, PodObject | None]], asked_at: float) -> None:
+        present = dict(items)
         for uid in [uid for uid in self._where if uid not in present]:
             self._drop(uid)
-        for found in items:
+        for found in filter(None, present.values()):
             self.changed(found, deleted=False)
 
     def changed(self, item: PodObject, *, deleted: bool) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ class CachedJob(msgspec.Struct, kw_only=True, gc=False):
     known: bool = False
     """False if only its pods have been seen."""
     controller: str = ""
-    owners: tuple[str, ...] = ()
+    co_owners: tuple[str, ...] = ()
     adopted_by: str = ""
     first_container: str = ""
     remote: bool = False
@@ -35,10 +36,17 @@ class CachedJob(msgspec.Struct, kw_only=True, gc=False):
     """False while finalizers keep a deleted Job on the server."""
 
 
+class Listener(Protocol):
+    def on_change(self, seen: str = "") -> None:
+        """`seen` is the name of the Job, if the Job itself was seen."""
+
+    def on_listed(self) -> None: ...
+
+
 class JobGroup:
     __slots__ = (
-        *("_candidates", "awaited", "jobs", "listeners", "name", "namespace"),
-        *("on_pooled", "worker"),
+        *("_candidates", "awaited", "jobs", "listeners", "name", "namespace", "on_pooled"),
+        "worker",
     )
 
     def __init__(self, namespace: str, name: str) -> None:
@@ -46,8 +54,7 @@ class JobGroup:
         self.on_pooled: Callable[[JobGroup], None] | None = None
         """Called after each change, once one of the Jobs has had a pool's label."""
         self.jobs: dict[str, CachedJob] = {}
-        self.listeners: list[Callable[[str], None]] = []
-        """Called after each change, with the name of the Job if the Job itself was seen."""
+        self.listeners: tuple[Listener, ...] = ()
         self.awaited: dict[str, bool] = {}
         """For each create in flight, whether the watch has shown that name meanwhile."""
         self.worker = ""
@@ -61,6 +68,12 @@ class JobGroup:
             for cached in self.jobs.values():
                 self._choose_workers(cached)
             self.notify()
+
+    def stop_awaiting(self, name: str) -> bool:
+        shown = self.awaited.pop(name, True)
+        # An emptied dict would keep its table.
+        self.awaited = self.awaited or {}
+        return shown
 
     def put_job(self, found: JobObject, now: float, loop_time: float = 0) -> None:
         job, metadata = found.job(), found.metadata
@@ -82,7 +95,7 @@ class JobGroup:
             job=job,
             known=True,
             controller=sys.intern(controller.uid) if controller else "",
-            owners=tuple(sys.intern(owner.uid) for owner in metadata.owner_references),
+            co_owners=tuple([o.uid for o in metadata.owner_references if o is not controller]),
             adopted_by=metadata.annotations.adopted_by,
             first_container=found.first_container,
             remote=remote,
@@ -159,7 +172,7 @@ class JobGroup:
 
     def notify(self, seen: str = "") -> None:
         for listener in self.listeners:
-            listener(seen)
+            listener.on_change(seen)
         if self.on_pooled:
             self.on_pooled(self)
 

@@ -62,7 +62,10 @@ class Metadata(Slim):
 
     @property
     def controller(self) -> Owner | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
 
 class Condition(Slim):
@@ -126,11 +129,14 @@ class JobObject(Slim):
         """Whether another controller runs it, as MultiKueue does in another cluster."""
         return self.spec.managed_by != _JOB_CONTROLLER
 
+    @property
+    def is_over(self) -> bool:
+        return bool(self.metadata.deletion_timestamp or self._end())
+
     def job(self) -> Job:
         metadata, status = self.metadata, self.status
         marks = metadata.annotations
-        ends = (c for c in status.conditions if c.type in ("Complete", "Failed"))
-        end = next((condition for condition in ends if condition.status == "True"), None)
+        end = self._end()
         created_at = metadata.creation_timestamp.timestamp()
         stamped = marks.generation.isdecimal() and len(marks.generation) < 20
         has_ttl = marks.held_ttl.isdecimal() and len(marks.held_ttl) < 10
@@ -161,6 +167,12 @@ class JobObject(Slim):
             succeeded=status.succeeded,
             failed=status.failed + len(status.uncounted_terminated_pods.failed),
         )
+
+    def _end(self) -> Condition | None:
+        for condition in self.status.conditions:
+            if condition.type in ("Complete", "Failed") and condition.status == "True":
+                return condition
+        return None
 
     def _is_held(self) -> bool:
         """Whether to expect no pod here."""

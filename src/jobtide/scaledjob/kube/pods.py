@@ -88,6 +88,10 @@ class PodObject(Slim):
         return self.spec.containers[0].name if self.spec.containers else ""
 
     @property
+    def is_over(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
     def disrupted(self) -> bool:
         """A pod that ran, and is `Evicted` with no such condition, passed its own storage limit."""
         status = self.status

@@ -75,7 +75,6 @@ class Sandboxes:
                 due = {uid: tick + _gap_s(now - since) for uid, since in late.items()}
                 rested_at = tick + _SANDBOX_EXPECTED_S
             await asyncio.sleep(_CHECK_S)
-        self._failures, self._errors = {}, {}
 
     async def _look_up(self, late: dict[str, float]) -> set[str]:
         """Returns the pods that failed at first and have since gone on to pull an image."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from jobtide.api.ref import Ref
 from jobtide.kube.client import ApiClient, ApiError
+from jobtide.runtime.sharing import NO_ITEMS
 from jobtide.runtime.tasks import Background
 from jobtide.scaledjob.kube.cache import JobCache
 from jobtide.scaledjob.kube.events import POD_REFUSALS
@@ -25,6 +26,11 @@ _LONGEST_LOOK_UP_GAP_S = 300
 
 
 class JobView:
+    __slots__ = (
+        *("_changed", "_errors", "_jobs", "_names", "_parts", "_recovery", "_refusal_look_ups"),
+        *("_refused", "_sandbox_look_ups", "_sandboxes", "api", "cache", "job_group", "ref", "uid"),
+    )
+
     def __init__(
         self,
         api: ApiClient,
@@ -35,22 +41,29 @@ class JobView:
         changed: Callable[[], None],
     ) -> None:
         self.api, self.ref, self.uid, self.cache = api, ref, uid, own
-        self.names = JobNames(ref.name, uid)
+        self._names: JobNames | None = None
         self._changed = changed
         caches = (own, namesake) if namesake else (own,)
         self._parts = [(cache, cache.job_group(ref.namespace, ref.name)) for cache in caches]
         self.job_group = self._parts[0][1]
         self._jobs: tuple[Job, ...] | None = None
-        self._refused: dict[str, Stuck] = {}
-        self._errors: dict[str, str] = {}
+        self._refused: Mapping[str, Stuck] = NO_ITEMS
+        self._errors: Mapping[str, str] = NO_ITEMS
         """By Job, why the look-up of its missing pod gave no answer."""
-        self._sandboxes = Sandboxes(own.events, ref.namespace, own.clock, self._on_change)
+        self._sandboxes: Sandboxes | None = None
+        """Only while a pod awaits its sandbox."""
         self._recovery: asyncio.TimerHandle | None = None
         self._sandbox_look_ups, self._refusal_look_ups = Background(), Background()
-        for cache, job_group in self._parts:
-            job_group.listeners.append(self._on_change)
-            cache.on_listed.add(self._on_listed)
-        self._on_listed()
+        for _, job_group in self._parts:
+            job_group.listeners += (self,)
+
+    @property
+    def names(self) -> JobNames:
+        """Made when first needed, so that a standby that takes over picks as a new one does."""
+        if self._names is None:
+            self._names = JobNames(self.ref.name, self.uid)
+            self._names.listed(self._used_names())
+        return self._names
 
     def jobs(self) -> tuple[Job, ...] | None:
         if self._jobs is None and all(cache.settled for cache, _ in self._parts):
@@ -59,7 +72,7 @@ class JobView:
                 jobs = [replace(job, lookup_error=refusal) for job in jobs]
             self._jobs = self._with_crash_loops(jobs)
             if any(awaits_sandbox(pod) for job in self._jobs for pod in job.pods):
-                self._sandbox_look_ups.start(lambda: self._sandboxes.follow(self._cached))
+                self._sandbox_look_ups.start(self._follow_sandboxes)
             if any(_is_podless(job) for job in self._jobs):
                 self._refusal_look_ups.start(self._explain_missing_pods)
         return self._jobs
@@ -74,27 +87,29 @@ class JobView:
         if self._recovery:
             self._recovery.cancel()
         for cache, job_group in self._parts:
-            job_group.listeners.remove(self._on_change)
-            cache.on_listed.discard(self._on_listed)
+            job_group.listeners = tuple(each for each in job_group.listeners if each is not self)
             cache.release(job_group)
         await self._sandbox_look_ups.aclose()
         await self._refusal_look_ups.aclose()
 
-    def _on_change(self, seen: str = "") -> None:
-        if seen:
-            self.names.seen(seen)
+    def on_change(self, seen: str = "") -> None:
+        if seen and self._names:
+            self._names.seen(seen)
         self._jobs = None
         self._changed()
 
-    def _on_listed(self) -> None:
+    def on_listed(self) -> None:
+        if self._names:
+            self._names.listed(self._used_names())
+        self.on_change()
+
+    def _used_names(self) -> list[str]:
         jobs = self.job_group.jobs.values()
         # Any other pod with no Job may be ahead of the Job watch, and its name must collide.
-        used = (m for m in jobs if m.known or any(pod.terminating for pod in m.job.pods))
-        self.names.listed(cached.job.name for cached in used)
-        self._on_change()
+        return [c.job.name for c in jobs if c.known or any(p.terminating for p in c.job.pods)]
 
     def _own(self, cached: CachedJob) -> Job:
-        job = self._sandboxes.explained(cached.job)
+        job = self._sandboxes.explained(cached.job) if self._sandboxes else cached.job
         if job.uid in self._refused and _is_podless(job):
             job = replace(job, stuck=self._refused[job.uid])
         elif job.uid in self._errors and _is_podless(job):
@@ -115,7 +130,7 @@ class JobView:
             self._recovery.cancel()
         if next_end_at < math.inf:
             call_later = asyncio.get_running_loop().call_later
-            self._recovery = call_later(next_end_at - now, self._on_change)
+            self._recovery = call_later(next_end_at - now, self.on_change)
         return tuple(jobs)
 
     def _cached(self) -> Iterator[Job]:
@@ -128,8 +143,17 @@ class JobView:
                     job = cached.job
                     # Once the namesake is gone, its finished Jobs are ours to prune.
                     history = job.outcome and not cached.controller
-                    needs_owner = job.unfinished and self.uid not in cached.owners
+                    needs_owner = job.unfinished and self.uid not in (
+                        cached.controller,
+                        *cached.co_owners,
+                    )
                     yield replace(job, inherited=not history, needs_owner=needs_owner)
+
+    async def _follow_sandboxes(self) -> None:
+        cache = self.cache
+        self._sandboxes = Sandboxes(cache.events, self.ref.namespace, cache.clock, self.on_change)
+        await self._sandboxes.follow(self._cached)
+        self._sandboxes = None
 
     async def _explain_missing_pods(self) -> None:
         """One Job's refusal speaks for its revision."""
@@ -151,8 +175,8 @@ class JobView:
                     refused |= {j.uid: Stuck("PodRefused", message, j.created_at) for j in alike}
             if (refused, errors) != (self._refused, self._errors):
                 self._refused, self._errors = refused, errors
-                self._on_change()
-        self._refused, self._errors = {}, {}
+                self.on_change()
+        self._refused = self._errors = NO_ITEMS
 
     def _podless(self) -> dict[str, Job]:
         return {job.uid: job for job in self._cached() if _is_podless(job)}

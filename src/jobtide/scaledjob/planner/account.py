@@ -94,5 +94,5 @@ def _account(step: Step, unshown: float) -> Account:
         unshown=unshown,
         recheck_at=max(min(times), min(step.queues, key=lambda q: q.known_until).next_read_at),
     )
-    claims.settle(ledger.known_until, ledger.grace.seconds + STATUS_LAG_S)
+    ledger.claims = claims.settled(ledger.known_until, ledger.grace.seconds + STATUS_LAG_S)
     return account

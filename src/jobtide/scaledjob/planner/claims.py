@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.runtime.sharing import NO_ITEMS
 from jobtide.scaledjob.planner.arithmetic import EPSILON
 from jobtide.scaledjob.planner.jobs import Job, Pod
 
@@ -41,6 +42,14 @@ class Claim(msgspec.Struct, gc=False):
     def may_take(self) -> bool:
         """Whether a take can be its own."""
         return self.pod.started and (self.ended or not _is_blocked(self.pod))
+
+
+class Kept(msgspec.Struct, frozen=True):
+    """What one pass hands to the next of its `Claims`."""
+
+    open: Mapping[Run, Claim] = NO_ITEMS
+    spent: tuple[Run, ...] = ()
+    busy: float = 0
 
 
 class Claims(msgspec.Struct, kw_only=True):
@@ -86,22 +95,25 @@ class Claims(msgspec.Struct, kw_only=True):
                 amount -= part
                 spend([to], part)
 
-    def settle(self, known_until: float, movable_s: float) -> None:
-        """Keep only the identity of spent claims, once their credit is old enough to stay."""
-        for run, claim in list(self.open.items()):
+    def settled(self, known_until: float, movable_s: float) -> Kept:
+        """Keeps only the identity of spent claims, once their credit is old enough to stay."""
+        unsettled, spent, busy = {}, set(self.spent), self.busy
+        for run, claim in self.open.items():
             settled_at = claim.ended_at if claim.ended else claim.credited_at + movable_s
             if not claim.left and settled_at <= known_until:
-                del self.open[run]
-                self.spent.add(run)
-                self.busy += 0 if claim.ended else claim.share
-        self.takers = []
+                spent.add(run)
+                busy += 0 if claim.ended else claim.share
+            # That of a pod that has yet to start holds nothing that the pod does not tell.
+            elif claim.pod.started or claim.ended or claim.left != claim.share:
+                unsettled[run] = claim
+        return Kept(unsettled or NO_ITEMS, tuple(spent), busy)
 
 
 def follow(
-    jobs: Iterable[Job], before: Claims, *, conditions: tuple[str, ...], target: float, now: float
+    jobs: Iterable[Job], before: Kept, *, conditions: tuple[str, ...], target: float, now: float
 ) -> Claims:
     """Bring the last pass's claims up to date with the pods."""
-    claims = Claims()
+    claims, spent = Claims(), set(before.spent)
     for job in jobs:
         pods = job.parallelism or 1
         if job.completions:
@@ -114,7 +126,7 @@ def follow(
             # No pod follows one that is lost.
             here += alive or pod.lost
             done += pod.phase == "Succeeded"
-            if run in before.spent:
+            if run in spent:
                 claims.spent.add(run)
                 claims.busy += share * alive
             elif alive or pod.started:

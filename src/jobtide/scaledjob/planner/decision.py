@@ -92,6 +92,9 @@ class Creates(msgspec.Struct, frozen=True):
             yield name
 
 
+NO_CREATES = Creates()
+
+
 class Deletion(msgspec.Struct, frozen=True, gc=False):
     job: Job
     reason: Literal["rollout", "stuck", "crashing", "lost", "canary", "idle", "surplus", "history"]
@@ -137,7 +140,7 @@ class Canary(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
     record: Record | None = None
     """A new record. Nothing else is done until it is stored."""
-    create: Creates = msgspec.field(default_factory=Creates)
+    create: Creates = NO_CREATES
     delete: tuple[Deletion, ...] = ()
     annotate: tuple[Annotation, ...] = ()
     decides: bool = False
@@ -180,6 +183,10 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     warnings: tuple[Problem, ...] = ()
     recheck_at: float | None = None
     """When to read the triggers and plan again, if nothing prompts that sooner."""
+
+    @property
+    def acts(self) -> bool:
+        return bool(self.create or self.delete or self.annotate or self.record)
 
 
 def earliest(*times: float | None) -> float | None:

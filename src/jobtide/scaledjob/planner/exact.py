@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.scaledjob.model import ScaledJob, Scaling
+from jobtide.runtime.sharing import NO_ITEMS
 from jobtide.scaledjob.planner import flicker, silence
 from jobtide.scaledjob.planner.account import Account, advance
 from jobtide.scaledjob.planner.arithmetic import (
@@ -124,10 +125,10 @@ def demand(
         Demand(chosen.jobs, chosen.reason, recheck_at),
         Findings(observations=observations, account=account, named=busy, limit=limit),
         ExactMemory(
-            readings=readings,
+            readings=readings or NO_ITEMS,
             ledger=ledger,
             departures=departures,
-            totals=totals,
+            totals=tuple(totals),
             refill=refill,
         ),
     )

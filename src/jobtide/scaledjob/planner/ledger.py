@@ -22,7 +22,7 @@ from msgspec.structs import replace
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner.arithmetic import EPSILON, waiting_jobs, whole
-from jobtide.scaledjob.planner.claims import Claim, Claims, follow, spend, unspent
+from jobtide.scaledjob.planner.claims import Claim, Kept, follow, spend, unspent
 from jobtide.scaledjob.planner.departures import total
 from jobtide.scaledjob.planner.grace import Grace
 from jobtide.scaledjob.planner.held import Held
@@ -40,7 +40,7 @@ class Ledger(msgspec.Struct, kw_only=True):
     """What one pass hands to the next. Changed only by the pass that made it."""
 
     revision: str
-    claims: Claims = msgspec.field(default_factory=Claims)
+    claims: Kept = Kept()
     grace: Grace = Grace()
     probes: Probes = msgspec.field(default_factory=Probes)
     flows: Mapping[str, Flow] = {}
@@ -90,7 +90,6 @@ class Step:
         self.ledger = replace(
             before,
             revision=scaled_job.revision,
-            claims=self.claims,
             grace=replace(grace, least_s=scaling.startup_grace_s),
             probes=replace(before.probes),
             waiting_since=min(before.waiting_since, self.now) if self.waiting else math.inf,

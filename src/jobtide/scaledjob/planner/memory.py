@@ -18,9 +18,9 @@ from jobtide.scaledjob.planner.withdrawal import NO_SURPLUS, Surplus
 
 class Memory(msgspec.Struct, frozen=True, kw_only=True):
     occupancy: Occupancy | None = None
-    exact_strategy: ExactMemory = msgspec.field(default_factory=ExactMemory)
-    back_off: Backoff = msgspec.field(default_factory=Backoff)
-    suspicion: Suspicion = msgspec.field(default_factory=Suspicion)
+    exact_strategy: ExactMemory = ExactMemory()
+    back_off: Backoff = Backoff()
+    suspicion: Suspicion = Suspicion()
     last_poll: tuple[Demand, Limit | None] = (Demand(0, ""), None)
     """What one of KEDA's strategies last decided, which stands until its next poll."""
     deferred: int = 0

@@ -19,6 +19,10 @@ from jobtide.scaledjob.planner.stuck import stuck_reason
 from jobtide.triggers.observation import Observation
 
 
+def backlog_of(observations: Sequence[Observation]) -> float:
+    return sum([e.count if e.waiting is None else e.waiting for e in observations])
+
+
 def of_jobs(in_use: Sequence[Job]) -> Plan:
     return Plan(
         slots=count_slots(in_use),
@@ -38,7 +42,7 @@ def of_snapshot(
     all_read = len(observations) == len(scaled_job.triggers)
     has_work = any(e.has_work for e in observations)
     active = has_work or (scaled_job.scaling.min_replicas > 0 and not scaled_job.paused)
-    backlog = sum(e.count if e.waiting is None else e.waiting for e in observations)
+    backlog = backlog_of(observations)
     uid, generation = (scaled_job.uid, scaled_job.generation) if progress.proven else ("", 0)
     record = replace(
         snapshot.record,

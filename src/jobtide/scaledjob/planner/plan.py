@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.scaledjob.planner import canary, canary_jobs, overview, silence, windows, withdrawal
-from jobtide.scaledjob.planner.cache import CachedPlan, inputs_of, is_reusable
+from jobtide.scaledjob.planner.cache import CachedPlan, reusable_for_s
 from jobtide.scaledjob.planner.decision import Plan, earliest
 from jobtide.scaledjob.planner.held_ttl import with_ttls_restored
 from jobtide.scaledjob.planner.holders import busy_jobs
@@ -26,8 +26,7 @@ from jobtide.scaledjob.planner.stuck import oldest_unstarted
 def plan(
     scaled_job: ScaledJob, snapshot: Snapshot, memory: Memory, now: float
 ) -> tuple[Plan, Memory]:
-    inputs = inputs_of(scaled_job, snapshot)
-    last = memory.cached if memory.cached and memory.cached.inputs == inputs else None
+    last = memory.cached if memory.cached and memory.cached.is_of(scaled_job, snapshot) else None
     if last and last.holds(now):
         return last.plan, memory
     once = windows.advance(scaled_job, snapshot, now) if scaled_job.once_per_window else None
@@ -37,9 +36,10 @@ def plan(
     decided = with_ttls_restored(decided, snapshot.jobs)
     tallies = memory.progress.tallies
     settled = tallies is None or tallies.settled
-    if settled and is_reusable(decided, memory.exact_strategy, memory.back_off):
-        repeated = last is not None and last.plan == decided
-        memory = replace(memory, cached=CachedPlan(inputs, decided, now, repeated))
+    for_s = reusable_for_s(decided, memory.exact_strategy, memory.back_off, memory.suspicion)
+    if settled and for_s:
+        for_s = for_s if last and last.plan == decided else 0
+        memory = replace(memory, cached=CachedPlan(scaled_job, snapshot, decided, now, for_s))
     return decided, memory
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jobtide.api.scaledjob.model import ScaledJob
 from jobtide.manifests.problems import Problem
 from jobtide.scaledjob.planner import backoff, contradictions, exact, keda
-from jobtide.scaledjob.planner.decision import Canary, Creates, Demand, Limit
+from jobtide.scaledjob.planner.decision import NO_CREATES, Canary, Creates, Demand, Limit
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.memory import Memory
 from jobtide.scaledjob.planner.slots import Occupancy
@@ -98,7 +98,7 @@ def size(
         count, pool_wanted, limit = throttle.jobs, 0, Limit("Backoff", throttle.reason)
     deferred = pool_wanted if snapshot.poll else min(pool_wanted, max(memory.deferred - count, 0))
 
-    create = once.creates(count) if once else Creates(count)
+    create = once.creates(count) if once else Creates(count) if count else NO_CREATES
     if is_exact and count:
         create = exact.share_among_triggers(count, scaling, in_use, findings)
     return Size(

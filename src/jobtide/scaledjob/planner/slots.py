@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from jobtide.runtime.sharing import NO_MEMBERS
 from jobtide.scaledjob.planner.decision import Slots
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.snapshot import Snapshot
@@ -35,7 +36,7 @@ def track_slots(snapshot: Snapshot, before: Occupancy | None, lag_s: float) -> O
         since = snapshot.jobs_at - lag_s
         ends = [(job, job.finished_at or 0) for job in others.values()] if lag_s else []
         recent = sorted((end for end in ends if end[1] > since), key=lambda end: end[1])
-        return Occupancy(in_use, frozenset(others), (), recent)
+        return Occupancy(in_use, frozenset(others) or NO_MEMBERS, (), recent)
 
     held = before.in_use
     # A quick Job can come and go between two passes.
@@ -48,9 +49,9 @@ def track_slots(snapshot: Snapshot, before: Occupancy | None, lag_s: float) -> O
     gone = [job for name, job in held.items() if name not in in_use and name not in others]
     return Occupancy(
         in_use,
-        frozenset(others),
+        frozenset(others) or NO_MEMBERS,
         tuple(job for job in finished if job.name not in held or not held[job.name].outcome),
-        [(job, snapshot.jobs_at) for job in ended + gone],
+        tuple([(job, snapshot.jobs_at) for job in ended + gone]),
     )
 
 

@@ -25,7 +25,7 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """False while the template is not known to be valid."""
     may_roll_out: bool = True
     """False until the server has accepted the template, as a Job and as a Pod."""
-    rollout: Rollout = msgspec.field(default_factory=Rollout)
+    rollout: Rollout = Rollout()
     record: Record = EMPTY
     """As it is stored."""
     was_canary: bool = False

@@ -40,6 +40,7 @@ class Cache(Generic[T]):
                 shape,
                 _Scope(self, scope),
                 query={"labelSelector": selector} if selector else None,
+                on_page=lambda items: map(self._kept, items),
                 on_settled=lambda: changed(None),
             )
             for scope in namespaces or ("",)
@@ -100,8 +101,14 @@ class Cache(Generic[T]):
                 del self._by_key[old.key]
             self._changed(old.key)
 
-    def _relist(self, items: Iterable[T], scope: str) -> None:
-        listed = {(each.key[0], each.name): each for each in map(self._slim, items)}
+    def _kept(self, item: T) -> Cached:
+        """A list that shows no change needs no second copy of the cache."""
+        new = self._slim(item)
+        old = self.named(new.key[0], new.name)
+        return old if old and old.version == new.version else new
+
+    def _relist(self, items: Iterable[Cached], scope: str) -> None:
+        listed = {(each.key[0], each.name): each for each in items}
         for name, old in list(self._by_name.items()):
             if name not in listed and scope in ("", name[0]):
                 self.remove(old)
@@ -113,7 +120,7 @@ class _Scope(Generic[T]):
     def __init__(self, cache: Cache[T], namespace: str) -> None:
         self._cache, self._namespace = cache, namespace
 
-    def listed(self, items: list[T], asked_at: float) -> None:
+    def listed(self, items: list[Cached], asked_at: float) -> None:
         self._cache._relist(items, self._namespace)
 
     def changed(self, item: T, *, deleted: bool) -> None:

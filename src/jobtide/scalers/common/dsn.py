@@ -6,6 +6,7 @@ hand a driver known options only, and their errors never quote the string.
 
 from __future__ import annotations
 
+import functools
 import ipaddress
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -107,6 +108,7 @@ def split_address(text: str) -> tuple[str, str]:
     return (found[1] or found[3] or "", found[2] or found[4] or "") if found else (text, "")
 
 
+@functools.lru_cache(64)
 def host_name(text: str) -> str:
     """Passes a DNS name or an IP address: no socket's path, and nothing a driver might split."""
     host = text.strip("[]")
@@ -126,6 +128,7 @@ def address(host: str, port: str, default_port: int | None = None) -> Address:
     return Address(host, int(port))
 
 
+@functools.lru_cache(64)
 def parse_address(text: str, default_port: int | None = None) -> Address:
     return address(*split_address(text), default_port)
 

@@ -29,6 +29,8 @@ _log = structlog.get_logger()
 class WakeupWarnings:
     """Why one trigger gets no wake-ups. Each cause is logged once."""
 
+    __slots__ = ("_context", "_logged")
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._logged: tuple[str, ...] = ()

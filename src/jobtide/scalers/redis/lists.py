@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
+import math
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from jobtide.runtime.clock import monotonic
 from jobtide.scalers.redis.base import RedisSettings, RedisTrigger
 from jobtide.scalers.redis.blocked import CROWDED, NO_TRACE, ClientCounts
 from jobtide.scalers.redis.resp import Refusal, command
-from jobtide.triggers import Activation, Key, Reading, Target, TriggerError
+from jobtide.triggers import Activation, Context, Key, Reading, Target, TriggerError
+from jobtide.triggers.base import Confirming
 
 _COUNTS = {b"none": "LLEN", b"list": "LLEN", b"zset": "ZCARD", b"set": "SCARD", b"hash": "HLEN"}
 _UNTRACKED = "the server refused CLIENT TRACKING. Allow +client|tracking and +client|list."
@@ -24,7 +28,7 @@ class ListSettings(RedisSettings, frozen=True, kw_only=True):
     activation_list_length: Activation = 0
 
 
-class RedisList(RedisTrigger[ListSettings]):
+class RedisList(RedisTrigger[ListSettings], Confirming):
     """Redis does not count pops, so the length is read again after each write.
 
     A fall is work taken. A write that leaves the length as it was is only a hint: it may be a push
@@ -35,24 +39,38 @@ class RedisList(RedisTrigger[ListSettings]):
     settings_type = ListSettings
     scaler_name = "redisScaler"
     metric_format = "redis-{list_name}"
-    _length = 0
-    _taken = 0
-    _hints = 0
-    _written_to = False
-    _written_at = 0.0
-    _counted: ClientCounts | None = None
-    _counted_at = 0.0
-    """When the list of clients last showed takes, which include those of all earlier writes."""
-    _unknown = ""
-    """Why the last write to the empty list could not be counted."""
+
+    def __init__(self, settings: ListSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._length = self._last_read = self._taken = self._hints = 0
+        self._written_to = False
+        self._written_at = 0.0
+        self._counted: ClientCounts | None = None
+        self._counted_at = 0.0
+        """When the list of clients last showed takes, which include those of all earlier writes."""
+        self._unknown = ""
+        """Why the last write to the empty list could not be counted."""
+        self._count_with("LLEN")
 
     @property
     def key(self) -> str:
         return self.settings.list_name
 
-    async def start(self) -> None:
-        await super().start()
-        self._count_with("LLEN")
+    @property
+    def can_confirm(self) -> bool:
+        connection = self._connection
+        if connection is None or connection.failure or self._expires_at < math.inf:
+            return False
+        # With no signal, only a read would tell that a write has changed the checkpoint.
+        return self.context.signal is not None or connection.tracker is None
+
+    def confirm(self, done: Callable[[bool], None]) -> None:
+        def answered(reply: asyncio.Future[Any]) -> None:
+            done(not reply.exception() and reply.result() == self._last_read)
+
+        assert self._connection
+        seen = functools.partial(self._on_reply, self._connection, self._seen)
+        self._connection.ask(self._command, seen).add_done_callback(answered)
 
     async def read(self) -> Reading:
         reply = await self.ask(self._command, self._seen)
@@ -62,7 +80,7 @@ class RedisList(RedisTrigger[ListSettings]):
         if not isinstance(reply, int) or reply < 0:
             raise self.refused(self._verb, reply)
         # A re-read may have come in since, and the length must go with the takes.
-        length = self._length
+        length = self._last_read = self._length
         return self.settings.reading(
             length,
             waiting=length,
