@@ -3,6 +3,8 @@
 import asyncio
 import math
 
+from structlog.testing import capture_logs
+
 from jobtide.runtime.clock import monotonic
 from jobtide.runtime.waking import Alarm, WakeQueue
 from tests.fault_simulation.virtual_time import virtual
@@ -63,3 +65,18 @@ async def test_one_that_was_stopped_while_it_waited_has_no_pass_and_none_has_a_t
     await asyncio.sleep(1)
     assert set(crowd) - set(passes) == {crowd[900]}
     assert asyncio.all_tasks() == before
+
+
+@virtual
+async def test_a_pass_that_raises_is_logged_and_followed_by_another():
+    class Failing(Sleeper):
+        async def make_pass(self, woken_at):
+            await super().make_pass(woken_at)
+            raise ValueError
+
+    passes = []
+    with capture_logs() as logs:
+        sleeper = Failing(WakeQueue(), passes, math.inf)
+        await asyncio.sleep(6)
+        sleeper.alarm.stop()
+    assert len(passes) == len(logs) == 2

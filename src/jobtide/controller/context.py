@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 import msgspec
@@ -28,6 +29,8 @@ class ControllerContext(msgspec.Struct, frozen=True, kw_only=True):
     open_trigger: Open
     writer: Writer | None = None
     """With none, status is stored nowhere, and events are only logged."""
+    tell: Callable[[Ref, Event], None] = lambda ref, event: None
+    """Given each event at once, however long it waits to be stored."""
     clock: Clock = time.time
     dry_run: bool = False
     """Log what would be changed, in place of changing it."""

@@ -21,14 +21,15 @@ _SUM_GAP_S = 10
 
 class EventRecorder:
     __slots__ = (
-        *("_context", "_count", "_failures", "_latest", "_pause", "_ref", "_storing", "_uid"),
-        "_waiting",
+        *("_context", "_count", "_failures", "_in_line", "_latest", "_pause", "_ref", "_stopped"),
+        *("_storing", "_uid", "_waiting"),
     )
 
     def __init__(self, ref: Ref, uid: str, context: ControllerContext) -> None:
         self._ref, self._uid, self._context = ref, uid, context
         self._failures = FailureLog("cannot record events", sys.intern(ref.kind.lower()))
         self._waiting: tuple[Event, ...] = ()
+        self._in_line = self._stopped = False
         self._count = 0
         self._latest: Event | None = None
         self._storing = Background()
@@ -49,7 +50,7 @@ class EventRecorder:
         self._store_in_turn(Event("Normal", reason, message.format(self._count)))
 
     def stop(self) -> None:
-        self._waiting = ()
+        self._waiting, self._stopped = (), True
         self._storing.cancel()
         if self._pause:
             self._pause.cancel()
@@ -74,12 +75,17 @@ class EventRecorder:
             self._pause = asyncio.get_running_loop().call_later(_SUM_GAP_S, self._store_latest)
 
     def _store(self, event: Event) -> None:
+        if self._stopped:
+            return
+        self._context.tell(self._ref, event)
         if self._context.writer:
-            in_line, self._waiting = bool(self._waiting), (*self._waiting, event)[-_MOST_WAITING:]
-            if not (in_line or self._storing.running):
+            self._waiting = (*self._waiting, event)[-_MOST_WAITING:]
+            if not (self._in_line or self._storing.running):
+                self._in_line = True
                 self._context.event_writes.admit(self._begin)
 
     def _begin(self) -> asyncio.Task[None] | None:
+        self._in_line = False
         return self._storing.start(self._store_all) if self._waiting else None
 
     async def _store_all(self) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Callable
 
 from jobtide.api.ref import Ref
 from jobtide.api.status import Event, timestamp
@@ -16,12 +15,8 @@ _LONGEST_EVENT = 1024
 
 
 class KubeWriter:
-    """`tell` is given each event before it is stored, and whether or not that works."""
-
-    def __init__(
-        self, api: ApiClient, tell: Callable[[Ref, Event], None] = lambda ref, event: None
-    ) -> None:
-        self._api, self._tell = api, tell
+    def __init__(self, api: ApiClient) -> None:
+        self._api = api
 
     async def write_status(self, ref: Ref, uid: str, status: Manifest) -> None:
         await self._api.request(
@@ -37,7 +32,6 @@ class KubeWriter:
         )
 
     async def record_event(self, ref: Ref, uid: str, event: Event) -> None:
-        self._tell(ref, event)
         now = timestamp(time.time())
         body = {
             "metadata": {"name": f"{ref.name[:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}"},

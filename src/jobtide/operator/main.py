@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import signal
 from asyncio.sslproto import SSLProtocol
 from collections.abc import Callable, Coroutine
@@ -102,4 +103,6 @@ async def operate(
         # First, so that the API server takes an HPA's request to a replica that can answer it.
         await answering.aclose()
         task.cancel()
+        # Or Python would go through every object several times on its way out.
+        gc.freeze()
     log.info("stopped; Jobs go on running")

@@ -149,7 +149,8 @@ class Operator:
         ):
             context = ControllerContext(
                 open_trigger=open_trigger,
-                writer=None if options.dry_run else KubeWriter(self._api, emit),
+                writer=None if options.dry_run else KubeWriter(self._api),
+                tell=emit,
                 dry_run=options.dry_run,
             )
             eventing = EventingContext(

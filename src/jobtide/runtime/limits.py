@@ -15,6 +15,7 @@ _WIDEST_BATCH = 32
 _CREATES_IN_FLIGHT = 64
 # Each batch that waits for a connection holds a plan and a Job, and both grow old.
 _MOST_BATCHES = 128
+_LINE_S = 0.1
 
 Begin = Callable[[], "asyncio.Task[None] | None"]
 
@@ -24,12 +25,19 @@ class BatchLimiter:
 
     def __init__(self) -> None:
         self._count = 0
-        self.line = asyncio.Semaphore(_MOST_BATCHES // 2)
-        """For those that found it `full`. They take only half, so that a newcomer finds room."""
+        self._line: deque[asyncio.Future[None]] = deque()
+        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def full(self) -> bool:
         return self._count >= _MOST_BATCHES
+
+    async def wait_in_line(self) -> None:
+        """For those that found it `full`. They fill only half, so that a newcomer finds room."""
+        loop = asyncio.get_running_loop()
+        self._line.append(turn := loop.create_future())
+        self._timer = self._timer or loop.call_later(_LINE_S, self._top_up)
+        await turn
 
     @property
     def width(self) -> int:
@@ -43,6 +51,18 @@ class BatchLimiter:
             yield
         finally:
             self._count -= 1
+            self._let_in(1)
+
+    def _top_up(self) -> None:
+        """One that was let in holds no place, since its triggers may hang before it creates."""
+        self._let_in(len(self._line))
+        call_later = asyncio.get_running_loop().call_later
+        self._timer = call_later(_LINE_S, self._top_up) if self._line else None
+
+    def _let_in(self, most: int) -> None:
+        for _ in range(min(most, len(self._line), _MOST_BATCHES // 2 - self._count)):
+            if not (turn := self._line.popleft()).done():
+                turn.set_result(None)
 
 
 class WriteLimiter:

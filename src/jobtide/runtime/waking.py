@@ -7,12 +7,17 @@ import contextvars
 from collections import deque
 from typing import Protocol
 
+import structlog
+
 from jobtide.runtime.clock import NEVER, monotonic
+
+log = structlog.get_logger()
 
 _PASSES_PER_TURN = 32
 _LEAST_DUE_PER_TURN = 2
 _BURST_PASSES = 20
 _LONGEST_SLEEP_S = 3600
+_AFTER_FAULT_S = 5
 
 
 class Sleeper(Protocol):
@@ -146,7 +151,11 @@ class Alarm:
         if (early_s := self._free_at - now - _BURST_PASSES * gap_s) > 0:
             await asyncio.sleep(early_s)
         rung_at, self._rung_at = self._rung_at, None
-        due_at = await sleeper.make_pass(now if rung_at is None else rung_at)
+        due_at = now + _AFTER_FAULT_S
+        try:
+            due_at = await sleeper.make_pass(now if rung_at is None else rung_at)
+        except Exception:
+            log.exception("a pass failed, and so did its report")
         self._task = None
         if self._sleeper and self._rung_at is not None:
             self._queue.admit(self, news=True)

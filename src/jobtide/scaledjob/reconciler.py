@@ -136,10 +136,10 @@ class ScaledJobReconciler(Reconciler):
     async def make_pass(self, woken_at: float) -> float:
         if self._in_line_since is None:
             return await super().make_pass(woken_at)
-        async with self._shared.batches.line:
-            woken_at, self._in_line_since, self._has_turn = self._in_line_since, None, True
-            due_at = await super().make_pass(woken_at)
-            self._has_turn = False
+        await self._shared.batches.wait_in_line()
+        woken_at, self._in_line_since, self._has_turn = self._in_line_since, None, True
+        due_at = await super().make_pass(woken_at)
+        self._has_turn = False
         return due_at
 
     async def _reconcile(self, woken_at: float, cancellation: Cancellation) -> float:
@@ -167,9 +167,10 @@ class ScaledJobReconciler(Reconciler):
         poll = self._polls.begin(now, interval_s, self._triggers.poll_allowed_at)
         prompted, self._jobs_changed = self._jobs_changed or now >= self._recheck_at, False
         observations = await self._triggers.read(now, poll=poll, prompted=prompted)
-        gives_way = self._gives_way(observations)
-        if cancellation.requested or gives_way or self._gained_manual_job(jobs):
+        if cancellation.requested or self._gained_manual_job(jobs):
             return self._start_over(poll=poll)
+        if self._gives_way(observations):
+            return self._start_over(poll=poll, read_again=True)
 
         snapshot = Snapshot(
             jobs=jobs,
@@ -187,11 +188,12 @@ class ScaledJobReconciler(Reconciler):
             pool=pool.offer(self._creator.unconfirmed),
         )
         decided, memory = plan(scaled_job, snapshot, self._memory, self._context.clock())
-        if untried := dry_runs.presumed and (decided.acts or decided.rollout_due):
+        if dry_runs.presumed and (decided.acts or decided.rollout_due):
             dry_runs.reset_backoff()
-        if untried or (decided.create and self._gets_in_line(woken_at)):
-            self._jobs_changed = True
-            return self._start_over(poll=poll)
+            self._start_over(poll=poll, read_again=True)
+            return await self._reconcile(woken_at, cancellation)
+        if decided.create and self._gets_in_line(woken_at):
+            return self._start_over(poll=poll, read_again=True)
         self._memory = memory
         self.reporter.totals.poll_lag_s = self._polls.lag_s
         with pool.reserving(decided, self._creator.unconfirmed):
@@ -220,9 +222,14 @@ class ScaledJobReconciler(Reconciler):
         poll_at = max(self._polls.due_at, self._triggers.poll_allowed_at)
         return min(poll_at, self._recheck_at, self._triggers.due_at)
 
-    def _start_over(self, *, poll: bool) -> float:
+    def _start_over(self, *, poll: bool, read_again: bool = False) -> float:
         """For a pass that ends with no plan. The next one comes at once, in its place."""
-        if poll:
+        # A first plan cannot tell that a Job has ended since a reading, and would replace it.
+        if (is_first := self._memory.occupancy is None) or read_again:
+            self._jobs_changed = True
+            for reader in self._triggers.readers:
+                reader.take_back(forget=is_first)
+        if poll or is_first:
             self._polls.restart()
         return -math.inf
 

@@ -122,6 +122,12 @@ class Reader:
             # Its owner cannot allow for a reading's age, and would count the work again.
             self.observation, self.error = None, ""
 
+    def take_back(self, *, forget: bool) -> None:
+        """No use was made of the last read, so it does not count against the next."""
+        self._last_turn_at = NEVER
+        if forget:
+            self.observation = None
+
     @property
     def can_confirm(self) -> bool:
         """Whether `confirm` can stand in for a poll's read."""

@@ -3,7 +3,12 @@
 import asyncio
 import collections
 from asyncio import sleep
+from types import SimpleNamespace
 
+from jobtide.api.ref import Ref
+from jobtide.api.status import Event
+from jobtide.controller.context import ControllerContext
+from jobtide.controller.events import EventRecorder
 from tests.fault_simulation.virtual_time import virtual
 from tests.scaledjob.reconciler.kit import condition, running
 
@@ -96,7 +101,7 @@ async def test_a_crowd_that_wants_jobs_waits_in_line_and_a_newcomer_does_not():
         for number in range(600):
             bench.queues[f"work-{number}"].push()
         await sleep(0.5)
-        assert len(bench.sent("POST jobs")) == 128 + 64
+        assert len(bench.sent("POST jobs")) == 128
         await sleep(3)
         bench.queues["late"].push()
         bench.queues["work-599"].waiting = 0
@@ -106,3 +111,36 @@ async def test_a_crowd_that_wants_jobs_waits_in_line_and_a_newcomer_does_not():
         names = {job["metadata"]["name"].rsplit("-", 2)[0] for job in bench.unfinished()}
         assert len(bench.sent("POST jobs")) == len(names) == 600
         assert "work-599" not in names
+
+
+@virtual
+async def test_those_whose_triggers_hang_do_not_hold_up_the_line():
+    async with running() as bench:
+        for number in range(330):
+            bench.queues[f"hung-{number}"].state = "hung"
+            bench.add(name=f"hung-{number}")
+        await sleep(0.005)
+        bench.add(waiting=1)
+        await sleep(1)
+        assert len(bench.unfinished()) == 1
+
+
+@virtual
+async def test_every_event_is_told_at_once_though_few_are_stored_at_a_time():
+    told, stored = [], []
+
+    async def record_event(ref, uid, event):
+        await sleep(0.5)
+        stored.append(ref)
+
+    writer = SimpleNamespace(record_event=record_event)
+    context = ControllerContext(open_trigger=None, writer=writer, tell=lambda *e: told.append(e))
+    refs = [Ref("jobtide.sh", "ScaledJob", "default", str(number)) for number in range(80)]
+    recorders = [EventRecorder(ref, "uid", context) for ref in refs]
+    recorders[0].stop()
+    for recorder in recorders:
+        recorder.record(Event("Normal", "Reason", "message"))
+    await sleep(0.6)
+    assert (len(told), len(stored)) == (79, 8)
+    await sleep(5)
+    assert sorted(stored) == sorted(refs[1:])

@@ -6,6 +6,8 @@ from asyncio import sleep
 import pytest
 
 from jobtide.kube.client import ApiError, Cause
+from jobtide.runtime.clock import monotonic
+from jobtide.runtime.waking import WakeQueue
 from jobtide.scaledjob import reconciler
 from jobtide.scaledjob.planner.plan import plan
 from tests.fault_simulation.virtual_time import virtual
@@ -131,3 +133,59 @@ async def test_the_dry_runs_of_a_fleet_are_spread_out():
         times = [request.sent_at for request in bench.sent("TRY jobs")]
         assert len(times) == 300
         assert max(times) - min(times) == pytest.approx(3, abs=0.1)
+
+
+async def stop_with_one_job(bench, min_interval_s, **spec):
+    """On a trigger that gives no signal, as a count in a database."""
+    bench.queue.min_interval_s, bench.queue.signal = min_interval_s, lambda: None
+    bench.add(waiting=1, **spec)
+    await sleep(120)
+    await bench.stop()
+
+
+def finish_its_work(bench):
+    bench.controllers._finish_work(bench.pods()[0])
+
+
+@virtual
+async def test_a_job_that_ends_during_the_dry_run_is_not_replaced():
+    async with running() as bench:
+        await stop_with_one_job(bench, 1)
+        bench.queue.push()
+        bench.start()
+        bench.link.latency = (0.1, 0.1)
+        bench.link.on_send = lambda sent: sent.action == "TRY jobs" and finish_its_work(bench)
+        await sleep(1.8)
+        assert bench.queue.waiting + bench.queue.held == len(bench.unfinished()) == 1
+
+
+@virtual
+async def test_a_job_that_ends_while_others_go_first_is_not_replaced(monkeypatch):
+    gives_way = reconciler.ScaledJobReconciler._gives_way
+
+    def waiting_long(self, observations):
+        if found := gives_way(self, observations):
+            finish_its_work(bench)
+            self._alarm._free_at = monotonic() + 0.6
+        return found
+
+    async with running() as bench:
+        await stop_with_one_job(bench, 1)
+        monkeypatch.setattr(WakeQueue, "crowded", True)
+        monkeypatch.setattr(reconciler.ScaledJobReconciler, "_gives_way", waiting_long)
+        bench.start()
+        await sleep(1.8)
+        assert (bench.queue.done, bench.sent("POST jobs")) == (1, [])
+
+
+@virtual
+async def test_reads_that_led_to_no_plan_do_not_put_off_the_first_poll(monkeypatch):
+    async with running() as bench:
+        await stop_with_one_job(bench, 15, scalingStrategy={"strategy": "default"})
+        finish_its_work(bench)
+        bench.queue.push()
+        await sleep(1)
+        monkeypatch.setattr(WakeQueue, "crowded", True)
+        bench.start()
+        await sleep(2)
+        assert len(bench.sent("POST jobs")) == 1
