@@ -11,6 +11,7 @@ from jobtide.api.ref import Ref, ref_of
 from jobtide.api.status import NotReady
 from jobtide.controller.reconciler import Reconciler
 from jobtide.manifests.values import Manifest
+from jobtide.runtime.packed import Packed
 from jobtide.runtime.tasks import Closing
 
 R = TypeVar("R", bound=Reconciler)
@@ -44,12 +45,12 @@ class Controller(Generic[R]):
         *,
         hold: NotReady | None = None,
         watched: bool = False,
-        status_json: msgspec.Raw | None = None,
+        packed_status: Packed | None = None,
     ) -> None:
         """Start or update an object's reconciler. While it is on `hold`, it is not scaled.
 
         `watched` says that no edit was missed since the manifest that was applied before.
-        `status_json` is the manifest's status, if the caller keeps that in memory anyway.
+        `packed_status` is the manifest's status, if the caller keeps that in memory anyway.
         """
         ref, metadata = ref_of(manifest), manifest["metadata"]
         reconciler = self._reconcilers.get(ref)
@@ -70,8 +71,8 @@ class Controller(Generic[R]):
             self._reconcilers[reconciler.ref] = reconciler
             if self._running:
                 reconciler.start()
-        if status_json:
-            reconciler.status.share(status_json)
+        if packed_status:
+            reconciler.status.share(manifest.get("status"), packed_status)
         self._digests[reconciler.ref] = digest
 
     def remove(self, ref: Ref) -> None:

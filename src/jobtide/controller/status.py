@@ -16,6 +16,7 @@ from jobtide.controller.context import ControllerContext
 from jobtide.manifests.values import Manifest
 from jobtide.runtime.clock import NEVER, monotonic
 from jobtide.runtime.failures import BackendError
+from jobtide.runtime.packed import Packed
 from jobtide.runtime.retry import Retry
 
 log = structlog.get_logger()
@@ -54,7 +55,7 @@ class StatusWriter:
     def __init__(self, source: Source, stored: Manifest, context: ControllerContext) -> None:
         self._source, self._context = source, context
         # Bytes, because a fleet of decoded statuses is large.
-        self._sent: bytes | msgspec.Raw = msgspec.json.encode(stored)
+        self._sent = msgspec.json.encode(stored)
         self._overwritten = self._again = False
         self._shown_meanwhile: list[Manifest] | None = None
         """The statuses that the backend has shown while a write awaits its answer."""
@@ -77,14 +78,14 @@ class StatusWriter:
         """Take in the status as the backend shows it, which another writer may have changed."""
         if self._shown_meanwhile is not None:
             self._shown_meanwhile.append(status)
-        self._overwritten = _departs(status, msgspec.json.decode(self._sent))
+        self._overwritten = _departs(status, self._last())
         if self._overwritten:
             self.changed()
 
-    def share(self, stored: msgspec.Raw) -> None:
-        """If the cache that keeps this has what was sent, one copy serves both."""
-        if msgspec.json.decode(stored) == msgspec.json.decode(self._sent):
-            self._sent = stored
+    def share(self, status: Manifest | None, packed: Packed) -> None:
+        """If a cache keeps just what was sent, its copy serves for both."""
+        if status == self._last():
+            self._sent = packed
 
     def stop(self) -> None:
         self._stopped = True
@@ -97,6 +98,11 @@ class StatusWriter:
         self.stop()
         if self._writing:
             await asyncio.wait([self._writing])
+
+    def _last(self) -> Manifest:
+        sent = self._sent
+        last: Manifest = sent.decoded() if isinstance(sent, Packed) else msgspec.json.decode(sent)
+        return last
 
     def _call_at(self, at: float, callback: Callable[[], None]) -> None:
         if self._timer:
@@ -128,7 +134,7 @@ class StatusWriter:
     async def _run(self) -> None:
         """The status is made after the wait, so that a crowd of objects writes nothing stale."""
         self._again = False
-        before = msgspec.json.decode(self._sent)
+        before = self._last()
         status = self._source.status_after(before)
         self.put_off = status is None
         if status is not None and self._is_due(before, status):

@@ -13,6 +13,7 @@ from jobtide.api.ref import Ref
 from jobtide.kube.client import ApiClient, path_of
 from jobtide.kube.informer import Informer
 from jobtide.manifests.values import Manifest
+from jobtide.runtime.packed import Packed
 
 Name = tuple[str, str]
 """Namespace and name."""
@@ -33,12 +34,18 @@ class Metadata(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     deletion_timestamp: str = ""
 
 
-class Resource(msgspec.Struct, gc=False):
+class _Sent(msgspec.Struct, gc=False):
     """`spec` and `status` stay bytes, so that no content of theirs can fail a whole list."""
 
     metadata: Metadata
     spec: msgspec.Raw = _NOTHING
     status: msgspec.Raw = _NOTHING
+
+
+class Resource(msgspec.Struct, gc=False):
+    metadata: Metadata
+    spec: msgspec.Raw = _NOTHING
+    packed_status: Packed = Packed.of(_NOTHING)
 
     @property
     def name(self) -> Name:
@@ -74,7 +81,7 @@ class Resources:
             Informer(
                 api,
                 self.path((scope.namespace, "")),
-                Resource,
+                _Sent,
                 scope,
                 optional=optional,
                 custom=True,
@@ -100,7 +107,7 @@ class Resources:
             "kind": self.kind,
             "metadata": msgspec.to_builtins(resource.metadata),
             "spec": msgspec.json.decode(resource.spec),
-            "status": msgspec.json.decode(resource.status),
+            "status": resource.packed_status.decoded(),
         }
 
 
@@ -109,7 +116,7 @@ class _Scope:
         self._resources, self.namespace = resources, namespace
         self._was_listed = False
 
-    def take_page(self, items: list[Resource]) -> list[Resource]:
+    def take_page(self, items: list[_Sent]) -> list[Resource]:
         """Those of the first list are put at once, so that work on them overlaps the wait.
 
         Those of a later one wait, since an object that is gone must go before a rival comes.
@@ -127,15 +134,16 @@ class _Scope:
         for item in items:
             self._put(item.name, item, listed=True)
 
-    def changed(self, item: Resource, *, deleted: bool) -> None:
-        self._put(item.name, None if deleted else self._kept(item), listed=False)
+    def changed(self, item: _Sent, *, deleted: bool) -> None:
+        kept = self._kept(item)
+        self._put(kept.name, None if deleted else kept, listed=False)
 
-    def _kept(self, item: Resource) -> Resource:
+    def _kept(self, item: _Sent) -> Resource:
         """Uncopied, each would keep alive the whole page that it came in."""
         item.metadata.namespace = sys.intern(item.metadata.namespace)
-        if (old := self._resources.objects.get(item.name)) == item:
-            return old
-        return Resource(item.metadata, item.spec.copy(), item.status.copy())
+        new = Resource(item.metadata, item.spec.copy(), Packed.of(item.status))
+        old = self._resources.objects.get(new.name)
+        return old if old and old == new else new
 
     def _put(self, name: Name, new: Resource | None, *, listed: bool) -> None:
         objects = self._resources.objects

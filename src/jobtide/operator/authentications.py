@@ -55,7 +55,7 @@ class UserLists:
         for resources in self._kinds:
             for name, resource in resources.objects.items():
                 writes.remove_finalizer(resources, resource)
-                status, changes = msgspec.json.decode(resource.status), {}
+                status, changes = resource.packed_status.decoded(), {}
                 for field, by_name in found.items():
                     names = by_name.get((resources.kind, *name), set())
                     stored = text_at(status, field)

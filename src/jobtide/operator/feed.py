@@ -149,8 +149,8 @@ class Feed(ABC):
             # Until the `keda.sh` objects are listed, any other may have a namesake.
             elif ref.group == KEDA.name or self.resources[KEDA.name].settled:
                 manifest = self.resources[ref.group].manifest(resource)
-                hold, status = self._hold(ref), resource.status
-                controller.apply(manifest, hold=hold, watched=watched, status_json=status)
+                hold, status = self._hold(ref), resource.packed_status
+                controller.apply(manifest, hold=hold, watched=watched, packed_status=status)
         except Exception:  # One object must not end the watch that all of them share.
             log.exception(f"cannot take in the {self.kind}", **ref.log_fields)
             controller.remove(ref)

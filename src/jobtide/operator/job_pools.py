@@ -119,7 +119,7 @@ class JobPoolFeed:
     ) -> None:
         resource = self._resources.objects["", name]
         before, generation = (
-            msgspec.json.decode(resource.status) or {},
+            resource.packed_status.decoded() or {},
             resource.metadata.generation,
         )
         status = {

@@ -25,19 +25,17 @@ class BatchLimiter:
 
     def __init__(self) -> None:
         self._count = 0
-        self._line: deque[asyncio.Future[None]] = deque()
+        self._line: deque[Callable[[], None]] = deque()
         self._timer: asyncio.TimerHandle | None = None
 
     @property
     def full(self) -> bool:
         return self._count >= _MOST_BATCHES
 
-    async def wait_in_line(self) -> None:
+    def line_up(self, let_in: Callable[[], None]) -> None:
         """For those that found it `full`. They fill only half, so that a newcomer finds room."""
-        loop = asyncio.get_running_loop()
-        self._line.append(turn := loop.create_future())
-        self._timer = self._timer or loop.call_later(_LINE_S, self._top_up)
-        await turn
+        self._line.append(let_in)
+        self._timer = self._timer or asyncio.get_running_loop().call_later(_LINE_S, self._top_up)
 
     @property
     def width(self) -> int:
@@ -61,8 +59,7 @@ class BatchLimiter:
 
     def _let_in(self, most: int) -> None:
         for _ in range(min(most, len(self._line), _MOST_BATCHES // 2 - self._count)):
-            if not (turn := self._line.popleft()).done():
-                turn.set_result(None)
+            self._line.popleft()()
 
 
 class WriteLimiter:

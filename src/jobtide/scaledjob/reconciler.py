@@ -136,8 +136,9 @@ class ScaledJobReconciler(Reconciler):
     async def make_pass(self, woken_at: float) -> float:
         if self._in_line_since is None:
             return await super().make_pass(woken_at)
-        await self._shared.batches.wait_in_line()
-        woken_at, self._in_line_since, self._has_turn = self._in_line_since, None, True
+        if not self._has_turn:
+            return math.inf
+        woken_at, self._in_line_since = self._in_line_since, None
         due_at = await super().make_pass(woken_at)
         self._has_turn = False
         return due_at
@@ -295,7 +296,12 @@ class ScaledJobReconciler(Reconciler):
         """While too many others wait for the API server, the next pass waits for its turn."""
         if self._shared.batches.full and not self._has_turn:
             self._in_line_since = woken_at
+            self._shared.batches.line_up(self._take_turn)
         return self._in_line_since is not None
+
+    def _take_turn(self) -> None:
+        self._has_turn = True
+        self._alarm.ring()
 
     def _may_try(self, scaled_job: ScaledJob) -> bool:
         return not scaled_job.paused and self._job_set.jobs() is not None

@@ -5,8 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
-import msgspec
-
 from jobtide.api.common import is_paused
 from jobtide.api.groups import PAUSED_ANNOTATION
 from jobtide.api.status import NotReady, stated
@@ -28,7 +26,7 @@ class Namesakes:
             self.forget(name)
             advice = f'annotate it with {PAUSED_ANNOTATION}: "true", or delete this one'
             return None if gone else _waiting(f"is not paused; {advice}")
-        status = msgspec.json.decode(namesake.status) or {}
+        status = namesake.packed_status.decoded() or {}
         if stated(status).get("Paused", ("",))[0] == "True":
             self.forget(name)
             return None
