@@ -8,6 +8,7 @@ import msgspec
 
 from jobtide.api.groups import VERSION
 from jobtide.manifests.values import Manifest
+from jobtide.runtime.sharing import interned
 
 
 class Ref(msgspec.Struct, frozen=True, order=True, cache_hash=True):
@@ -32,4 +33,5 @@ class Ref(msgspec.Struct, frozen=True, order=True, cache_hash=True):
 def ref_of(manifest: Manifest) -> Ref:
     metadata = manifest["metadata"]
     group = sys.intern(manifest["apiVersion"].partition("/")[0])
-    return Ref(group, manifest["kind"], metadata.get("namespace") or "default", metadata["name"])
+    namespace = metadata.get("namespace") or "default"
+    return interned(Ref(group, manifest["kind"], namespace, metadata["name"]))

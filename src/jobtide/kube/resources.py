@@ -140,8 +140,9 @@ class _Scope:
 
     def _kept(self, item: _Sent) -> Resource:
         """Uncopied, each would keep alive the whole page that it came in."""
-        item.metadata.namespace = sys.intern(item.metadata.namespace)
-        new = Resource(item.metadata, item.spec.copy(), Packed.of(item.status))
+        metadata = item.metadata
+        metadata.namespace, metadata.uid = sys.intern(metadata.namespace), sys.intern(metadata.uid)
+        new = Resource(metadata, item.spec.copy(), Packed.of(item.status))
         old = self._resources.objects.get(new.name)
         return old if old and old == new else new
 

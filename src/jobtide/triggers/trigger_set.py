@@ -103,11 +103,12 @@ class TriggerSet:
 async def opening(cluster: Cluster, policy: Policy, *, local: bool = False) -> AsyncIterator[Open]:
     """Gives the function that opens a trigger with the credentials that it names."""
     opener, resolver = Opener(cluster, policy, local=local), Resolver(cluster, policy)
+    new_credentials = resolver.credentials
 
     def open_trigger(
         owner: Owner, spec: TriggerSpec, usage: Usage, signal: Callback | None, changed: Callback
     ) -> OpenTrigger:
-        credentials = functools.partial(resolver.credentials, owner, spec)
+        credentials = functools.partial(new_credentials, owner, spec)
         return opener.open(owner, spec, usage, credentials, signal=signal, changed=changed)
 
     async with aclosing(resolver), aclosing(opener):

@@ -82,7 +82,7 @@ def check_scaled_job(
     if proven_after_s is not None and chosen != "canary":
         check.warn("spec.rollout.provenAfter", "has no effect; set strategy: canary")
     return ScaledJob(
-        ref=Ref(group.name, "ScaledJob", metadata.namespace or "default", metadata.name),
+        ref=interned(Ref(group.name, "ScaledJob", metadata.namespace or "default", metadata.name)),
         group=group,
         uid=metadata.uid or "",
         generation=metadata.generation or 1,

@@ -86,7 +86,7 @@ class KubeJobs:
 
     async def create(self, job: Manifest) -> bool:
         view, name = self._view, job["metadata"]["name"]
-        view.job_group.awaited[name] = False
+        view.job_group.await_job(name)
         try:
             found, stored = await self._post(job)
         finally:

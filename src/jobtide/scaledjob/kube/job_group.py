@@ -45,7 +45,7 @@ class Listener(Protocol):
 
 class JobGroup:
     __slots__ = (
-        *("_candidates", "awaited", "jobs", "listeners", "name", "namespace", "on_pooled"),
+        *("_candidates", "_awaited", "jobs", "listeners", "name", "namespace", "on_pooled"),
         "worker",
     )
 
@@ -55,7 +55,7 @@ class JobGroup:
         """Called after each change, once one of the Jobs has had a pool's label."""
         self.jobs: dict[str, CachedJob] = {}
         self.listeners: tuple[Listener, ...] = ()
-        self.awaited: dict[str, bool] = {}
+        self._awaited: dict[str, bool] | None = None
         """For each create in flight, whether the watch has shown that name meanwhile."""
         self.worker = ""
         """The ScaledJob's `envSourceContainerName`."""
@@ -69,10 +69,15 @@ class JobGroup:
                 self._choose_workers(cached)
             self.notify()
 
+    def await_job(self, name: str) -> None:
+        self._awaited = self._awaited or {}
+        self._awaited[name] = False
+
     def stop_awaiting(self, name: str) -> bool:
-        shown = self.awaited.pop(name, True)
-        # An emptied dict would keep its table.
-        self.awaited = self.awaited or {}
+        """Whether the watch has shown that name meanwhile."""
+        awaited = self._awaited or {}
+        shown = awaited.pop(name, True)
+        self._awaited = awaited or None
         return shown
 
     def put_job(self, found: JobObject, now: float, loop_time: float = 0) -> None:
@@ -103,8 +108,8 @@ class JobGroup:
         )
         if old and old.first_container != cached.first_container:
             self._choose_workers(cached)
-        if job.name in self.awaited:
-            self.awaited[job.name] = True
+        if self._awaited and job.name in self._awaited:
+            self._awaited[job.name] = True
         if cached != old:
             self.jobs[job.uid] = cached
             self.notify(job.name)
