@@ -25,7 +25,7 @@ async def test_listed_scaled_jobs_start_over_several_turns_of_the_event_loop(api
         kube.create(scaled_job(redis_trigger(), name=name))
     feed, turns = ScaledJobFeed(api, [namespace], ["jobtide.sh"], lambda: None), [[]]
 
-    def apply(manifest, hold, watched):
+    def apply(manifest, **_):
         if not turns[-1]:
             asyncio.get_running_loop().call_soon(turns.append, [])
         turns[-1].append(manifest["metadata"]["name"])
@@ -34,7 +34,7 @@ async def test_listed_scaled_jobs_start_over_several_turns_of_the_event_loop(api
         return {name for turn in turns for name in turn}
 
     async with asyncio.TaskGroup() as group:
-        serving = feed.serve(types.SimpleNamespace(apply=apply), None)
+        serving = feed.serve(types.SimpleNamespace(apply=apply, stand_by=lambda: None))
         tasks = list(map(group.create_task, [serving, *(i.run() for i in feed.informers)]))
         await aeventually(started, names)
         for task in tasks:

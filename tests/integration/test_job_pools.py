@@ -77,7 +77,7 @@ def unfinished_jobs(kube):
     "end", [signal.SIGTERM, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)], ids=repr
 )
 def test_three_deep_queues_share_a_pool_by_weight_and_keep_to_it_across_a_failover(
-    control_plane, kube, kubelet, pool, queues, start_operator, end
+    control_plane, kube, queues, kubelet, pool, start_operator, end
 ):
     rng, served = random.Random(1), []
 

@@ -172,24 +172,28 @@ class _JobStore:
         self._unshown: dict[str, float] = {}
         """When the server confirmed each create that the watch has yet to show."""
 
-    def put_all(self, items: list[JobObject]) -> Iterator[tuple[str, JobObject | None]]:
-        """News that frees a slot waits, since a later page may have the Job that took the slot."""
+    def put_all(self, items: list[JobObject]) -> Iterator[str | JobObject]:
+        """Gives the uid of each, or the Job itself if it is to be put after the last page.
+
+        News that frees a slot waits, since a later page may have the Job that took the slot.
+        """
         for found in items:
             uid = found.metadata.uid
             cached = self._where[uid].jobs[uid].job if uid in self._where else None
             if cached and cached.unfinished and found.is_over:
-                yield uid, found
+                yield found
             else:
                 self.put(found)
-                yield uid, None
+                yield cached.uid if cached else uid
 
-    def listed(self, items: list[tuple[str, JobObject | None]], asked_at: float) -> None:
-        present = dict(items)
+    def listed(self, items: list[str | JobObject], asked_at: float) -> None:
+        present = {each if isinstance(each, str) else each.metadata.uid for each in items}
         for uid in [uid for uid in self._where if uid not in present]:
             if self._unshown.get(uid, -math.inf) < asked_at:
                 self._drop(uid)
-        for found in filter(None, present.values()):
-            self.put(found)
+        for each in items:
+            if not isinstance(each, str):
+                self.put(each)
         self._cache.notify_listed()
 
     def changed(self, item: JobObject, *, deleted: bool) -> None:
@@ -239,35 +243,38 @@ class _JobStore:
 class _PodStore:
     def __init__(self, cache: JobCache) -> None:
         self._cache = cache
-        self._where: dict[str, tuple[JobGroup, str]] = {}
+        self._where: dict[str, JobGroup] = {}
+        self._job_uids: dict[str, str] = {}
+        """Apart from `_where`, since a tuple for each pod would be larger."""
         self._deadlines: dict[str, asyncio.TimerHandle] = {}
 
-    def put_all(self, items: list[PodObject]) -> Iterator[tuple[str, PodObject | None]]:
+    def put_all(self, items: list[PodObject]) -> Iterator[str | PodObject]:
         """As for Jobs, the end of a pod waits for the rest of the list."""
         for found in items:
             uid = found.metadata.uid
-            job_group, job_uid = self._where.get(uid, (None, ""))
-            if found.is_over and job_group and (pod := job_group.pod(job_uid, uid)) and pod.live:
-                yield uid, found
+            cached = self._where[uid].pod(self._job_uids[uid], uid) if uid in self._where else None
+            if cached and cached.live and found.is_over:
+                yield found
             else:
                 self.changed(found, deleted=False)
-                yield uid, None
+                yield cached.uid if cached else uid
 
-    def listed(self, items: list[tuple[str, PodObject | None]], asked_at: float) -> None:
-        present = dict(items)
+    def listed(self, items: list[str | PodObject], asked_at: float) -> None:
+        present = {each if isinstance(each, str) else each.metadata.uid for each in items}
         for uid in [uid for uid in self._where if uid not in present]:
             self._drop(uid)
-        for found in filter(None, present.values()):
-            self.changed(found, deleted=False)
+        for each in items:
+            if not isinstance(each, str):
+                self.changed(each, deleted=False)
 
     def changed(self, item: PodObject, *, deleted: bool) -> None:
         metadata, now = item.metadata, self._cache.clock()
         uid = metadata.uid
-        job_uid = item.job_identity[0] or self._where.get(uid, (None, ""))[1]
+        job_uid = item.job_identity[0] or self._job_uids.get(uid, "")
         if not job_uid:
             return
         job_group = self._cache.job_group_of(metadata)
-        if self._where.get(uid, (job_group, job_uid)) != (job_group, job_uid):
+        if uid in self._where and (self._where[uid], self._job_uids[uid]) != (job_group, job_uid):
             self._drop(uid)
             job_group = self._cache.job_group_of(metadata)
         if timer := self._deadlines.pop(uid, None):
@@ -275,7 +282,7 @@ class _PodStore:
         if (changes_at := job_group.put_pod(item, job_uid, now)) < math.inf:
             loop = asyncio.get_running_loop()
             self._deadlines[uid] = loop.call_later(changes_at - now + 0.1, self._look_again, item)
-        self._where[uid] = job_group, job_group.jobs[job_uid].job.uid
+        self._where[uid], self._job_uids[uid] = job_group, job_group.jobs[job_uid].job.uid
         if deleted:
             self._drop(uid)
 
@@ -283,7 +290,7 @@ class _PodStore:
         self.changed(item, deleted=False)
 
     def _drop(self, uid: str) -> None:
-        job_group, job_uid = self._where.pop(uid)
+        job_group, job_uid = self._where.pop(uid), self._job_uids.pop(uid)
         if timer := self._deadlines.pop(uid, None):
             timer.cancel()
         job_group.drop_pod(job_uid, uid)

@@ -59,7 +59,7 @@ class JobGroup:
         """For each create in flight, whether the watch has shown that name meanwhile."""
         self.worker = ""
         """The ScaledJob's `envSourceContainerName`."""
-        self._candidates: dict[str, Candidates] = {}
+        self._candidates: dict[str, Candidates] | None = None
         """By uid, for the pods that have more than one container."""
 
     def set_worker(self, name: str) -> None:
@@ -86,6 +86,8 @@ class JobGroup:
         if old:
             was = old.job
             job = replace(job, pods=was.pods, disrupted=was.disrupted, failed_run=was.failed_run)
+            # The keys that lead here hold the first copy of the uid.
+            job = replace(job, uid=was.uid)
         remote = found.is_remote and (not old or old.remote or not old.job.pods)
         if remote:
             pods = remote_pods(found, job, job.pods, now if old else job.resumed_at)
@@ -146,33 +148,36 @@ class JobGroup:
         cached = self.jobs[job_uid]
         old = cached.job
         pods = {} if cached.remote else {known.uid: known for known in old.pods}
-        before = self._candidates.get(uid)
+        before = self._candidates.get(uid) if self._candidates else None
         if before is None and uid in pods:
             before = {found.first_container: pods[uid]}
         candidates, changes_at = found.judge(now, before)
         if len(candidates) > 1:
+            self._candidates = self._candidates or {}
             self._candidates[uid] = candidates
         pod = choose(candidates, self.worker, cached.first_container)
         disrupted = found.disrupted or pod.lost
         # The last pod to fail is what failed the Job.
         if not disrupted and pod.phase != "Failed":
             disrupted = old.disrupted
-        cached.job = replace(
+        new = replace(
             old,
             pods=tuple((pods | {pod.uid: pod}).values()),
             disrupted=disrupted,
             failed_run=later(old.failed_run, failed_run(found)),
         )
         if cached.remote:
-            cached.job, cached.remote = replace(cached.job, suspended=True), False
-        if cached.job != old:
+            new, cached.remote = replace(new, suspended=True), False
+        if new != old:
+            cached.job = new
             self.notify()
         return changes_at
 
     def drop_pod(self, job_uid: str, uid: str) -> None:
         cached = self.jobs[job_uid]
         cached.job = replace(cached.job, pods=tuple(p for p in cached.job.pods if p.uid != uid))
-        self._candidates.pop(uid, None)
+        if self._candidates:
+            self._candidates.pop(uid, None)
         self._tidy(cached)
 
     def notify(self, seen: str = "") -> None:
@@ -182,7 +187,7 @@ class JobGroup:
             self.on_pooled(self)
 
     def _choose_workers(self, cached: CachedJob) -> None:
-        names, candidates = (self.worker, cached.first_container), self._candidates
+        names, candidates = (self.worker, cached.first_container), self._candidates or {}
         pods = (
             choose(candidates[p.uid], *names) if p.uid in candidates else p for p in cached.job.pods
         )

@@ -8,6 +8,7 @@ from datetime import datetime
 import msgspec
 
 from jobtide.api import groups
+from jobtide.runtime.sharing import interned
 from jobtide.scaledjob.planner.jobs import Job
 
 LONGEST_MESSAGE = 300
@@ -137,7 +138,7 @@ class JobObject(Slim):
         metadata, status = self.metadata, self.status
         marks = metadata.annotations
         end = self._end()
-        created_at = metadata.creation_timestamp.timestamp()
+        created_at = interned(metadata.creation_timestamp.timestamp())
         stamped = marks.generation.isdecimal() and len(marks.generation) < 20
         has_ttl = marks.held_ttl.isdecimal() and len(marks.held_ttl) < 10
         return Job(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -50,8 +50,8 @@ class Backoff(msgspec.Struct, frozen=True, kw_only=True):
     streak: FailureStreak | None = None
     idlers: int = 0
     """Quick successes since the backlog last moved."""
-    marks: Mapping[str, tuple[float, float | None]] = {}
-    """Each trigger's last total and `taken`."""
+    marks: tuple[tuple[str, float, float | None], ...] = ()
+    """Each trigger, with its last total and `taken`."""
     moved_at: float = -math.inf
     unjudged: tuple[tuple[Job, float], ...] = ()
     """Quick successes, each with its end, that a lagging count may yet vouch for."""
@@ -89,7 +89,8 @@ def advance(
         before = Backoff(since=since, marks=before.marks, moved_at=before.moved_at)
     streak, unjudged, moved_at = before.streak, list(before.unjudged), before.moved_at
     idlers = before.idlers
-    if any(_moved(before.marks.get(e.trigger), e) for e in observations):
+    marks = {trigger: (total, taken) for trigger, total, taken in before.marks}
+    if any(_moved(marks.get(e.trigger), e) for e in observations):
         moved_at, idlers, unjudged = now, 0, []
 
     backlog = whole(sum([total_jobs(e) for e in observations]))
@@ -118,12 +119,12 @@ def advance(
     if idlers >= THRESHOLD and not throttle.reason:
         # As `default` would. A count that stands still may be true, and the Jobs at real work.
         throttle = Throttle(wanted * poll, _IDLE)
-    marks = {**before.marks, **{e.trigger: (e.total, e.taken) for e in observations}}
+    marks |= {e.trigger: (e.total, e.taken) for e in observations}
     return throttle, Backoff(
         since=before.since,
         streak=streak,
         idlers=idlers,
-        marks=marks,
+        marks=tuple([(trigger, *mark) for trigger, mark in marks.items()]),
         moved_at=moved_at,
         unjudged=tuple(unjudged),
     )

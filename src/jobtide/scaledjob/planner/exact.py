@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from jobtide.api.scaledjob.model import ScaledJob, Scaling
-from jobtide.runtime.sharing import NO_ITEMS
+from jobtide.runtime.sharing import NO_ITEMS, interned
 from jobtide.scaledjob.planner import flicker, silence
 from jobtide.scaledjob.planner.account import Account, advance
 from jobtide.scaledjob.planner.arithmetic import (
@@ -122,7 +122,7 @@ def demand(
     if minimum - len(in_use) > chosen.jobs:
         chosen = Demand(minimum - len(in_use), below_minimum(minimum, len(in_use)))
     return (
-        Demand(chosen.jobs, chosen.reason, recheck_at),
+        Demand(chosen.jobs, interned(chosen.reason), recheck_at),
         Findings(observations=observations, account=account, named=busy, limit=limit),
         ExactMemory(
             readings=readings or NO_ITEMS,

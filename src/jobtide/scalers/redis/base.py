@@ -121,7 +121,7 @@ SettingsT = TypeVar("SettingsT", bound=RedisSettings)
 class RedisTrigger(Trigger[SettingsT]):
     _connection: Connection | None = None
     _expires_at = float("inf")
-    _watched: frozenset[bytes] = frozenset()
+    _watched: tuple[bytes, ...] = ()
 
     @property
     @abstractmethod
@@ -150,7 +150,7 @@ class RedisTrigger(Trigger[SettingsT]):
     @property
     def written_by_takes(self) -> Set[bytes]:
         """Watched keys, of which every take writes one."""
-        return self._watched
+        return set(self._watched)
 
     @property
     def unwritten(self) -> str | None:
@@ -170,12 +170,12 @@ class RedisTrigger(Trigger[SettingsT]):
         """The server that had the key when last asked."""
         assert self._connection
         where = self._connection.endpoint
-        return next(s for s in self._servers.values() if s.endpoint == where)
+        return next(s for _, _, s in self._servers if s.endpoint == where)
 
     async def start(self) -> None:
-        self._servers: dict[tuple[Address, bool], Server] = {}
+        self._servers: tuple[tuple[Address, bool, Server], ...] = ()
         self._failures = WakeupWarnings(self.context)
-        self._watched = frozenset([self.key.encode()])
+        self._watched = (self.key.encode(),)
 
     async def aclose(self) -> None:
         self._use(None)
@@ -230,7 +230,7 @@ class RedisTrigger(Trigger[SettingsT]):
         if seen:
             seen(reply)
 
-    def _use(self, connection: Connection | None, keys: frozenset[bytes] | None = None) -> None:
+    def _use(self, connection: Connection | None, keys: tuple[bytes, ...] | None = None) -> None:
         """`keys` are those to watch from now on."""
         keys = self._watched if keys is None else keys
         # In this order, so that a key that stays on its connection keeps its checkpoint.
@@ -283,8 +283,9 @@ class RedisTrigger(Trigger[SettingsT]):
         raise refused(sentinel, "SENTINEL", reply)
 
     async def _server(self, address: Address, *, sentinel: bool = False) -> Server:
-        if server := self._servers.get((address, sentinel)):
-            return server
+        for known, is_sentinel, server in self._servers:
+            if (known, is_sentinel) == (address, sentinel):
+                return server
         await self.context.credentials.allow_host(address[0])
         settings, policy = self.settings, self.context.policy
         tls = settings.tls if settings.enable_tls or settings.tls_mode == "enable" else None
@@ -298,7 +299,7 @@ class RedisTrigger(Trigger[SettingsT]):
         server = await shared_state(
             self.context, (address, login), lambda: Server(address, login, policy), Server.aclose
         )
-        self._servers[address, sentinel] = server
+        self._servers += ((address, sentinel, server),)
         return server
 
 

@@ -182,8 +182,8 @@ class FrameworkTrigger(RedisTrigger[SettingsT]):
             return
         if found and over is self._connection:
             keys = frozenset([*(key.encode() for key in self.keys), *found.watched])
-            if keys != self._watched:
-                self._use(over, keys)
+            if keys != set(self._watched):
+                self._use(over, tuple(keys))
         for key in self._watched:
             over.tracker.note_reply(key, found.waiting if found else reply)
 
