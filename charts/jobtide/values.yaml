@@ -132,7 +132,7 @@ opentelemetry:
 podDisruptionBudget:
   enabled: true
 
-# The limit is enough for 10,000 objects with 50,000 pods; see docs/reference/performance.md.
+# The limit is enough for 10,000 objects with 50,000 pending pods; see docs/reference/performance.md.
 resources:
   requests:
     cpu: 100m
