@@ -7,8 +7,8 @@ import sys
 import msgspec
 
 from jobtide.api.groups import VERSION
+from jobtide.api.interning import interned
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.sharing import interned
 
 
 class Ref(msgspec.Struct, frozen=True, order=True, cache_hash=True):

@@ -10,12 +10,12 @@ from typing import Any
 
 import msgspec
 
+from jobtide.api.interning import NO_MEMBERS, interned
 from jobtide.api.triggers import TriggerSpec
 from jobtide.auth.credentials import AuthError, Credentials
 from jobtide.manifests.fields import nearest
 from jobtide.manifests.problems import Problem
 from jobtide.runtime.redaction import printable
-from jobtide.runtime.sharing import NO_MEMBERS, interned
 from jobtide.triggers.settings import (
     A,
     E,

@@ -17,6 +17,7 @@ from jobtide.api.common import (
     is_paused,
 )
 from jobtide.api.groups import GROUPS, RETRY_ANNOTATION, Group, RolloutStrategy
+from jobtide.api.interning import interned
 from jobtide.api.once_per_window import check_only_windows
 from jobtide.api.options import OPTIONS_FIELD
 from jobtide.api.ref import Ref, ref_of
@@ -32,7 +33,6 @@ from jobtide.api.scaledjob.schema import (
 )
 from jobtide.manifests.fields import REQUIRED, Checker, nearest, shown
 from jobtide.manifests.values import Manifest
-from jobtide.runtime.sharing import interned
 
 S = TypeVar("S", bound=msgspec.Struct)
 

@@ -8,7 +8,7 @@ from datetime import datetime
 import msgspec
 
 from jobtide.api import groups
-from jobtide.runtime.sharing import interned
+from jobtide.api.interning import interned
 from jobtide.scaledjob.planner.jobs import Job
 
 LONGEST_MESSAGE = 300

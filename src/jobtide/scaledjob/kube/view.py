@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from jobtide.api.interning import NO_ITEMS
 from jobtide.api.ref import Ref
 from jobtide.kube.client import ApiClient, ApiError
-from jobtide.runtime.sharing import NO_ITEMS
 from jobtide.runtime.tasks import Background
 from jobtide.scaledjob.kube.cache import JobCache
 from jobtide.scaledjob.kube.events import POD_REFUSALS

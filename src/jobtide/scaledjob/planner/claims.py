@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 from msgspec.structs import replace
 
-from jobtide.runtime.sharing import NO_ITEMS
+from jobtide.api.interning import NO_ITEMS
 from jobtide.scaledjob.planner.arithmetic import EPSILON
 from jobtide.scaledjob.planner.jobs import Job, Pod
 

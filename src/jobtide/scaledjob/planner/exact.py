@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence, Set
 import msgspec
 from msgspec.structs import replace
 
+from jobtide.api.interning import NO_ITEMS, interned
 from jobtide.api.scaledjob.model import ScaledJob, Scaling
-from jobtide.runtime.sharing import NO_ITEMS, interned
 from jobtide.scaledjob.planner import flicker, silence
 from jobtide.scaledjob.planner.account import Account, advance
 from jobtide.scaledjob.planner.arithmetic import (

@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from jobtide.runtime.sharing import NO_MEMBERS
+from jobtide.api.interning import NO_MEMBERS
 from jobtide.scaledjob.planner.decision import Slots
 from jobtide.scaledjob.planner.jobs import Job
 from jobtide.scaledjob.planner.snapshot import Snapshot
