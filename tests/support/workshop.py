@@ -82,7 +82,9 @@ class Workshop:
 
     def release(self, *names, code=0):
         for name in names:
-            (self.folder / "released" / name).write_text(str(code))
+            # A worker must not find the file while it is empty.
+            (draft := self.folder / f"releasing-{name}").write_text(str(code))
+            draft.replace(self.folder / "released" / name)
 
     def process(self, name):
         """None once it has ended."""
