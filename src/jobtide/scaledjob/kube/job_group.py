@@ -85,9 +85,10 @@ class JobGroup:
         old = self.jobs.get(job.uid)
         if old:
             was = old.job
-            job = replace(job, pods=was.pods, disrupted=was.disrupted, failed_run=was.failed_run)
             # The keys that lead here hold the first copy of the uid.
-            job = replace(job, uid=was.uid)
+            job = replace(
+                job, uid=was.uid, pods=was.pods, disrupted=was.disrupted, failed_run=was.failed_run
+            )
         remote = found.is_remote and (not old or old.remote or not old.job.pods)
         if remote:
             pods = remote_pods(found, job, job.pods, now if old else job.resumed_at)
